@@ -1,0 +1,1 @@
+"""The Alembic revisions that create and upgrade a store."""

@@ -1,0 +1,27 @@
+"""A tokenizer built by counting, with a vocabulary in SQLite whose IDs never change.
+
+The names below are imported on first use, so that encoding never waits for SQLAlchemy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tokstage.store.facade import Store
+    from tokstage.tokenizer import Tokenizer
+    from tokstage.vocabulary import Token
+
+__version__ = "0.1.0"
+__all__ = ["Store", "Token", "Tokenizer"]
+
+_HOMES = {"Store": "store.facade", "Token": "vocabulary", "Tokenizer": "tokenizer"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tokstage' has no attribute {name!r}")
+    return getattr(import_module(f"tokstage.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

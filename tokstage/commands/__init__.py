@@ -1,0 +1,51 @@
+"""The command line. Commands are thin: they parse, call the library and print."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from tokstage import __version__
+from tokstage.commands import db_growth, db_queries, texts
+from tokstage.commands.boundary import add_commands, guarded
+
+app = typer.Typer(
+    name="tokstage",
+    help="Build a tokenizer by counting, and keep it in a SQLite file where no ID ever changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
+
+add_commands(db, db_growth.build, db_queries.info)
+add_commands(app, texts.encode, texts.decode, texts.show)
+app.add_typer(db, name="db")
+
+
+@guarded
+def _print_version(asked: bool) -> None:
+    if asked:
+        from tokstage.engine import current_engine
+
+        print(f"tokstage {__version__} (engine: {current_engine().name})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Name the release and engine."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    app(prog_name="tokstage")

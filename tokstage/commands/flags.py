@@ -1,0 +1,59 @@
+"""The flags that commands share, and those that come from the library's option groups."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from tokstage.options import Options, flag_of
+
+DEFAULT_DB = Path("tokstage.db")
+
+Db = Annotated[Path, typer.Option("--db", envvar="TOKSTAGE_DB", metavar="FILE", help="The store.")]
+At = Annotated[
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="VERSION",
+        help="An older version: its number, its name or the start of its fingerprint.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress, summary or advice.")]
+Name = Annotated[str | None, typer.Option("--name", help="A name for the new version.")]
+Note = Annotated[str | None, typer.Option("--note", help="A note on the new version.")]
+CORPUS_HELP = "Files and folders, or - for standard input."
+
+Command = Callable[..., None]
+
+
+def with_options(*groups: type[Options], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives a command one flag for each field of `groups`. They arrive in its `**options`."""
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.kind is not each.VAR_KEYWORD]
+        specs = [spec for group in groups for spec in fields(group) if spec.name not in without]
+        parameters += map(_parameter, specs)
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
+
+
+def _parameter(spec: "Field[Any]") -> inspect.Parameter:
+    kind: Any = spec.type
+    default, metavar = spec.default, spec.metadata.get("metavar")
+    if get_origin(kind) is tuple:
+        kind, default = list[str] | None, None
+    elif get_origin(kind) is Literal:
+        kind, metavar = str, "|".join(get_args(kind))
+    flag = spec.metadata.get("flag", flag_of(spec.name))
+    option = typer.Option(flag, help=spec.metadata["help"], metavar=metavar)
+    return inspect.Parameter(
+        spec.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+    )

@@ -1,0 +1,47 @@
+"""Describes a version, and what a command did to a store."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from tokstage.commands.terminal import counted, print_fields, print_json, put, say, say_list, visible
+from tokstage.vocabulary import STAGE_OF, Kind
+
+if TYPE_CHECKING:
+    from tokstage import Store
+    from tokstage.corpus.sources import Skipped
+
+
+def ids_by_stage(ids: Mapping[Kind, int], sign: str = "") -> list[tuple[str, str]]:
+    stages: dict[str, list[str]] = {}
+    for kind, count in ids.items():
+        label = f"Stage {STAGE_OF[kind]}" if STAGE_OF[kind] else "Specials"
+        stages.setdefault(label, []).append(sign + counted(count, kind))
+    return [(label, ", ".join(parts)) for label, parts in stages.items()]
+
+
+def report_skipped(skipped: "Sequence[Skipped]") -> None:
+    lines = [f"{path} ({reason})" for path, reason in skipped]
+    say_list(f"Skipped {counted(len(lines), 'file')}:", lines)
+
+
+def report_change(store: "Store", verb: str, as_json: bool, quiet: bool) -> None:
+    change = store.last_change
+    assert change is not None
+    if as_json:
+        print_json(change)
+    if quiet:
+        return
+    if not as_json:
+        state = f"version {change.version}, {counted(change.vocab_size, 'ID')}"
+        put(visible(f"{verb if change.new_version else 'No new version in'} {store.path}: {state}"))
+        rows = ids_by_stage(change.added, sign="+" * (change.version > 1))
+        if change.files:
+            read = counted(change.files, "file"), counted(change.bytes, "byte")
+            documents = [counted(change.documents, "document")] * (change.documents != change.files)
+            rows.insert(0, ("Read", ", ".join([read[0], *documents, read[1]])))
+        if change.spelled_share is not None:
+            rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
+        print_fields([*rows, ("Fingerprint", change.fingerprint)])
+    report_skipped(change.skipped)
+    for note in change.notes:
+        say(note)

@@ -1,0 +1,113 @@
+"""Prints for people and for programs. Results go to stdout, and all else to stderr."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import typer
+
+from tokstage.engine import current_engine
+
+STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
+_LISTED = 10
+
+
+def visible(text: str) -> str:
+    r"""Escapes whatever a terminal would act on instead of showing.
+
+    >>> print(visible("a\n\x1b[2J"))
+    a\n\x1b[2J
+    """
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def quoted(text: str) -> str:
+    """A token's text, in quotes if its edges or its escapes would be unclear without."""
+    if text and text.isprintable() and text == text.strip() and not {'"', "\\"} & set(text):
+        return text
+    return '"' + visible(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def coloured(text: str, stage: int) -> str:
+    if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
+        return text
+    return typer.style(text, fg=STAGE_COLOURS[stage])
+
+
+def put(line: str = "") -> None:
+    """Prints a result, escaping what the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def say(message: str) -> None:
+    print(visible(message), file=sys.stderr)
+
+
+def say_list(heading: str, lines: Sequence[str]) -> None:
+    if lines:
+        say(heading)
+    for line in lines[:_LISTED]:
+        say(f"  {line}")
+    if len(lines) > _LISTED:
+        say(f"  and {len(lines) - _LISTED:,} more")
+
+
+def say_if_slow(quiet: bool) -> None:
+    if not quiet and current_engine().name == "Python":
+        chosen = "TOKSTAGE_ENGINE" in os.environ
+        way_out = "unset TOKSTAGE_ENGINE" if chosen else "install a C compiler, then tokstage again"
+        say(f"Using the slow Python engine. For the C engine, {way_out}.")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_plain(value), indent=2))
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def print_fields(rows: Iterable[tuple[str, object]]) -> None:
+    for label, value in rows:
+        put(f"{label:<13}{visible(str(value))}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@contextmanager
+def progress_bar(task: str, quiet: bool) -> Iterator[Callable[[int, int | None], None] | None]:
+    """Yields a callback for bytes done and their total, or None where no person is watching."""
+    if quiet or not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.SpinnerColumn(finished_text=" "),
+        task,
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        line = bar.add_task(task, total=None)
+        # The total is never quite reached, so the clock runs on through the work after reading.
+        yield lambda done, total: bar.update(line, completed=done, total=total and total + 1)

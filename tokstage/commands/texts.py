@@ -1,0 +1,175 @@
+"""The commands that encode, decode and show text."""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, with_options
+from tokstage.commands.summary import report_skipped
+from tokstage.commands.terminal import (
+    coloured,
+    counted,
+    print_json,
+    progress_bar,
+    put,
+    say,
+    say_if_slow,
+    visible,
+)
+from tokstage.engine import current_engine
+from tokstage.errors import OptionError
+from tokstage.options import Reading, take, thread_count
+from tokstage.store.loading import load_vocabulary
+from tokstage.tokenizer import Tokenizer
+from tokstage.tokenizer.documents import DocumentEncoder
+from tokstage.tokenizer.losses import Losses, describe_losses
+from tokstage.vocabulary import WORD_BOUND, Vocabulary
+
+AllowedSpecial = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allowed-special", help="A special to recognise in the text, or `all`; repeatable."
+    ),
+]
+Threads = Annotated[int | None, typer.Option(help="Threads to use. By default, one for each core.")]
+
+
+@with_options(Reading)
+def encode(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Files and folders. By default, standard input."),
+    ] = None,
+    text: Annotated[str | None, typer.Option(help="Encode this instead of a file.")] = None,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    bos: Annotated[bool, typer.Option("--bos", help="Start each document with <BOS>.")] = False,
+    eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
+    allowed_special: AllowedSpecial = None,
+    threads: Threads = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each line as a JSON array.")] = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Print the IDs of a text, one line for each document."""
+    from tokstage.corpus.reader import Reader, reporter
+    from tokstage.corpus.sources import STDIN, find_corpus
+
+    if files and text is not None:
+        raise OptionError("Give files or --text, not both.")
+    say_if_slow(quiet)
+    losses = Losses()
+    encoder = DocumentEncoder(current_engine(), load_vocabulary(db, at), losses)
+    reading = take(Reading, options)
+    if text is None:
+        corpus = find_corpus(files or STDIN, reading)
+    else:
+        corpus = find_corpus(None, reading, texts=[_as_typed(text)])
+    with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
+        documents = Reader(reading, reporter(progress, corpus.size)).documents(corpus.sources)
+        allowed, threads = allowed_special or (), thread_count(threads)
+        _print_ids(encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads), as_json)
+    if not quiet:
+        report_skipped(corpus.skipped)
+    report_losses(losses.characters)
+
+
+def decode(
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="IDs, as `encode` prints them.")
+    ] = "-",
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    show_special: Annotated[
+        bool, typer.Option("--show-special", help="Write specials instead of skipping them.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each document as a JSON string on its own line.")
+    ] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Print the text of IDs exactly, one document after another."""
+    from tokstage.corpus.id_lines import read_id_lines
+
+    say_if_slow(quiet)
+    tokenizer = Tokenizer.load(db, at)
+    for ids in read_id_lines(file, tokenizer.vocab_size):
+        if as_json:
+            print(json.dumps(tokenizer.decode(ids, show_special=show_special)))
+        elif sys.stdout.isatty():
+            lines = tokenizer.decode(ids, show_special=show_special).replace("\r\n", "\n")
+            for line in lines.removesuffix("\n").split("\n"):
+                put("\t".join(map(visible, line.split("\t"))))
+        else:
+            sys.stdout.buffer.write(tokenizer.decode_bytes(ids, show_special=show_special))
+
+
+def show(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The text to split into tokens.")],
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    allowed_special: AllowedSpecial = None,
+    as_json: Json = False,
+) -> None:
+    """Show a text's tokens, marked and coloured by stage.
+
+    Stage 1 is bare, [Stage 2] is in brackets, {Stage 3} in braces and <specials> as they are.
+    ▁ marks the start of a word, and ␣ is a space that has no word after it to imply it.
+    """
+    vocabulary, losses = load_vocabulary(db, at), Losses()
+    encoder = DocumentEncoder(current_engine(), vocabulary, losses)
+    data = _as_typed(text).encode()
+    ids = [id for some, _ in encoder.encode([[data]], allowed=allowed_special or ()) for id in some]
+    if as_json:
+        print_json([vocabulary.token(id) for id in ids])
+    else:
+        tokens = map(vocabulary.token, ids)
+        put(" ".join(coloured(_marked(vocabulary, token.id), token.stage) for token in tokens))
+        put(" ".join(map(str, ids)))
+        put(f"{counted(len(ids), 'ID')} for {counted(len(data), 'byte')}")
+    report_losses(losses.characters)
+
+
+def report_losses(characters: Counter[str]) -> None:
+    """Even --quiet does not hide these."""
+    if characters:
+        say(f"Warning: {describe_losses(characters)}")
+
+
+def _as_typed(argument: str) -> str:
+    """An argument as UTF-8, which Python may have read with another locale's encoding."""
+    try:
+        return argument.encode("utf-8", "surrogateescape").decode()
+    except UnicodeError as error:
+        raise OptionError(
+            f"The text {os.fsencode(argument)[:40]!r} is not valid UTF-8. "
+            "Put it in a file and name its --encoding."
+        ) from error
+
+
+def _print_ids(stream: Iterable[tuple[memoryview, bool]], as_json: bool) -> None:
+    opening, separator, closing = ("[", ",", "]\n") if as_json else ("", " ", "\n")
+    started = False
+    for ids, ends_document in stream:
+        if ids:
+            numbers = repr(ids.tolist())[1:-1].replace(", ", separator)
+            sys.stdout.write((separator if started else opening) + numbers)
+            started = True
+        if ends_document:
+            sys.stdout.write(closing if started else opening + closing)
+            started = False
+
+
+def _marked(vocabulary: Vocabulary, id: int) -> str:
+    token = vocabulary.token(id)
+    if id == WORD_BOUND:
+        return "▁"
+    if token.stage == 3:
+        return "{" + "".join(_marked(vocabulary, part) for part in token.recipe) + "}"
+    text = "▁" * (token.kind == "word") + visible(token.text).replace(" ", "␣")
+    return f"[{text}]" if token.stage == 2 else text

@@ -1,0 +1,1 @@
+"""Finding, reading and counting documents."""

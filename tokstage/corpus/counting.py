@@ -1,0 +1,44 @@
+"""Counts a corpus in one pass: the calling thread reads, and the others count."""
+
+from collections import Counter, deque
+from dataclasses import replace
+
+from tokstage.corpus.counts import Counts, merge_counts
+from tokstage.corpus.reader import Progress, Reader, reporter
+from tokstage.corpus.sources import Corpus
+from tokstage.engine import current_engine, interface
+from tokstage.engine.threads import map_in_order
+from tokstage.options import Resources, thread_count
+from tokstage.text.chunks import CHUNK_SIZE, Chunk, batches_of, chunks_of
+from tokstage.text.profile import Profile
+
+
+def count_corpus(
+    corpus: Corpus,
+    profile: Profile,
+    resources: Resources,
+    *,
+    progress: Progress | None = None,
+    chunk_size: int = CHUNK_SIZE,
+) -> Counts:
+    threads = thread_count(resources.threads)
+    reader = Reader(corpus.reading, reporter(progress, corpus.size))
+    documents = reader.documents(corpus.sources)
+    chunks = (chunk for blocks in documents for chunk in chunks_of(profile, blocks, chunk_size))
+    idle = [current_engine().counter(profile) for _ in range(threads)]
+
+    def count(batch: list[Chunk]) -> None:
+        counter = idle.pop()
+        try:
+            counter.add(batch)
+        finally:
+            idle.append(counter)
+
+    deque(map_in_order(count, batches_of(chunks, chunk_size), threads), maxlen=0)
+    counts = merge_counts(list(map_in_order(_drain, idle, threads)))
+    return replace(counts, receipts=tuple(reader.receipts))
+
+
+def _drain(counter: interface.Counter) -> Counts:
+    blocks, characters = counter.drain()
+    return Counts(blocks, Counter(characters))

@@ -1,0 +1,51 @@
+"""The result of counting, and how two such results merge."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tokstage.corpus.reader import Receipt
+from tokstage.engine import current_engine
+from tokstage.engine.interface import Columns
+
+Run = Iterable[bytes]
+"""Blocks of records, sorted from the first to the last, with no unit twice."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    units: Run = ()
+    """Can be iterated more than once."""
+    characters: Counter[str] = field(default_factory=Counter)
+    receipts: tuple[Receipt, ...] = ()
+
+
+def merge_counts(parts: Sequence[Counts]) -> Counts:
+    """Adds counts up. Only the order of the receipts depends on the order of `parts`."""
+    return Counts(
+        units=list(merge_runs([part.units for part in parts])),
+        characters=sum((part.characters for part in parts), Counter()),
+        receipts=tuple(receipt for part in parts for receipt in part.receipts),
+    )
+
+
+def merge_runs(runs: Sequence[Run]) -> Iterator[bytes]:
+    """Merges in a tree, holding a block or two of each run at a time."""
+    if len(runs) < 2:
+        yield from filter(None, runs[0] if runs else ())
+        return
+    merge = current_engine().merge_records
+    lefts, rights = merge_runs(runs[: len(runs) // 2]), merge_runs(runs[len(runs) // 2 :])
+    left, right = next(lefts, b""), next(rights, b"")
+    while left and right:
+        merged, left, right = merge(left, right)
+        yield merged
+        left, right = left or next(lefts, b""), right or next(rights, b"")
+    if rest := left or right:
+        yield rest
+    yield from lefts
+    yield from rights
+
+
+def columns_of(run: Run) -> Iterator[Columns]:
+    return map(current_engine().unpack_records, run)

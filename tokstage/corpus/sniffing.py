@@ -1,0 +1,74 @@
+"""Tells from a file's name and first bytes whether it is text, and in which encoding."""
+
+import codecs
+import re
+
+HEAD_SIZE = 4096
+
+# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+_BINARY_START = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}[\0\x80-\xff]|%PDF-\d\.\d\s*[\r\n]|PK\x03\x04|\x7fELF"
+    rb"|SQLite format 3\0|\x93NUMPY|RIFF....(?:WEBP|WAVE|AVI )|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0"
+    rb"|\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|PAR1\x15|.{257}ustar(?:\0|  \0)",
+    re.DOTALL,
+)
+# Formats that have no signature, or whose first bytes can pass for text.
+_BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
+_OWN_OUTPUT = re.compile(rb'(?:\xef\xbb\xbf)?\{\s*"format":\s*"tokstage')
+_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
+
+
+def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
+    """What the file is, if it is no part of a corpus."""
+    if _OWN_OUTPUT.match(head):
+        return "an output of tokstage"
+    if _BINARY_START.match(head) or name.lower().endswith(_BINARY_SUFFIXES):
+        return "binary"
+    is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
+    return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+
+
+def marked_encoding(head: bytes) -> tuple[str | None, int]:
+    """The encoding that a byte-order mark selects, and the size of the mark."""
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding, len(mark)
+    return None, 0
+
+
+def unmarked_encoding(head: bytes) -> str | None:
+    """The UTF-16 or UTF-32 that text without a mark appears to be in."""
+    if b"\0" not in head or (_decoded(head, "utf-8") and _control_share(head) < 0.2):
+        return None
+    encodings = ["utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"]
+    readings = {encoding: _decoded(head, encoding) or "\0" for encoding in encodings}
+    plausible = [name for name, text in readings.items() if _is_prose(text)]
+    return max(plausible, key=lambda name: sum(map(str.isascii, readings[name])), default=None)
+
+
+def _is_prose(text: str) -> bool:
+    return not re.search("[\0-\x06\x0e-\x1a\ue000-\uf7ff\uffff]", text)
+
+
+def _is_noise(head: bytes) -> bool:
+    """A tenth of random bytes are control codes. Text may have a stray one."""
+    share = _control_share(head)
+    return len(head) >= 16 and share > 0.04 and (share > 0.3 or _decoded(head, "utf-8") is None)
+
+
+def _control_share(head: bytes) -> float:
+    return 1 - len(head.translate(None, _CONTROLS)) / len(head) if head else 0
+
+
+def _decoded(head: bytes, encoding: str) -> str | None:
+    try:
+        return codecs.getincrementaldecoder(encoding)().decode(head, len(head) < HEAD_SIZE)
+    except UnicodeError:
+        return None

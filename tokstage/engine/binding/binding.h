@@ -1,0 +1,71 @@
+/* The Python face of the engine: it converts arguments, releases the GIL and calls ../c.
+ * tokstage/engine/_native.pyi describes it. */
+#ifndef TOKSTAGE_BINDING_H
+#define TOKSTAGE_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../c/memory.h"
+#include "../c/scan.h"
+#include "../c/vocabulary.h"
+
+/* Below this many bytes or IDs, handing over the GIL costs more than the work. */
+#define WORTH_RELEASING 2048
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *classes;
+    Rules rules;
+} RulesObject;
+
+extern PyTypeObject RulesType, CounterType, EncoderType, DecoderType, MatcherType;
+
+/* A fresh seed for a hash table. Call it with the GIL. */
+uint64_t new_seed(void);
+
+static inline PyThreadState *release_gil_for(size_t work) {
+    return work >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
+}
+
+static inline void retake_gil(PyThreadState *state) {
+    if (state) PyEval_RestoreThread(state);
+}
+
+/* The functions below return false with an exception set. */
+
+/* Reads a str, a bytes-like object or a Chunk. Release `view` when done with `chunk`. */
+bool read_chunk(PyObject *item, Chunk *chunk, Py_buffer *view);
+
+typedef struct {
+    PyObject *items;
+    Chunk *chunks;
+    Py_buffer *views;
+    size_t count, bytes;
+} Batch;
+
+/* Both must be released, even after a failure. */
+bool read_batch(PyObject *sequence, Batch *batch);
+void release_batch(Batch *batch);
+
+typedef struct {
+    Vocabulary vocabulary;
+    Token *tokens;
+    uint32_t *parts;
+} OwnedVocabulary;
+
+/* The texts stay valid for as long as the tuple `values` lives. */
+bool read_vocabulary(PyObject *kinds, PyObject *values, int stages, OwnedVocabulary *owned);
+void release_vocabulary(OwnedVocabulary *owned);
+
+/* A contiguous, aligned buffer of uint32. Release `view` after a success. */
+bool read_ids(PyObject *object, Py_buffer *view);
+
+/* A bytearray with room for `count` IDs, and one cut down to `count`; NULL on failure. */
+PyObject *new_id_array(size_t count);
+PyObject *trim_id_array(PyObject *array, size_t count);
+
+PyObject *merge_records(PyObject *module, PyObject *args);
+PyObject *unpack_records(PyObject *module, PyObject *block);
+
+#endif

@@ -1,0 +1,86 @@
+/* Decoder. Any number of threads may use one at once. */
+#include "binding.h"
+
+#include "../c/decode.h"
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *rules;
+    Decoder decoder;
+} DecoderObject;
+
+static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    RulesObject *rules;
+    PyObject *kinds, *values;
+    int stages;
+    if (!PyArg_ParseTuple(args, "O!SO!i", &RulesType, &rules, &kinds, &PyTuple_Type, &values,
+                          &stages))
+        return NULL;
+    OwnedVocabulary owned;
+    DecoderObject *self = NULL;
+    if (read_vocabulary(kinds, values, stages, &owned))
+        self = (DecoderObject *)type->tp_alloc(type, 0);
+    if (self) {
+        self->rules = Py_NewRef(rules);
+        if (!decoder_init(&self->decoder, &rules->rules, owned.vocabulary)) {
+            Py_CLEAR(self);
+            PyErr_NoMemory();
+        }
+    }
+    release_vocabulary(&owned);
+    return (PyObject *)self;
+}
+
+static void decoder_dealloc(PyObject *object) {
+    DecoderObject *self = (DecoderObject *)object;
+    decoder_free(&self->decoder);
+    Py_DECREF(self->rules);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *decode_to_bytes(const Decoder *decoder, const uint32_t *ids, size_t count,
+                                 DecodeOptions options) {
+    PyThreadState *state = release_gil_for(count);
+    size_t room = decoded_room(decoder, ids, count), size = SIZE_MAX;
+    retake_gil(state);
+    PyObject *text = NULL;
+    if (room != SIZE_MAX) {
+        text = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room);
+        if (!text) return NULL;
+        uint8_t *out = (uint8_t *)PyBytes_AS_STRING(text);
+        state = release_gil_for(count);
+        prefer_huge_pages(out, room);
+        size = decode_ids(decoder, ids, count, options, out, room);
+        retake_gil(state);
+    }
+    if (size != SIZE_MAX) return _PyBytes_Resize(&text, (Py_ssize_t)size) < 0 ? NULL : text;
+    Py_XDECREF(text);
+    return PyErr_Format(PyExc_IndexError, "unknown ID");
+}
+
+static PyObject *decoder_decode(PyObject *self, PyObject *args) {
+    PyObject *ids;
+    int show_specials, replace_invalid;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "Opp", &ids, &show_specials, &replace_invalid) ||
+        !read_ids(ids, &view))
+        return NULL;
+    PyObject *text = decode_to_bytes(&((DecoderObject *)self)->decoder, view.buf,
+                                     (size_t)view.len / sizeof(uint32_t),
+                                     (DecodeOptions){show_specials, replace_invalid});
+    PyBuffer_Release(&view);
+    return text;
+}
+
+static PyMethodDef decoder_methods[] = {
+    {"decode", decoder_decode, METH_VARARGS, NULL},
+    {0},
+};
+
+PyTypeObject DecoderType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tokstage.engine._native.Decoder",
+    .tp_basicsize = sizeof(DecoderObject),
+    .tp_new = decoder_new,
+    .tp_dealloc = decoder_dealloc,
+    .tp_methods = decoder_methods,
+};

@@ -1,0 +1,87 @@
+/* The module itself, and the Rules that its other types are built on. */
+#include "binding.h"
+
+static uint64_t random_state;
+
+uint64_t new_seed(void) { return next_random(&random_state); }
+
+static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"classes", "lossless", "folds_case", "longest_unit", "avx2", NULL};
+    PyObject *classes;
+    int lossless, folds_case, avx2;
+    Py_ssize_t longest_unit;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "Sppnp", names, &classes, &lossless,
+                                     &folds_case, &longest_unit, &avx2))
+        return NULL;
+    const Kernel *kernel = avx2 ? avx2_kernel() : &PORTABLE_KERNEL;
+    if (PyBytes_GET_SIZE(classes) != CODE_POINTS || longest_unit < 16 || !kernel)
+        return PyErr_Format(PyExc_ValueError, "rules that this engine cannot follow");
+    RulesObject *self = (RulesObject *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->classes = Py_NewRef(classes);
+    self->rules = (Rules){
+        .classes = (const uint8_t *)PyBytes_AS_STRING(classes),
+        .lossless = lossless,
+        .folds_case = folds_case,
+        .longest_unit = (size_t)longest_unit,
+        .kernel = kernel,
+    };
+    rules_prepare(&self->rules);
+    return (PyObject *)self;
+}
+
+static void rules_dealloc(PyObject *self) {
+    Py_DECREF(((RulesObject *)self)->classes);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject RulesType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tokstage.engine._native.Rules",
+    .tp_basicsize = sizeof(RulesObject),
+    .tp_new = rules_new,
+    .tp_dealloc = rules_dealloc,
+};
+
+static PyObject *valid_prefix(PyObject *Py_UNUSED(module), PyObject *data) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0) return NULL;
+    PyThreadState *state = release_gil_for((size_t)view.len / 16);
+    size_t size = valid_utf8_prefix(view.buf, (size_t)view.len);
+    retake_gil(state);
+    PyBuffer_Release(&view);
+    return PyLong_FromSize_t(size);
+}
+
+static PyMethodDef functions[] = {
+    {"valid_prefix", valid_prefix, METH_O, NULL},
+    {"merge_records", merge_records, METH_VARARGS, NULL},
+    {"unpack_records", unpack_records, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tokstage.engine._native",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+static bool seed_from_system(void) {
+    PyObject *os = PyImport_ImportModule("os");
+    PyObject *bytes = os ? PyObject_CallMethod(os, "urandom", "i", 8) : NULL;
+    bool seeded = bytes && PyBytes_Check(bytes) && PyBytes_GET_SIZE(bytes) == 8;
+    if (seeded) random_state = load64((const uint8_t *)PyBytes_AS_STRING(bytes));
+    Py_XDECREF(bytes);
+    Py_XDECREF(os);
+    return seeded;
+}
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyTypeObject *types[] = {&RulesType, &CounterType, &EncoderType, &DecoderType, &MatcherType};
+    PyObject *module = seed_from_system() ? PyModule_Create(&definition) : NULL;
+    for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
+        if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddObjectRef(module, "HAS_AVX2", avx2_kernel() ? Py_True : Py_False) < 0)
+        Py_CLEAR(module);
+    return module;
+}

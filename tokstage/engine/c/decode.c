@@ -1,0 +1,204 @@
+#include "decode.h"
+
+static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
+/* Besides its text, a token may write a space, or U+FFFD in place of one byte. */
+#define EXTRA_BYTES 2
+
+/* The flag after a character. */
+static inline bool flag_after(const Rules *rules, uint32_t code_point, bool flag) {
+    uint8_t class = rules->classes[code_point];
+    return class == CLASS_MARK ? flag : class == CLASS_WORD || class == CLASS_CLOSER;
+}
+
+/* The functions that build a writing have room in `texts` reserved for them. */
+static void add_text(Decoder *decoder, Writing *writing, const uint8_t *text, uint32_t size) {
+    memcpy(decoder->texts.data + writing->offset + writing->size, text, size);
+    writing->size += size;
+    for (uint32_t at = 0; at < size;) {
+        Character character = read_character(text + at, size - at);
+        writing->keeps_flag &= decoder->rules->classes[character.code_point] == CLASS_MARK;
+        writing->sets_flag = flag_after(decoder->rules, character.code_point, writing->sets_flag);
+        at += character.size;
+    }
+}
+
+/* Only a word start that has nothing but marks before it depends on the incoming flag. */
+static void add_word_start(Decoder *decoder, Writing *writing) {
+    if (writing->keeps_flag) writing->takes_space = true, writing->space_at = writing->size;
+    else if (writing->sets_flag) add_text(decoder, writing, (const uint8_t *)" ", 1);
+    writing->keeps_flag = false, writing->sets_flag = true;
+}
+
+static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary, uint32_t id) {
+    Token token = vocabulary.tokens[id];
+    if (token.kind == KIND_COMPOSITION) {
+        for (uint32_t i = 0; i < token.size; i++)
+            add_token(decoder, writing, vocabulary, token.parts[i]);
+    } else if (id == UNK_ID && decoder->rules->lossless) {
+        add_text(decoder, writing, REPLACEMENT, sizeof REPLACEMENT);
+        writing->sets_flag = true;
+    } else {
+        if (token.kind == KIND_WORD || id == WORD_BOUND_ID) add_word_start(decoder, writing);
+        if (id != WORD_BOUND_ID) add_text(decoder, writing, token.text, token.size);
+    }
+}
+
+static size_t room_for(Vocabulary vocabulary, Token token) {
+    if (token.kind != KIND_COMPOSITION) return token.size + sizeof REPLACEMENT;
+    size_t room = 0;
+    for (uint32_t i = 0; i < token.size; i++)
+        room += room_for(vocabulary, vocabulary.tokens[token.parts[i]]);
+    return room;
+}
+
+bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
+    *decoder = (Decoder){.rules = rules, .size = vocabulary.size};
+    decoder->writings = pages_allocate(vocabulary.size * sizeof(Writing));
+    if (!decoder->writings) return false;
+    Buffer *texts = &decoder->texts;
+    for (uint32_t id = 0; id < vocabulary.size; id++) {
+        Token token = vocabulary.tokens[id];
+        size_t room = 1 + room_for(vocabulary, token) + COPY_SIZE;
+        if (texts->size + room > UINT32_MAX || !buffer_reserve(texts, room)) return false;
+        texts->data[texts->size++] = ' ';
+        Writing writing = {.offset = (uint32_t)texts->size, .keeps_flag = true};
+        add_token(decoder, &writing, vocabulary, id);
+        texts->size += writing.size;
+        /* <UNK> and <WORD_BOUND> write as characters and words do. */
+        Kind kind = id == WORD_BOUND_ID                 ? KIND_WORD
+                    : id == UNK_ID && rules->lossless ? KIND_CHAR
+                                                      : token.kind;
+        writing.kind = kind & 7;
+        writing.plain = kind >= KIND_CHAR && writing.size < COPY_SIZE && writing.space_at == 0;
+        decoder->writings[id] = writing;
+    }
+    return true;
+}
+
+void decoder_free(Decoder *decoder) {
+    pages_free(decoder->writings);
+    buffer_free(&decoder->texts);
+}
+
+size_t decoded_room(const Decoder *decoder, const uint32_t *ids, size_t count) {
+    size_t room = COPY_SIZE + count * EXTRA_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = ids[i];
+        if (id >= decoder->size) return SIZE_MAX;
+        room += decoder->writings[id].size;
+    }
+    return room;
+}
+
+/* A decoding under way. */
+typedef struct {
+    const uint32_t *ids, *ids_end;
+    uint8_t *out, *out_end;
+    bool flag;
+} Cursor;
+
+/* The next ID's writing. It is checked again because another thread may change the IDs. */
+static inline const Writing *next_writing(const Decoder *decoder, const Cursor *cursor) {
+    uint32_t id = *cursor->ids;
+    if (id >= decoder->size) return NULL;
+    const Writing *writing = &decoder->writings[id];
+    size_t room = (size_t)(cursor->out_end - cursor->out);
+    return room >= writing->size + EXTRA_BYTES + COPY_SIZE ? writing : NULL;
+}
+
+static inline void put(Cursor *cursor, const uint8_t *text, size_t size) {
+    memcpy(cursor->out, text, size);
+    cursor->out += size;
+}
+
+/* Writes one character from the byte tokens that come next; `first` is the first of them. */
+static void write_bytes(const Decoder *decoder, Cursor *cursor, uint8_t first, bool replace) {
+    uint8_t bytes[4] = {first};
+    size_t count = 1;
+    for (; count < smaller(4, (size_t)(cursor->ids_end - cursor->ids)); count++) {
+        uint32_t id = cursor->ids[count];
+        if (id >= decoder->size || decoder->writings[id].kind != KIND_BYTE) break;
+        bytes[count] = decoder->texts.data[decoder->writings[id].offset];
+    }
+    Character character = read_character(bytes, count);
+    if (replace && is_escaped_byte(character.code_point)) put(cursor, REPLACEMENT, 3);
+    else put(cursor, bytes, character.size);
+    cursor->flag = flag_after(decoder->rules, character.code_point, cursor->flag);
+    cursor->ids += character.size;
+}
+
+static NOINLINE Cursor write_any(const Decoder *decoder, Cursor cursor, const Writing *writing,
+                                 DecodeOptions options) {
+    const uint8_t *text = decoder->texts.data + writing->offset;
+    if (writing->kind == KIND_BYTE) {
+        write_bytes(decoder, &cursor, text[0], options.replace_invalid);
+        return cursor;
+    }
+    cursor.ids++;
+    if (writing->kind == KIND_SPECIAL) {
+        if (options.show_specials) put(&cursor, text, writing->size), cursor.flag = false;
+        return cursor;
+    }
+    put(&cursor, text, writing->space_at);
+    if (writing->takes_space && cursor.flag) *cursor.out++ = ' ';
+    put(&cursor, text + writing->space_at, writing->size - writing->space_at);
+    cursor.flag = (cursor.flag & writing->keeps_flag) | writing->sets_flag;
+    return cursor;
+}
+
+static uint8_t *decode_exact(const Decoder *shared, Cursor cursor, DecodeOptions options) {
+    const Decoder decoder = *shared;
+    while (cursor.ids < cursor.ids_end) {
+        const Writing *writing = next_writing(&decoder, &cursor);
+        if (!writing) return NULL;
+        if (LIKELY(writing->plain)) {
+            Writing plain = *writing;
+            unsigned space = plain.takes_space & cursor.flag;
+            memcpy(cursor.out, decoder.texts.data + plain.offset - space, COPY_SIZE);
+            cursor.out += plain.size + space;
+            cursor.flag = (cursor.flag & plain.keeps_flag) | plain.sets_flag;
+            cursor.ids++;
+        } else {
+            cursor = write_any(shared, cursor, writing, options);
+        }
+    }
+    return cursor.out;
+}
+
+/* mse-glm: takes back the space before the word at `word` if it is all closing marks. */
+static void close_word(const Rules *rules, Cursor *cursor, uint8_t *word) {
+    if (!word || *word != ' ') return;
+    for (const uint8_t *at = word + 1; at < cursor->out; at++) {
+        uint8_t class = *at < 0x80 ? rules->classes[*at] : 0;
+        if (*at == '(' || (class != CLASS_CLOSER && class != CLASS_APOSTROPHE)) return;
+    }
+    cursor->out--;
+    memmove(word, word + 1, (size_t)(cursor->out - word));
+}
+
+static uint8_t *decode_mse_glm(const Decoder *decoder, Cursor cursor, DecodeOptions options) {
+    const uint8_t *start = cursor.out;
+    uint8_t *word = NULL; /* where the last word begins, at its space if it has one */
+    for (bool spelling = false; cursor.ids < cursor.ids_end; cursor.ids++) {
+        const Writing *writing = next_writing(decoder, &cursor);
+        if (!writing) return NULL;
+        if (writing->kind == KIND_SPECIAL && !options.show_specials) continue;
+        if (writing->size && !(spelling && writing->kind == KIND_CHAR)) {
+            close_word(decoder->rules, &cursor, word);
+            word = cursor.out;
+            if (word > start) *cursor.out++ = ' ';
+        }
+        put(&cursor, decoder->texts.data + writing->offset, writing->size);
+        spelling = writing->kind == KIND_CHAR;
+    }
+    close_word(decoder->rules, &cursor, word);
+    return cursor.out;
+}
+
+size_t decode_ids(const Decoder *decoder, const uint32_t *ids, size_t count, DecodeOptions options,
+                  uint8_t *out, size_t room) {
+    Cursor cursor = {ids, ids + count, out, out + room, false};
+    uint8_t *end = decoder->rules->lossless ? decode_exact(decoder, cursor, options)
+                                            : decode_mse_glm(decoder, cursor, options);
+    return end ? (size_t)(end - out) : SIZE_MAX;
+}

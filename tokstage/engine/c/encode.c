@@ -1,0 +1,153 @@
+#include "encode.h"
+
+/* A workspace forgets its covers when they pass either limit. */
+#define MOST_COVERS 250000
+#define MOST_COVER_BYTES ((size_t)8 << 20)
+
+bool workspace_init(Workspace *workspace, uint64_t seed) {
+    *workspace = (Workspace){0};
+    return table_init(&workspace->covers, 0, seed);
+}
+
+void workspace_free(Workspace *workspace) {
+    table_free(&workspace->covers);
+    buffer_free(&workspace->long_covers);
+    buffer_free(&workspace->folded);
+    buffer_free(&workspace->unknown);
+}
+
+uint32_t *spell_unit(const Encoder *encoder, Unit unit, Buffer *unknown, uint32_t *out) {
+    const uint32_t *char_ids = encoder->char_ids, char_limit = encoder->char_limit;
+    *out = WORD_BOUND_ID;
+    out += unit.starts_word;
+    for (const uint8_t *at = unit.text, *end = at + unit.size; at < end;) {
+        Character character = read_character(at, (size_t)(end - at));
+        uint32_t point = character.code_point;
+        if (LIKELY(point < char_limit && char_ids[point])) {
+            *out++ = char_ids[point];
+        } else if (encoder->byte_ids[0]) {
+            for (unsigned i = 0; i < character.size; i++) *out++ = encoder->byte_ids[at[i]];
+        } else {
+            *out++ = UNK_ID;
+            if (unknown && !buffer_append(unknown, &point, sizeof point)) return NULL;
+        }
+        at += character.size;
+    }
+    return out;
+}
+
+static inline uint32_t *copy_ids(const Slot *slot, uint32_t *out) {
+    memcpy(out, &slot->encoding, sizeof slot->encoding);
+    return out + slot->encoding.count;
+}
+
+/* Two stages: the unit's token, or else its spelling. `probe` is NULL if not yet known. */
+static inline uint32_t *look_up_unit(const Encoder *encoder, Workspace *workspace,
+                                     const Probe *probe, Unit unit, uint32_t *out) {
+    if (unit.size <= encoder->longest_text) {
+        Unit key = unit;
+        if (!probe && encoder->rules->folds_case) {
+            if (!buffer_reserve(&workspace->folded, unit.size)) return NULL;
+            key.text = workspace->folded.data;
+            for (size_t i = 0; i < unit.size; i++)
+                workspace->folded.data[i] = unit.text[i] | ASCII_LOWER;
+        }
+        Probe own = probe ? *probe : table_probe(&encoder->units, key);
+        const Slot *slot = table_find(&encoder->units, &own, key);
+        if (!slot_is_empty(slot)) return copy_ids(slot, out);
+    }
+    return spell_unit(encoder, unit, &workspace->unknown, out);
+}
+
+/* A cover that is too long for its slot leaves the place of its IDs there instead. */
+static bool remember_cover(Workspace *workspace, const Probe *probe, Unit unit, const uint32_t *ids,
+                           size_t count) {
+    Table *covers = &workspace->covers;
+    if (covers->used >= MOST_COVERS ||
+        covers->long_texts.size + workspace->long_covers.size >= MOST_COVER_BYTES) {
+        table_clear(covers);
+        workspace->long_covers.size = 0;
+    }
+    SlotIds encoding = {{(uint32_t)workspace->long_covers.size}, (uint32_t)count};
+    if (count <= SLOT_IDS) memcpy(encoding.ids, ids, count * sizeof *ids);
+    else if (!buffer_append(&workspace->long_covers, ids, count * sizeof *ids)) return false;
+    Slot *slot = table_insert(covers, probe, unit);
+    if (slot) slot->encoding = encoding;
+    return slot != NULL;
+}
+
+/* Three stages: the unit's spelling, covered by Stage 2 tokens. */
+static inline uint32_t *cover_unit(const Encoder *encoder, Workspace *workspace, const Probe *probe,
+                                   Unit unit, uint32_t *out) {
+    Probe own = probe ? *probe : table_probe(&workspace->covers, unit);
+    const Slot *slot = table_find(&workspace->covers, &own, unit);
+    if (!slot_is_empty(slot)) {
+        SlotIds cover = slot->encoding;
+        if (cover.count <= SLOT_IDS) return copy_ids(slot, out);
+        memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
+        return out + cover.count;
+    }
+    size_t unknown_before = workspace->unknown.size;
+    uint32_t *end = spell_unit(encoder, unit, &workspace->unknown, out);
+    if (!end) return NULL;
+    size_t count = (size_t)(end - out);
+    count = trie_replace(&encoder->stage2, out, count, count, out).written;
+    /* A unit with an unknown character is spelled each time, so that each loss is reported. */
+    bool whole = workspace->unknown.size == unknown_before;
+    return whole && !remember_cover(workspace, &own, unit, out, count) ? NULL : out + count;
+}
+
+static NOINLINE uint32_t *encode_run(const Encoder *encoder, Workspace *workspace,
+                                     const Probe *probe, Unit run, uint32_t *out) {
+    if (run.size > SHORT_UNIT) probe = NULL;
+    while (out && run.size) {
+        Unit unit = take_unit(encoder->rules, &run);
+        out = encoder->stages == 2 ? look_up_unit(encoder, workspace, probe, unit, out)
+                                   : cover_unit(encoder, workspace, probe, unit, out);
+    }
+    return out;
+}
+
+static inline uint32_t *encode_window(const Encoder *encoder, Workspace *workspace,
+                                      const Scanner *scanner, uint32_t *out) {
+    const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
+    Probe probes[WINDOW];
+    table_probe_window(table, scanner, encoder->rules->folds_case, probes);
+    const Slot *slots = table->slots;
+    size_t mask = table->mask;
+    for (size_t i = 0, count = scanner->count; i < count; i++) {
+        const Slot *home = &slots[probes[i].hash & mask];
+        if (LIKELY(slot_has_key(home, probes[i].key) && home->encoding.count <= SLOT_IDS)) {
+            out = copy_ids(home, out);
+        } else {
+            out = encode_run(encoder, workspace, &probes[i], scanned_run(scanner, i), out);
+            if (!out) return NULL;
+            slots = table->slots, mask = table->mask;
+        }
+    }
+    return out;
+}
+
+/* Composes the IDs from `*settled` to `end` in place, but for the last `held`, which more text
+ * could still join. Returns the new end. */
+static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, size_t held) {
+    uint32_t *ids = *settled;
+    size_t count = (size_t)(end - ids);
+    Replaced done = trie_replace(stage3, ids, count, count - smaller(held, count), ids);
+    *settled += done.written;
+    memmove(*settled, ids + done.read, (count - done.read) * sizeof *ids);
+    return *settled + (count - done.read);
+}
+
+uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out) {
+    Scanner scanner;
+    uint32_t *settled = out;
+    for (scan_begin(&scanner, encoder->rules, chunk); out && scan_next(&scanner);) {
+        out = encode_window(encoder, workspace, &scanner, out);
+        if (out && encoder->stages == 3) {
+            size_t held = scanner.position > chunk.size ? 0 : LONGEST_COMPOSITION - 1;
+            out = compose(&encoder->stage3, &settled, out, held);
+        }
+    }
+    return out;
+}

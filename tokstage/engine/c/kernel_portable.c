@@ -1,0 +1,37 @@
+#include "kernel.h"
+
+/* Gathers bit `flag` of each of eight bytes into one byte. */
+static inline uint64_t gather(uint64_t bytes, unsigned flag) {
+    return (bytes >> flag & 0x0101010101010101u) * 0x0102040810204080u >> 56;
+}
+
+static void classify(const AsciiClasses *ascii, const uint8_t *text, size_t blocks, Classes *out) {
+    for (; blocks; blocks--, text += BLOCK) {
+        Classes classes = {0};
+        for (unsigned at = 0; at < BLOCK; at += 8) {
+            uint64_t flags = 0;
+            for (unsigned i = 0; i < 8; i++) flags |= (uint64_t)ascii->flags[text[at + i]] << 8 * i;
+            classes.word |= gather(flags, 0) << at;
+            classes.closer |= gather(flags, 1) << at;
+            classes.space |= gather(flags, 2) << at;
+            classes.apostrophe |= gather(flags, 3) << at;
+            classes.nul |= gather(flags, 4) << at;
+            classes.non_ascii |= gather(flags, 5) << at;
+        }
+        *out++ = classes;
+    }
+}
+
+static Positions list(const Borders *borders, size_t blocks, uint32_t position, Positions out) {
+    for (; blocks; blocks--, borders++, position += BLOCK) {
+        for (uint64_t bits = borders->starts; bits; bits &= bits - 1) {
+            unsigned bit = lowest_bit(bits);
+            *out.starts++ = (position + bit) * 2 + (uint32_t)(borders->heads >> bit & 1);
+        }
+        for (uint64_t bits = borders->ends; bits; bits &= bits - 1)
+            *out.ends++ = position + lowest_bit(bits);
+    }
+    return out;
+}
+
+const Kernel PORTABLE_KERNEL = {classify, list};

@@ -1,0 +1,86 @@
+/* Splits a chunk of UTF-8 into runs, a window at a time. The twin of tokstage.text. */
+#ifndef TOKSTAGE_SCAN_H
+#define TOKSTAGE_SCAN_H
+
+#include "kernel.h"
+
+#define WINDOW 2048
+/* Positions are doubled in 32 bits. */
+#define LARGEST_CHUNK ((size_t)1 << 30)
+
+/* The letters of tokstage.text.classes. */
+enum {
+    CLASS_WORD = 'W',
+    CLASS_UNSPACED = 'U',
+    CLASS_MARK = 'M',
+    CLASS_CLOSER = 'C',
+    CLASS_APOSTROPHE = '\'',
+};
+
+/* A profile. */
+typedef struct {
+    const uint8_t *classes; /* one letter for each code point */
+    bool lossless;          /* the rules of `exact`, or else those of `mse-glm` */
+    bool folds_case;
+    size_t longest_unit; /* in characters */
+    const Kernel *kernel;
+    AsciiClasses ascii;
+} Rules;
+
+/* Part of a document, with the classes of its neighbours; zero where it has none. */
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+    uint8_t before, after;
+} Chunk;
+
+typedef struct {
+    const uint8_t *text;
+    size_t size;
+    bool starts_word;
+} Unit;
+
+/* What one block tells the next: each mask's last bit, and a character cut by the border. */
+typedef struct {
+    uint64_t word, unspaced, closer, separator, inside;
+    unsigned cut_bytes, cut_role;
+} Carry;
+
+typedef struct {
+    const Rules *rules;
+    Chunk chunk;
+    size_t position;
+    Carry carry;
+    size_t count; /* of the runs that end in the current window */
+    bool open;    /* whether starts[count] begins a run that has not ended yet */
+    uint32_t starts[WINDOW + 1 + LIST_SLACK], ends[WINDOW + LIST_SLACK];
+} Scanner;
+
+/* Fills `rules->ascii` from `rules->classes`. */
+void rules_prepare(Rules *rules);
+
+void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk);
+/* Moves to the next window; false once the chunk is done. */
+bool scan_next(Scanner *scanner);
+
+static inline Unit scanned_run(const Scanner *scanner, size_t index) {
+    uint32_t start = scanner->starts[index];
+    return (Unit){scanner->chunk.data + start / 2, scanner->ends[index] - start / 2, start & 1};
+}
+
+/* Removes the first unit from a run and returns it. */
+static inline Unit take_unit(const Rules *rules, Unit *run) {
+    Unit unit = *run;
+    if (run->size > rules->longest_unit) {
+        unit.size = 0;
+        for (size_t n = rules->longest_unit; n && unit.size < run->size; n--)
+            unit.size += read_character(run->text + unit.size, run->size - unit.size).size;
+    }
+    *run = (Unit){run->text + unit.size, run->size - unit.size, false};
+    return unit;
+}
+
+/* The size of the longest prefix that is whole, valid UTF-8. */
+size_t valid_utf8_prefix(const uint8_t *text, size_t size);
+
+#endif

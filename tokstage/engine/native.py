@@ -1,0 +1,34 @@
+"""Hands profiles and vocabularies to the C engine."""
+
+from functools import cache
+
+import tokstage.engine._native as c
+from tokstage.engine.interface import Engine
+from tokstage.text.profile import Profile
+from tokstage.vocabulary import KINDS, Value, Vocabulary
+
+_KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
+
+
+def native_engine(*, portable: bool) -> Engine:
+    avx2 = c.HAS_AVX2 and not portable
+
+    @cache
+    def rules(profile: Profile) -> c.Rules:
+        classes = profile.classes().encode("ascii")
+        return c.Rules(classes, profile.lossless, profile.folds_case, profile.longest_unit, avx2)
+
+    def tables(vocabulary: Vocabulary) -> tuple[c.Rules, bytes, tuple[Value, ...], int]:
+        kinds = bytes(map(_KIND_CODES.__getitem__, vocabulary.kinds))
+        return rules(vocabulary.profile), kinds, vocabulary.values, vocabulary.stages
+
+    return Engine(
+        name="C, AVX2" if avx2 else "C, portable",
+        counter=lambda profile: c.Counter(rules(profile)),
+        encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
+        decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
+        matcher=c.Matcher,
+        valid_prefix=c.valid_prefix,
+        merge_records=c.merge_records,
+        unpack_records=c.unpack_records,
+    )

@@ -1,0 +1,37 @@
+"""The failures that tokstage expects. Each message names the cause and the way out."""
+
+
+class TokstageError(Exception):
+    """The base of every error below."""
+
+
+class OptionError(TokstageError, ValueError):
+    """An option has a value that cannot work, alone or with the others."""
+
+
+class CorpusError(TokstageError):
+    """A corpus is missing, empty or unreadable."""
+
+
+class StoreError(TokstageError):
+    """A store cannot be opened, created or changed as asked."""
+
+
+class VocabularyError(TokstageError):
+    """A vocabulary is malformed, or lacks the version or token asked for."""
+
+
+class OutputError(TokstageError):
+    """An output file cannot be written, or writing it would lose something."""
+
+
+class EncodeError(TokstageError, ValueError):
+    """A text cannot be encoded."""
+
+
+class DecodeError(TokstageError, ValueError):
+    """A value is not an ID of this vocabulary."""
+
+
+class UnknownCharacterWarning(UserWarning):
+    """A character outside Stage 1 became `<UNK>`, so decoding will not bring it back."""

@@ -1,0 +1,129 @@
+"""Options that travel together, declared once for the library and the command line.
+
+Each field is a keyword argument in Python and a flag of the same name in a terminal.
+"""
+
+import codecs
+import os
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from tokstage.errors import OptionError
+
+DEFAULT_VOCAB_SIZE = 32_000
+EXTENSION_ONLY = ("add", "rank")
+
+
+def option(default: Any, help: str, **details: Any) -> Any:
+    """A field with its help text. `details` may give `flag`, `metavar` and `least`."""
+    return field(default=default, metadata={"help": help, **details})
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checks the choices and the least value of each field, and freezes lists."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value, flag = getattr(self, spec.name), flag_of(spec.name)
+            least = spec.metadata.get("least")
+            if get_origin(spec.type) is tuple:
+                items = (value,) if isinstance(value, str) else tuple(value or ())
+                object.__setattr__(self, spec.name, items)
+            elif get_origin(spec.type) is Literal and value not in get_args(spec.type):
+                choices = " or ".join(get_args(spec.type))
+                raise OptionError(f"{flag} must be {choices}, not {value!r}.")
+            elif least is not None and value is not None:
+                if not hasattr(value, "__index__") or value < least:
+                    raise OptionError(f"{flag} must be a whole number from {least}, not {value!r}.")
+                object.__setattr__(self, spec.name, int(value))
+
+
+@dataclass(frozen=True)
+class Growth(Options):
+    """What a build or an extension adds to the vocabulary."""
+
+    vocab_size: int | None = option(
+        None, f"IDs in all. A build takes {DEFAULT_VOCAB_SIZE} if no size is given.", least=1
+    )
+    add: int | None = option(None, "IDs to add, of every kind.", least=0)
+    words: int | None = option(None, "Stage 2 tokens in all.", least=0)
+    stages: int | None = option(
+        None, "3 also learns compositions, which spend fewer IDs.", metavar="2|3", least=2
+    )
+    byte_fallback: bool = option(False, "Add 256 byte tokens, so that no character is unknown.")
+    specials: tuple[str, ...] = option((), "A special token to add; repeatable.", flag="--special")
+    min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
+    rank: Literal["total", "new"] = option(
+        "total", "Rank by the stored totals, or by the new corpus alone."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = [flag_of(n) for n in ("vocab_size", "add", "words") if getattr(self, n) is not None]
+        if len(sizes) > 1:
+            raise OptionError(f"{' and '.join(sizes)} each set the size. Give only one of them.")
+        if self.stages not in (None, 2, 3):
+            raise OptionError(f"--stages must be 2 or 3, not {self.stages}.")
+
+    @property
+    def has_size(self) -> bool:
+        return (self.vocab_size, self.add, self.words) != (None, None, None)
+
+
+@dataclass(frozen=True)
+class Reading(Options):
+    """How files become documents."""
+
+    encoding: str | None = option(
+        None, "The files' encoding. By default UTF-8, or what a byte-order mark says."
+    )
+    errors: Literal["strict", "replace"] = option(
+        "strict", "On bytes that do not decode: stop, or put U+FFFD in their place."
+    )
+    newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise OptionError(
+                    f"--encoding {self.encoding!r} is not a text encoding. "
+                    "Try utf-8, utf-16-le, cp1252 or another name that Python knows."
+                ) from None
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+
+@dataclass(frozen=True)
+class Resources(Options):
+    """Where the work runs. None of these changes a result."""
+
+    threads: int | None = option(None, "Threads to use. By default, one for each core.", least=1)
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is not None:
+        return Resources(threads=threads).threads or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+Group = TypeVar("Group", bound=Options)
+
+
+def take(group: type[Group], keywords: dict[str, Any], without: tuple[str, ...] = ()) -> Group:
+    """Builds `group` from the keywords that are its own, and removes them."""
+    names = [spec.name for spec in fields(group) if spec.name not in without]
+    return group(**{name: keywords.pop(name) for name in names if name in keywords})
+
+
+def reject_rest(keywords: dict[str, Any]) -> None:
+    if keywords:
+        raise TypeError(f"unexpected keyword argument {next(iter(keywords))!r}")

@@ -1,0 +1,71 @@
+"""Builds a new store: corpus to counts, counts to tokens, tokens to rows."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import select
+
+from tokstage.corpus.counting import count_corpus
+from tokstage.corpus.reader import content_hash
+from tokstage.errors import StoreError
+from tokstage.learn import learn
+from tokstage.options import DEFAULT_VOCAB_SIZE
+from tokstage.store import schema
+from tokstage.store.loading import load_vocabulary
+from tokstage.store.migrate import new_store
+from tokstage.store.request import Request, change_between, require_text, with_corpus
+from tokstage.store.results import Change
+from tokstage.store.transactions import opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.text.profile import Profile
+from tokstage.vocabulary import Vocabulary
+
+
+def build(path: Path, profile: Profile, request: Request) -> Change:
+    growth = replace(request.growth, stages=request.growth.stages or 2)
+    if not growth.has_size:
+        growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
+    request = replace(request, growth=growth)
+    run = Run("build", request.settings(), growth.vocab_size, growth.words)
+    if path.exists():
+        return _confirm_up_to_date(path, profile, request, run)
+
+    empty = Vocabulary(profile)
+    with new_store(path) as connection:  # first, so that a bad path fails before the long work
+        counts = count_corpus(request.corpus, profile, request.resources, progress=request.progress)
+        require_text(request.corpus, counts)
+        learned = learn(empty, counts, growth)
+        vocabulary = empty.extended(learned.entries, growth.stages or 2, request.name)
+        append_versions(connection, vocabulary, stored=0, note=request.note)
+        add_counts(connection, counts)
+        record_run(connection, run, vocabulary.version.number, counts.receipts)
+    notes = []
+    if len(vocabulary) < (growth.vocab_size or 0):
+        notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
+    return with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)
+
+
+def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
+    runs, sources = schema.runs.c, schema.sources.c
+    with opened(path) as connection:
+        build = connection.execute(select(runs.id, runs.settings).where(runs.action == "build"))
+        run_id, settings = build.first() or (None, "null")
+        counted = connection.execute(
+            select(sources.size, sources.sha256).where(sources.run_id == run_id)
+        ).all()
+    vocabulary = load_vocabulary(path)
+    corpus = request.corpus
+    if json.loads(settings) != run.settings or vocabulary.profile != profile:
+        difference = "with other settings"
+    elif corpus.size not in (None, sum(size for size, _ in counted)) or sorted(
+        map(content_hash, corpus.sources)
+    ) != sorted(sha256 for _, sha256 in counted):
+        difference = "from another corpus"
+    else:
+        note = f"{path} is up to date: it was built from this corpus with these settings."
+        return change_between(vocabulary, vocabulary, [note])
+    raise StoreError(
+        f"{path} already exists and was built {difference}. A store is never replaced: "
+        "grow it with `tokstage db extend`, or name a new one with --db."
+    )

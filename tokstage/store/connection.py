@@ -1,0 +1,90 @@
+"""Opens a store with the standard driver, and turns SQLite's failures into messages."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tokstage.errors import StoreError
+
+REVISION = "0001"
+"""The newest revision in `migrations/`. Revisions are numbered, so they compare as text."""
+BUSY_SECONDS = 60.0
+
+_RESTORE = "Restore it from a copy, or import an exported vocabulary file into a new store."
+_NOT_A_STORE = "is not a tokstage store. Check --db, or build one with `tokstage db build`."
+_EXPLANATIONS = {
+    "BUSY": "is locked by another program. Try again when that has finished.",
+    "NOTADB": _NOT_A_STORE,
+    "CORRUPT": f"is damaged. {_RESTORE}",
+    "FULL": "could not be written: the disk is full. Nothing changed; make room and try again.",
+    "IOERR": "could not be read or written. Nothing changed; check that the disk has room.",
+    "READONLY": "is read-only, or its folder is. Copy it, with any -journal file, elsewhere.",
+    "CANTOPEN": "cannot be opened. Check the permissions of the file and its folder.",
+}
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Never creates a file. Asks for write access, which undoing a crashed write needs, but
+    SQLite settles for reading where it must."""
+    uri = f"{path.absolute().as_uri()}?mode=rw"
+    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Raises `StoreError` in place of the driver's errors, bare or wrapped by SQLAlchemy."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "orig", error)
+        if not isinstance(cause, sqlite3.Error):
+            raise
+        code = getattr(cause, "sqlite_errorname", "SQLITE_ERROR").split("_")[1]
+        explanation = _EXPLANATIONS.get(code, f"failed: {cause}. Run `tokstage db verify`.")
+        raise StoreError(f"{path} {explanation}") from error
+
+
+def damaged(path: Path, fault: str) -> StoreError:
+    return StoreError(f"{path} is damaged: {fault}. {_RESTORE}")
+
+
+def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise StoreError(f"{path} is a folder. Name the store's file with --db.")
+    if not path.exists():
+        raise StoreError(
+            f"There is no store at {path}. Build one with `tokstage db build CORPUS`, "
+            "or name one with --db."
+        )
+
+
+def revision_of(connection: sqlite3.Connection, path: Path) -> str:
+    """The store's format, which is this release's or an older one."""
+    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if not {"alembic_version", "id_allocations"} <= tables:
+        raise StoreError(f"{path} {_NOT_A_STORE}")
+    (revision,) = connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()
+    if revision is None:
+        raise damaged(path, "it does not name its format")
+    if revision > REVISION:
+        raise StoreError(
+            f"{path} has format {revision}, from a newer release; this one reads up to "
+            f"{REVISION}. Upgrade tokstage."
+        )
+    return str(revision)
+
+
+def require_current(connection: sqlite3.Connection, path: Path) -> None:
+    if (revision := revision_of(connection, path)) != REVISION:
+        raise StoreError(f"{path} has the older format {revision}. Run `tokstage db upgrade`.")
+
+
+@contextmanager
+def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection that sees the store as it is now, whatever is committed meanwhile."""
+    require_file(path)
+    with explained(path), closing(connect(path)) as connection:
+        connection.execute("BEGIN")
+        require_current(connection, path)
+        yield connection

@@ -1,0 +1,60 @@
+"""Creates and upgrades stores with the Alembic revisions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+from tokstage.files import draft_of
+from tokstage.store.connection import explained
+from tokstage.store.transactions import transaction
+
+
+def migrations_folder() -> Path:
+    """Inside the package when it is installed, and beside it in a clone."""
+    package = Path(__file__).parent.parent
+    inside = package / "migrations"
+    return inside if (inside / "env.py").exists() else package.parent / "migrations"
+
+
+def run_revisions(connection: Connection) -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def guards_and_views(connection: Connection) -> dict[tuple[str, str], str]:
+    """The SQL of each trigger and view, by its type and name."""
+    query = "SELECT type, name, sql FROM sqlite_master WHERE type IN ('trigger', 'view')"
+    return {(type, name): sql for type, name, sql in connection.exec_driver_sql(query)}
+
+
+@contextmanager
+def guards_lifted(connection: Connection) -> Iterator[None]:
+    """Drops the triggers and views for the block. No other connection ever sees them gone."""
+    saved = guards_and_views(connection)
+    for type, name in saved:
+        connection.exec_driver_sql(f'DROP {type} "{name}"')
+    yield
+    for sql in saved.values():
+        connection.exec_driver_sql(sql)
+
+
+@contextmanager
+def new_store(path: Path) -> Iterator[Connection]:
+    """An empty store to fill, which appears at `path` only if the block succeeds.
+
+    Until then it is a private file, so it needs no journal, and no guard to slow the load.
+    """
+    pragmas = ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "BEGIN")
+    with (
+        explained(path),
+        draft_of(path, replace=False) as draft,
+        transaction(draft, *pragmas) as connection,
+    ):
+        run_revisions(connection)
+        with guards_lifted(connection):
+            yield connection

@@ -1,0 +1,86 @@
+"""What a build and an extension share: the request, its checks, and the report of the result."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from tokstage.corpus.counts import Counts
+from tokstage.corpus.reader import Progress
+from tokstage.corpus.sources import Corpus
+from tokstage.errors import CorpusError, OptionError
+from tokstage.learn import Learned
+from tokstage.learn.stage1 import check_specials
+from tokstage.options import Growth, Resources
+from tokstage.store.results import Change
+from tokstage.vocabulary import KINDS, Vocabulary
+from tokstage.vocabulary.rules import fault_in_name, fault_in_text
+
+_HIGH_SPELLED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Request:
+    corpus: Corpus
+    growth: Growth
+    resources: Resources
+    name: str | None = None
+    note: str | None = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        check_specials(self.growth)
+        if self.name is not None and (fault := fault_in_name(self.name)):
+            raise OptionError(f"--name {self.name!r} {fault}. Choose another, such as 'base'.")
+        if self.note and (fault := fault_in_text(self.note)):
+            raise OptionError(f"--note {fault}. Write it as plain text.")
+
+    def settings(self) -> dict[str, Any]:
+        """The options that decide the result, where they differ from their defaults."""
+        given = asdict(self.growth) | asdict(self.corpus.reading)
+        defaults = asdict(Growth()) | asdict(type(self.corpus.reading)())
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in given.items()
+            if value != defaults[key]
+        }
+
+
+def require_text(corpus: Corpus, counts: Counts) -> None:
+    if counts.characters:
+        return
+    detail = f"{len(corpus.sources)} files read"
+    if corpus.skipped:
+        first = corpus.skipped[0]
+        detail += f", {len(corpus.skipped)} skipped, such as {first.path} ({first.reason})"
+    raise CorpusError(f"The corpus is empty: {detail}. Give files or folders that hold text.")
+
+
+def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) -> Change:
+    added = Counter(new.kinds[len(old) :])
+    return Change(
+        version=new.version.number,
+        vocab_size=len(new),
+        fingerprint=new.version.fingerprint,
+        new_version=len(new.versions) > len(old.versions),
+        added={kind: added[kind] for kind in KINDS if added[kind]},
+        notes=tuple(notes),
+    )
+
+
+def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:
+    """Adds what was read to `change`, and any advice that follows from it."""
+    notes = list(change.notes)
+    if "\r" in counts.characters:
+        notes.append("The corpus has CRLF or CR line ends, kept as they are; see --newlines lf.")
+    if learned.spelled_share > _HIGH_SPELLED_SHARE:
+        notes.append("Much goes to spelling. A larger --vocab-size would spend fewer IDs.")
+    return replace(
+        change,
+        files=len(counts.receipts),
+        documents=sum(receipt.documents for receipt in counts.receipts),
+        bytes=sum(receipt.size for receipt in counts.receipts),
+        spelled_share=learned.spelled_share,
+        skipped=request.corpus.skipped,
+        notes=tuple(notes),
+    )

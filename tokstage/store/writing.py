@@ -1,0 +1,103 @@
+"""Adds rows to a store, within the caller's transaction."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, insert
+
+from tokstage.corpus.counts import Counts, columns_of
+from tokstage.corpus.reader import Receipt
+from tokstage.store import schema
+from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
+
+# Many rows a statement go in several times faster than one. SQLite 3.31 takes 999 values.
+_VALUES_PER_STATEMENT = 960
+_ADD_TO_COUNT = "DO UPDATE SET count = count + excluded.count"
+
+
+class Run(NamedTuple):
+    """One command that changed the store."""
+
+    action: str
+    settings: dict[str, Any]
+    target_size: int | None = None
+    target_words: int | None = None
+
+
+def append_versions(
+    connection: Connection, vocabulary: Vocabulary, stored: int, note: str | None = None
+) -> None:
+    """Writes the versions after the first `stored`. `note` goes on the last."""
+    start = vocabulary.versions[stored - 1].size if stored else 0
+    for version in vocabulary.versions[stored:]:
+        _append_tokens(connection, vocabulary, start, version)
+        row = version._asdict() | {"profile": vocabulary.profile.name, "created_at": _now()}
+        row["note"] = note if version == vocabulary.version else None
+        connection.execute(insert(schema.versions), row)
+        start = version.size
+
+
+def add_counts(connection: Connection, counts: Counts) -> None:
+    for texts, starts, totals in columns_of(counts.units):
+        if texts[0] == "\0":
+            texts[0] = ""  # SQLite's tools cut text at a NUL; this is what a dump would restore
+        upsert = f"ON CONFLICT (text, starts_word) {_ADD_TO_COUNT}"
+        _insert(connection, schema.word_frequencies, [texts, starts, totals], upsert)
+    characters = [list(map(ord, counts.characters)), list(counts.characters.values())]
+    upsert = f"ON CONFLICT (code_point) {_ADD_TO_COUNT}"
+    _insert(connection, schema.character_frequencies, characters, upsert)
+
+
+def record_run(
+    connection: Connection, run: Run, version: int, receipts: Sequence[Receipt] = ()
+) -> None:
+    settings = json.dumps(run.settings, sort_keys=True)
+    row = run._asdict() | {"settings": settings, "version": version, "created_at": _now()}
+    run_id = connection.execute(insert(schema.runs), row).lastrowid
+    if receipts:
+        rows = [receipt._asdict() | {"run_id": run_id} for receipt in receipts]
+        connection.execute(insert(schema.sources), rows)
+
+
+def _append_tokens(
+    connection: Connection, vocabulary: Vocabulary, start: int, version: Version
+) -> None:
+    ids, kinds = range(start, version.size), vocabulary.kinds[start : version.size]
+    stages = [STAGE_OF[kind] for kind in kinds]
+    _insert(connection, schema.id_allocations, [ids, stages, kinds, [version.number] * len(ids)])
+
+    chars = [id for id in ids if vocabulary.kinds[id] == "char"]
+    _insert(connection, schema.characters, [[ord(vocabulary.values[id]) for id in chars], chars])
+
+    tokens = [id for id in ids if vocabulary.kinds[id] != "char"]
+    _insert(connection, schema.tokens, [tokens, list(map(vocabulary.text, tokens))])
+
+    recipes = list(map(vocabulary.recipe, tokens))
+    sizes = list(map(len, recipes))
+    columns = map(repeat, tokens, sizes), map(range, sizes), recipes
+    _insert(connection, schema.recipes, [list(chain.from_iterable(column)) for column in columns])
+
+
+def _insert(
+    connection: Connection, table: Table, columns: Sequence[Sequence[Any]], upsert: str = ""
+) -> None:
+    """Inserts rows that are given as one sequence for each of the table's columns."""
+    width = len(columns)
+    values: list[Any] = [None] * (width * len(columns[0]))
+    for index, column in enumerate(columns):
+        values[index::width] = column
+    step = _VALUES_PER_STATEMENT
+    groups = [tuple(values[at : at + step]) for at in range(0, len(values), step)]
+    row = f"({','.join('?' * width)})"
+    for alike in filter(None, (groups[:-1], groups[-1:])):
+        rows = ",".join([row] * (len(alike[0]) // width))
+        names = ",".join(table.columns.keys())
+        statement = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES {rows} {upsert}"
+        connection.exec_driver_sql(statement, alike)
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

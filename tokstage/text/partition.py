@@ -1,0 +1,57 @@
+"""Splits a stream of bytes at markers, such as allowed specials or a document separator."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+
+class Partition:
+    """Yields the stretches between markers, each as blocks. Markers match leftmost and longest.
+
+    Use a stretch up before asking for the next. `marker` is then what ended it, or is empty at
+    the end of the stream.
+
+    >>> [b"".join(stretch) for stretch in Partition([b"a-", b"-b-c"], [b"-", b"--"])]
+    [b'a', b'b', b'c']
+    """
+
+    def __init__(self, blocks: Iterable[bytes], markers: Collection[bytes]) -> None:
+        self._blocks = blocks
+        self._markers = markers
+        self.marker = b""
+
+    def __iter__(self) -> Iterator[Iterable[bytes]]:
+        if not self._markers:
+            yield self._blocks
+            return
+        pieces = self._pieces()
+        yield self._stretch(pieces)
+        while self.marker:
+            yield self._stretch(pieces)
+
+    def _stretch(self, pieces: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
+        self.marker = b""
+        for text, marker in pieces:
+            yield text
+            if marker:
+                self.marker = marker
+                return
+
+    def _pieces(self) -> Iterator[tuple[bytes, bytes]]:
+        """Some text, and the marker directly after it, if any."""
+        markers = sorted(self._markers, key=len, reverse=True)
+        pattern = re.compile(b"|".join(map(re.escape, markers)))
+        blocks, held, more = iter(self._blocks), b"", True
+        while more:
+            block = next(blocks, None)
+            more = block is not None
+            data, start = held + (block or b""), 0
+            # A marker that begins past this point may go on in the next block.
+            certain = len(data) - (len(markers[0]) - 1) * more
+            for match in pattern.finditer(data):
+                if match.start() >= certain:
+                    break
+                yield data[start : match.start()], match[0]
+                start = match.end()
+            if start < certain:
+                yield data[start:certain], b""
+            held = data[max(start, certain) :]

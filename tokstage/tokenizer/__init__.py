@@ -1,0 +1,194 @@
+"""`Tokenizer`: encoding and decoding over one version of a vocabulary."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tokstage.engine import current_engine
+from tokstage.engine.interface import Decoder
+from tokstage.engine.threads import map_in_order
+from tokstage.files import StrPath
+from tokstage.options import thread_count
+from tokstage.store.loading import load_vocabulary
+from tokstage.text.chunks import CHUNK_SIZE
+from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
+from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known, unencodable
+from tokstage.tokenizer.losses import WarnOnce
+from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    IdArray = NDArray[np.uint32]
+
+# A thread's share of a batch is large enough to fill huge pages and small enough to balance.
+_LARGEST_SHARE = 8 << 20
+_SMALLEST_SHARE = 64 << 10
+
+
+class Tokenizer:
+    """An immutable snapshot of one version. It is safe to share between threads and to pickle.
+
+    A text is `str` or `bytes`. Text that spells a special is ordinary text unless that special
+    is in `allowed_special`, which may also be "all".
+    """
+
+    pad_id, unk_id, bos_id, eos_id = PAD, UNK, BOS, EOS
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        """Use `load`."""
+        self._vocabulary = vocabulary
+        self._engine = current_engine()
+        self._documents = DocumentEncoder(self._engine, vocabulary, WarnOnce())
+        self._encode = self._documents.encoder.encode
+
+    @classmethod
+    def load(cls, path: StrPath, at: VersionRef = None) -> Self:
+        """Reads a store. `at` is a version's number, name or the start of its fingerprint."""
+        return cls(load_vocabulary(Path(path), at))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Vocabulary]]:
+        return type(self), (self._vocabulary,)
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer version {self.version}, {self.vocab_size} IDs, {self.fingerprint[:12]}>"
+
+    @property
+    def vocab_size(self) -> int:
+        """The highest ID plus 1."""
+        return len(self._vocabulary)
+
+    @property
+    def fingerprint(self) -> str:
+        return self._vocabulary.version.fingerprint
+
+    @property
+    def version(self) -> int:
+        return self._vocabulary.version.number
+
+    @property
+    def stages(self) -> int:
+        return self._vocabulary.stages
+
+    @property
+    def profile(self) -> str:
+        return self._vocabulary.profile.name
+
+    @property
+    def specials(self) -> dict[str, int]:
+        """The ID of each special, by its text."""
+        return self._vocabulary.special_ids.copy()
+
+    def token(self, id: int) -> Token:
+        require_known([id], self.vocab_size)
+        return self._vocabulary.token(operator.index(id))
+
+    def encode(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+    ) -> list[int]:
+        if allowed_special or len(text) > CHUNK_SIZE:
+            pieces = self._pieces(text, bos, eos, allowed_special, None)
+            return list(chain.from_iterable(ids.tolist() for ids in pieces))
+        try:
+            ids = self._encode(text)
+        except UnicodeEncodeError as error:
+            raise unencodable(error) from None
+        if bos:
+            ids.insert(0, BOS)
+        if eos:
+            ids.append(EOS)
+        return ids
+
+    def encode_array(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "IdArray":
+        """Like `encode`, but gives uint32, and uses `threads` (one a core) on a large text."""
+        import numpy as np
+
+        pieces = self._pieces(text, bos, eos, allowed_special, threads)
+        return np.concatenate([np.frombuffer(ids, np.uint32) for ids in pieces])
+
+    def encode_batch(
+        self,
+        texts: Iterable[str | bytes],
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "list[IdArray]":
+        """One uint32 array for each text. Neighbours may be views of the same memory."""
+        import numpy as np
+
+        if isinstance(texts, str | bytes):
+            raise TypeError("encode_batch takes many texts; for one, use encode or encode_array")
+        texts, threads = list(texts), thread_count(threads)
+
+        def encode_share(share: list[str | bytes]) -> "list[IdArray]":
+            if allowed_special or (len(share) == 1 and len(share[0]) > _LARGEST_SHARE):
+                flags: dict[str, Any] = {"bos": bos, "eos": eos, "allowed_special": allowed_special}
+                return [self.encode_array(text, threads=threads, **flags) for text in share]
+            buffer, bounds = self._documents.encoder.encode_batch(share, bos, eos)
+            ids = np.frombuffer(buffer, np.uint32)
+            return [ids[start:end] for start, end in pairwise(bounds)]
+
+        try:
+            shares = map_in_order(encode_share, _shares(texts, threads), threads)
+            return list(chain.from_iterable(shares))
+        except UnicodeEncodeError as error:
+            raise unencodable(error, f"Text {texts.index(error.object)}") from None
+
+    def decode(self, ids: Iterable[int], *, show_special: bool = False) -> str:
+        """Specials are skipped unless shown. A byte that is not UTF-8 becomes U+FFFD."""
+        return self._decode(ids, show_special, replace_invalid=True).decode()
+
+    def decode_bytes(self, ids: Iterable[int], *, show_special: bool = False) -> bytes:
+        return self._decode(ids, show_special, replace_invalid=False)
+
+    def _pieces(
+        self, text: str | bytes, bos: bool, eos: bool, allowed: AllowedSpecials, threads: int | None
+    ) -> Iterator[memoryview]:
+        stream = self._documents.encode(
+            [[as_utf8(text)]], bos=bos, eos=eos, allowed=allowed, threads=thread_count(threads)
+        )
+        return (ids for ids, _ in stream)
+
+    def _decode(self, ids: Iterable[int], show_special: bool, replace_invalid: bool) -> bytes:
+        buffer = as_id_buffer(ids, self.vocab_size)
+        try:
+            return self._decoder.decode(buffer, show_special, replace_invalid)
+        except IndexError:
+            require_known(buffer.tolist(), self.vocab_size)
+            raise
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return self._engine.decoder(self._vocabulary)
+
+
+def _shares(texts: list[str | bytes], threads: int) -> Iterator[list[str | bytes]]:
+    """Consecutive texts in groups of about equal size. A very large text stands alone."""
+    sizes = list(map(len, texts))
+    target = min(max(sum(sizes) // (4 * threads), _SMALLEST_SHARE), _LARGEST_SHARE)
+    start = held = 0
+    for index, size in enumerate(sizes):
+        if held and held + size > target:
+            yield texts[start:index]
+            start, held = index, 0
+        held += size + 1
+    yield texts[start:]

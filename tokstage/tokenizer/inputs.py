@@ -1,0 +1,68 @@
+"""Checks the texts and IDs that callers pass in."""
+
+import operator
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+from tokstage.engine.interface import IdBuffer
+from tokstage.errors import DecodeError, EncodeError
+
+
+def as_utf8(text: str | bytes) -> bytes:
+    if isinstance(text, bytes | bytearray | memoryview):
+        return bytes(text)
+    if not isinstance(text, str):
+        raise TypeError(f"expected str or bytes, not {type(text).__name__}")
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise unencodable(error) from None
+
+
+def unencodable(error: UnicodeEncodeError, subject: str = "The text") -> EncodeError:
+    surrogate = ord(error.object[error.start])
+    return EncodeError(
+        f"{subject} has a lone surrogate, U+{surrogate:04X}, at position {error.start}. "
+        "Remove it, or pass the original bytes."
+    )
+
+
+def as_id_buffer(ids: Any, vocab_size: int) -> IdBuffer:
+    """`ids` as uint32, without a copy where it can. No value wraps, but one may be unknown."""
+    if hasattr(ids, "dtype"):
+        if hasattr(ids, "astype") and ids.ndim == 1 and ids.dtype.kind in "iu":
+            return _from_numpy(ids, vocab_size)
+        ids = ids.tolist()
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise DecodeError(f"Expected a sequence of IDs, not {type(ids).__name__}.")
+    if not isinstance(ids, list | tuple | array):
+        ids = list(ids)
+    try:
+        return array("I", ids)
+    except (OverflowError, TypeError):
+        require_known(ids, vocab_size)
+        raise
+
+
+def require_known(ids: Iterable[Any], vocab_size: int) -> None:
+    for position, id in enumerate(ids):
+        if not hasattr(id, "__index__"):
+            raise DecodeError(
+                f"The value at position {position} is a {type(id).__name__}. "
+                "IDs are whole numbers, in one flat sequence."
+            )
+        if not 0 <= operator.index(id) < vocab_size:
+            raise DecodeError(
+                f"ID {id} at position {position} is outside this vocabulary (0 to "
+                f"{vocab_size - 1}). Use the vocabulary and version that made the IDs."
+            )
+
+
+def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
+    import numpy as np
+
+    could_wrap = not np.can_cast(ids.dtype, np.uint32)
+    if could_wrap and ids.size and not 0 <= ids.min() <= ids.max() < vocab_size:
+        require_known(ids.tolist(), vocab_size)
+    return np.require(ids, np.uint32, ["C_CONTIGUOUS", "ALIGNED"])

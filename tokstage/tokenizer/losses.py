@@ -1,0 +1,62 @@
+"""Tells people about characters that became `<UNK>`."""
+
+import threading
+import warnings
+from collections import Counter
+from pathlib import Path
+
+from tokstage.errors import UnknownCharacterWarning
+
+_NAMED = 10
+
+
+class Losses:
+    """Tallies lost characters, from any number of threads."""
+
+    def __init__(self) -> None:
+        self.characters: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self, lost: str) -> None:
+        with self._lock:
+            self.characters.update(lost)
+
+
+class WarnOnce:
+    def __init__(self) -> None:
+        self._warned = False
+
+    def __call__(self, lost: str) -> None:
+        if not self._warned:
+            self._warned = True
+            message = describe_losses(Counter(lost))
+            warnings.warn(message, UnknownCharacterWarning, stacklevel=_first_frame_outside())
+
+
+def describe_losses(characters: Counter[str]) -> str:
+    ranked = sorted(characters.items(), key=lambda item: (-item[1], item[0]))
+    named = [f"{_name(character)} ×{count:,}" for character, count in ranked[:_NAMED]]
+    if len(ranked) > _NAMED:
+        named.append(f"and {len(ranked) - _NAMED:,} more")
+    total = characters.total()
+    return (
+        f"{total:,} unknown character{'s' * (total != 1)} became <UNK>: {', '.join(named)}. "
+        "Extend the vocabulary with this text, or with --byte-fallback."
+    )
+
+
+def _name(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"byte 0x{ord(character) - 0xDC00:02X}"
+    return f"{character!r} (U+{ord(character):04X})"
+
+
+def _first_frame_outside() -> int:
+    """The stack level of the caller's own code, as seen from this function's caller."""
+    import inspect
+
+    package = str(Path(__file__).parent.parent)
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    return level

@@ -34,7 +34,9 @@ INSERT_RULES = {
         SELECT 1 FROM characters WHERE code_point = NEW.code_point OR id = NEW.id)""",
     },
     "tokens": {
-        "a token needs an ID of its kind in the open version": is_open("NEW.id", "a.kind <> 'char'"),
+        "a token needs an ID of its kind in the open version": is_open(
+            "NEW.id", "a.kind <> 'char'"
+        ),
         "that ID is taken": "NOT EXISTS (SELECT 1 FROM tokens WHERE id = NEW.id)",
     },
     "recipes": {
@@ -103,7 +105,7 @@ def upgrade() -> None:
 
 
 def required(name: str, type: type[sa.Integer] | type[sa.Text] = sa.Integer) -> sa.Column[object]:
-    return sa.Column(name, type, nullable=False)  # type: ignore[arg-type]
+    return sa.Column(name, type, nullable=False)
 
 
 def allocated(table: str, column: str) -> sa.ForeignKeyConstraint:

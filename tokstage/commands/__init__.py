@@ -1,5 +1,6 @@
 """The command line. Commands are thin: they parse, call the library and print."""
 
+import gc
 import signal
 from typing import Annotated
 
@@ -48,4 +49,10 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    app(prog_name="tokstage")
+    # Imports and rows make millions of objects and little garbage. Searching them for cycles,
+    # as they are made and once more at exit, would take a quarter of a short build.
+    gc.set_threshold(1_000_000)
+    try:
+        app(prog_name="tokstage")
+    finally:
+        gc.freeze()

@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn, ParamSpec
 
 import typer
@@ -51,5 +52,5 @@ def _fail(message: str, code: int) -> NoReturn:
 
 def _discard_output() -> None:
     """Python flushes standard output once more as it exits, which would fail again."""
-    if sys.stdout is sys.__stdout__:
+    with suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,7 +4,16 @@ from typing import Annotated, Any
 
 import typer
 
-from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, Db, Json, Name, Note, Quiet, with_options
+from tokstage.commands.flags import (
+    CORPUS_HELP,
+    DEFAULT_DB,
+    Db,
+    Json,
+    Name,
+    Note,
+    Quiet,
+    with_options,
+)
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import progress_bar, say_if_slow
 from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources

@@ -30,7 +30,9 @@ CORPUS_HELP = "Files and folders, or - for standard input."
 Command = Callable[..., None]
 
 
-def with_options(*groups: type[Options], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def with_options(
+    *groups: type[Options], without: tuple[str, ...] = ()
+) -> Callable[[Command], Command]:
     """Gives a command one flag for each field of `groups`. They arrive in its `**options`."""
 
     def decorate(command: Command) -> Command:
@@ -55,5 +57,8 @@ def _parameter(spec: "Field[Any]") -> inspect.Parameter:
     flag = spec.metadata.get("flag", flag_of(spec.name))
     option = typer.Option(flag, help=spec.metadata["help"], metavar=metavar)
     return inspect.Parameter(
-        spec.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+        spec.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[kind, option],
     )

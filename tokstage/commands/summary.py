@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tokstage.commands.terminal import counted, print_fields, print_json, put, say, say_list, visible
+from tokstage.commands.terminal import (
+    counted,
+    print_fields,
+    print_json,
+    put,
+    say,
+    say_list,
+    visible,
+)
 from tokstage.vocabulary import STAGE_OF, Kind
 
 if TYPE_CHECKING:

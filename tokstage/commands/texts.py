@@ -52,7 +52,9 @@ def encode(
     eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
     threads: Threads = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print each line as a JSON array.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each line as a JSON array.")
+    ] = False,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
@@ -73,7 +75,9 @@ def encode(
     with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
         documents = Reader(reading, reporter(progress, corpus.size)).documents(corpus.sources)
         allowed, threads = allowed_special or (), thread_count(threads)
-        _print_ids(encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads), as_json)
+        _print_ids(
+            encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads), as_json
+        )
     if not quiet:
         report_skipped(corpus.skipped)
     report_losses(losses.characters)

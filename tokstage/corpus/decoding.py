@@ -74,7 +74,9 @@ def _transcoded(
             # The decoder saw what it had held back and this block, so count from the end.
             raise _undecodable(name, encoding, offset - len(error.object) + error.start) from None
         except UnicodeError as error:
-            raise CorpusError(f"{name} is not {encoding}: {error}. Try another --encoding.") from None
+            raise CorpusError(
+                f"{name} is not {encoding}: {error}. Try another --encoding."
+            ) from None
 
 
 def _undecodable(name: str, encoding: str, offset: int) -> CorpusError:

@@ -48,7 +48,7 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
     found: list[Source | Skipped] = []
-    for name in map(os.fspath, names):
+    for name in [os.fspath(each) for each in names]:
         try:
             found += _find(name, reading)
         except OSError as error:

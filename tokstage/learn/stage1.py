@@ -8,7 +8,9 @@ from tokstage.vocabulary import RESERVED, Entry, Vocabulary
 from tokstage.vocabulary.rules import fault_in_text
 
 
-def stage1_entries(vocabulary: Vocabulary, characters: Iterable[str], growth: Growth) -> list[Entry]:
+def stage1_entries(
+    vocabulary: Vocabulary, characters: Iterable[str], growth: Growth
+) -> list[Entry]:
     known = vocabulary.special_ids
     specials = dict.fromkeys([*RESERVED, *growth.specials])
     entries: list[Entry] = [("special", text) for text in specials if text not in known]

@@ -58,7 +58,9 @@ class Store:
         reading, resources = take(Reading, options), take(Resources, options)
         reject_rest(options)
         rules = profile_named(profile)
-        request = Request(find_corpus(corpus, reading, texts), growth, resources, name, note, progress)
+        request = Request(
+            find_corpus(corpus, reading, texts), growth, resources, name, note, progress
+        )
         store = cls(path)
         store.last_change = build(store.path, rules, request)
         return store

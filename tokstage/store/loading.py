@@ -29,7 +29,9 @@ def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, 
     raise damaged(path, "it has no version")
 
 
-def read_vocabulary(connection: sqlite3.Connection, path: Path, at: VersionRef = None) -> Vocabulary:
+def read_vocabulary(
+    connection: sqlite3.Connection, path: Path, at: VersionRef = None
+) -> Vocabulary:
     """Checks the tokens against the version's fingerprint."""
     versions = read_versions(connection, path)
     version = find_version(versions, at)

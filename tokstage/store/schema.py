@@ -103,7 +103,7 @@ runs = Table(
     Column("target_words", Integer),
     Column("settings", Text, nullable=False),
     Column("created_at", Text, nullable=False),
-    )
+)
 
 sources = Table(
     "sources",

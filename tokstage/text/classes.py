@@ -1,9 +1,9 @@
 """Character classes, each written as one letter so that splitting rules read as patterns.
 
-    W  a letter or number of a script with spaces     O  anything else, but for these three:
-    U  one of a script without                           a space, which is its own letter
-    M  a mark or joiner                               '  an apostrophe
-    C  a closer                                       0  U+0000
+W  a letter or number of a script with spaces     O  anything else, but for these three:
+U  one of a script without                           a space, which is its own letter
+M  a mark or joiner                               '  an apostrophe
+C  a closer                                       0  U+0000
 """
 
 from functools import cache

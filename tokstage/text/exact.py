@@ -32,9 +32,7 @@ def _runs(classes: str) -> Iterator[Span]:
             yield Span(start, end, starts_word=False)
 
 
-EXACT = Profile(
-    "exact/1", unicode_classes, _runs, longest_unit=64, lossless=True, folds_case=False
-)
+EXACT = Profile("exact/1", unicode_classes, _runs, longest_unit=64, lossless=True, folds_case=False)
 
 
 class Spacing:

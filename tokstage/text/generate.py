@@ -24,7 +24,7 @@ PATTERNS = {
     "0": r"\x00",
 }
 
-HEADER = '''"""The classes of Unicode 17.0, written by generate.py: each range's start and its class."""
+HEADER = '''"""The classes of Unicode 17.0, written by generate.py: range starts and classes."""
 
 RANGES = """
 '''

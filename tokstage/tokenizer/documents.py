@@ -70,6 +70,6 @@ class DocumentEncoder:
         for text in texts:
             if text not in known:
                 raise OptionError(
-                    f"{text!r} is not a special that can be allowed. Choose from {', '.join(known)}."
+                    f"{text!r} is no special that can be allowed. Choose from {', '.join(known)}."
                 )
         return {text: known[text] for text in texts}

@@ -30,9 +30,9 @@ def unencodable(error: UnicodeEncodeError, subject: str = "The text") -> EncodeE
 
 def as_id_buffer(ids: Any, vocab_size: int) -> IdBuffer:
     """`ids` as uint32, without a copy where it can. No value wraps, but one may be unknown."""
-    if hasattr(ids, "dtype"):
-        if hasattr(ids, "astype") and ids.ndim == 1 and ids.dtype.kind in "iu":
-            return _from_numpy(ids, vocab_size)
+    if hasattr(getattr(ids, "dtype", None), "kind"):
+        return _from_numpy(ids, vocab_size)
+    if hasattr(ids, "dtype"):  # a tensor
         ids = ids.tolist()
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise DecodeError(f"Expected a sequence of IDs, not {type(ids).__name__}.")
@@ -62,6 +62,10 @@ def require_known(ids: Iterable[Any], vocab_size: int) -> None:
 def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
     import numpy as np
 
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise DecodeError(
+            f"IDs are whole numbers in one flat sequence, not {ids.dtype} of shape {ids.shape}."
+        )
     could_wrap = not np.can_cast(ids.dtype, np.uint32)
     if could_wrap and ids.size and not 0 <= ids.min() <= ids.max() < vocab_size:
         require_known(ids.tolist(), vocab_size)

@@ -65,7 +65,7 @@ bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
         add_token(decoder, &writing, vocabulary, id);
         texts->size += writing.size;
         /* <UNK> and <WORD_BOUND> write as characters and words do. */
-        Kind kind = id == WORD_BOUND_ID                 ? KIND_WORD
+        Kind kind = id == WORD_BOUND_ID               ? KIND_WORD
                     : id == UNK_ID && rules->lossless ? KIND_CHAR
                                                       : token.kind;
         writing.kind = kind & 7;

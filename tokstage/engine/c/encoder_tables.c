@@ -3,7 +3,9 @@
 
 static bool is_stage2(Token token) { return token.kind == KIND_WORD || token.kind == KIND_PIECE; }
 static Unit unit_of(Token token) { return (Unit){token.text, token.size, token.kind == KIND_WORD}; }
-static uint32_t code_point_of(Token token) { return read_character(token.text, token.size).code_point; }
+static uint32_t code_point_of(Token token) {
+    return read_character(token.text, token.size).code_point;
+}
 
 static bool index_stage1(Encoder *encoder, Vocabulary vocabulary) {
     encoder->char_limit = 128;
@@ -49,7 +51,8 @@ static bool index_units(Encoder *encoder, Vocabulary vocabulary, uint64_t seed) 
         return false;
     for (uint32_t id = 0; id < vocabulary.size; id++) {
         Token token = vocabulary.tokens[id];
-        if (is_stage2(token) && !add_unit(encoder, unit_of(token), (SlotIds){{id}, 1})) return false;
+        if (is_stage2(token) && !add_unit(encoder, unit_of(token), (SlotIds){{id}, 1}))
+            return false;
     }
     return true;
 }

@@ -13,7 +13,7 @@ typedef struct {
     Kind kind;
     uint32_t size; /* bytes of text, or parts of a composition */
     union {
-        const uint8_t *text; /* not empty; valid UTF-8 unless the token is a byte */
+        const uint8_t *text;   /* not empty; valid UTF-8 unless the token is a byte */
         const uint32_t *parts; /* 2 to LONGEST_COMPOSITION lower IDs, none a composition */
     };
 } Token;

@@ -1,0 +1,1 @@
+"""tokstage beside its peers. `python -m benchmarks --help` lists the tables."""

@@ -1,0 +1,52 @@
+"""A corpus folder, in the forms that the benchmarks need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tokstage import Store
+
+VOCAB_SIZE = 32_000
+
+
+@dataclass
+class Corpus:
+    folder: Path
+    scratch: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    def part(self, name: str) -> Path:
+        return self.folder / name if (self.folder / name).is_dir() else self.folder
+
+    def files(self, part: str = "train") -> list[Path]:
+        return sorted(path for path in self.part(part).rglob("*") if path.is_file())
+
+    def texts(self, part: str = "train") -> list[str]:
+        return [path.read_bytes().decode("utf-8-sig") for path in self.files(part)]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.files())
+
+    def one_file(self, copies: int = 1) -> Path:
+        path = self.scratch / f"{copies}.txt"
+        if not path.exists():
+            data = "".join(self.texts()).encode()
+            with path.open("wb") as file:
+                file.writelines([data] * copies)
+        return path
+
+    def store(self, stages: int = 2, size: int = VOCAB_SIZE, byte_fallback: bool = False) -> Path:
+        path = self.scratch / f"{stages}-{size}-{byte_fallback}.db"
+        if not path.exists():
+            Store.build(
+                path,
+                self.part("train"),
+                stages=stages,
+                vocab_size=size,
+                byte_fallback=byte_fallback,
+            )
+        return path

@@ -1,0 +1,108 @@
+"""Encoding, decoding and loading, in one process."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gigatoken
+import numpy as np
+import tokenizers
+
+from benchmarks.building import STAGES
+from benchmarks.corpora import VOCAB_SIZE, Corpus
+from benchmarks.measuring import median_seconds, print_table, seconds_for
+from benchmarks.peers import write_tokenizer_json
+from tokstage import Tokenizer
+
+PEERS = ("gigatoken", "tokenizers")
+SENTENCES = 20_000
+
+
+@dataclass
+class Contender:
+    """Each is called through its fastest interface, and is given the text type that suits it."""
+
+    load: Callable[[], Any]
+    texts: Sequence[str] | Sequence[bytes]
+    decoder: str
+    as_ids: Callable[[Any], Any]
+
+    def __post_init__(self) -> None:
+        self.warm = self.load()
+        self.ids = [self.as_ids(row) for row in self.warm.encode_batch(self.texts)]
+
+    def decode_all(self) -> list[Any]:
+        return list(map(getattr(self.warm, self.decoder), self.ids))
+
+    def time_cold_batch(self) -> float:
+        """A tokenizer that has seen no text, and strings that have never been read as UTF-8."""
+        texts = [text.encode().decode() if isinstance(text, str) else text for text in self.texts]
+        return seconds_for(partial(self.load().encode_batch, texts))
+
+    def time_sentences(self, sentences: list[str]) -> float:
+        encode, seconds = self.warm.encode, []
+        for _ in range(2):  # the first round warms any cache
+            seconds.append(seconds_for(lambda: all(encode(each) is not None for each in sentences)))
+        return seconds[-1] / len(sentences)
+
+
+def _contenders(corpus: Corpus) -> dict[str, Contender]:
+    texts = corpus.texts()
+    data = [text.encode() for text in texts]
+    bpe = corpus.scratch / "tokenizer.json"
+    write_tokenizer_json(corpus.files(), VOCAB_SIZE, bpe)
+    contenders = {
+        f"{n} stages": Contender(
+            partial(Tokenizer.load, corpus.store(n)), data, "decode_bytes", np.asarray
+        )
+        for n in STAGES
+    }
+    contenders["gigatoken"] = Contender(
+        lambda: gigatoken.Tokenizer(bpe).backend, data, "decode", np.asarray
+    )
+    contenders["tokenizers"] = Contender(
+        lambda: tokenizers.Tokenizer.from_file(bpe).compile(), texts, "decode", lambda row: row
+    )
+    for name, contender in contenders.items():
+        if contender.decode_all() != contender.texts:
+            raise RuntimeError(f"{name} did not give {corpus.name} back")
+    return contenders
+
+
+def _sentences(corpus: Corpus) -> list[str]:
+    lines = (line for text in corpus.texts() for line in re.findall(r"[^\r\n]+", text))
+    chosen = [line for line in lines if 40 <= len(line.encode()) <= 120]
+    return chosen[:: len(chosen) // SENTENCES + 1]
+
+
+def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
+    contenders, sentences = _contenders(corpus), _sentences(corpus)
+
+    def speed(seconds: float) -> str:
+        return f"{corpus.size / seconds / 1e6:,.0f} MB/s"
+
+    works: dict[str, tuple[Callable[[Contender], float], Callable[[float], str]]] = {
+        "batch, warm": (lambda c: seconds_for(partial(c.warm.encode_batch, c.texts)), speed),
+        "batch, cold": (Contender.time_cold_batch, speed),
+        "decode": (lambda c: seconds_for(c.decode_all), speed),
+        "one line": (lambda c: c.time_sentences(sentences), lambda s: f"{s * 1e6:.2f} µs"),
+        "load": (lambda c: seconds_for(c.load), lambda s: f"{s * 1e3:.0f} ms"),
+    }
+    rows = []
+    for work, (trial, shown) in works.items():
+        times = median_seconds({name: partial(trial, c) for name, c in contenders.items()}, rounds)
+        best = min(times[name] for name in PEERS)
+        cells = [
+            shown(seconds) + f" (**{best / seconds:.2f}×**)" * (name not in PEERS)
+            for name, seconds in times.items()
+        ]
+        rows.append([corpus.name, work, *cells])
+    return rows
+
+
+def report(corpora: Sequence[Corpus], rounds: int) -> None:
+    header = ["Corpus", "Work", *(f"{n} stages" for n in STAGES), *PEERS]
+    rows = (row for corpus in corpora for row in _rows(corpus, rounds))
+    print_table("Encode, decode and load", header, rows)

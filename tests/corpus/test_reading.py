@@ -1,0 +1,122 @@
+import codecs
+import gzip
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from tokstage.corpus.decoding import with_lf
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.sources import find_corpus
+from tokstage.errors import CorpusError
+from tokstage.options import Reading
+from tokstage.text.chunks import CHUNK_SIZE
+
+TEXT = "Café “au lait”\r\nпривет 東京 🦉\n"
+
+
+def read(path, **options):
+    reading = Reading(**options)
+    documents = Reader(reading).documents(find_corpus(path, reading).sources)
+    return [b"".join(blocks).decode() for blocks in documents]
+
+
+def saved(data, name="a.txt"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(data)
+    return name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_mark_selects_the_encoding_and_is_dropped(encoding):
+    assert read(saved(("\ufeff" + TEXT).encode(encoding))) == [TEXT]
+
+
+def test_an_explicit_encoding_is_taken_at_its_word():
+    assert read(saved(codecs.BOM_UTF8 + b"a"), encoding="utf-8") == ["\ufeffa"]
+    assert read(saved(codecs.BOM_UTF16_LE + b"a"), encoding="latin-1") == ["ÿþa"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize(
+    "text", ["plain text, twice over\n", "привет, мир " * 5, "東京は 高い。\n" * 9]
+)
+def test_wide_text_without_a_mark_is_named_even_in_a_folder(encoding, text):
+    saved(text.encode(encoding), "corpus/a.txt")
+    with pytest.raises(CorpusError, match=f"{encoding[:6].upper()} .* --encoding {encoding}"):
+        read("corpus")
+    assert read("corpus", encoding=encoding) == [text]
+
+
+@pytest.mark.parametrize("before", [2, CHUNK_SIZE - 1, CHUNK_SIZE + 5])
+@pytest.mark.parametrize("bad", [b"\xfe", b"\xe2\x82", b"\xe2\x82 and more"])
+def test_bad_bytes_give_the_file_the_offset_and_the_flags(engine, before, bad):
+    name = saved(b"o" * before + bad)
+    with pytest.raises(
+        CorpusError, match=rf"a.txt .* offset {before}\..*--encoding.*--errors replace"
+    ):
+        read(name)
+    assert read(name, errors="replace")[0][before] == "\ufffd"
+
+
+def test_the_offset_counts_bytes_in_other_encodings_too():
+    with pytest.raises(CorpusError, match="UTF-16-LE at byte offset 6"):
+        read(saved("\ufeffab".encode("utf-16-le") + b"\x00\xdc" + b"c\0"))
+
+
+def test_a_character_across_a_block_border_survives(engine):
+    text = "a" * (CHUNK_SIZE - 2) + "🦉b"
+    assert read(saved(text.encode())) == [text]
+
+
+def test_line_ends_are_kept_or_converted_across_blocks():
+    assert read(saved(b"a\r\nb\r")) == ["a\r\nb\r"]
+    assert b"".join(with_lf([b"a\r", b"", b"\nb\r", b"c\r\n", b"\n"])) == b"a\nb\nc\n\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["a\0b", "a\0b \0\0", "Some text\0 with a stray NUL.", "RIFF raff"]
+)
+def test_a_stray_nul_or_a_lookalike_signature_is_still_text(text):
+    saved(text.encode(), "corpus/a.txt")
+    assert read("corpus") == [text]
+
+
+def test_a_folder_skips_and_lists_what_is_not_text(store):
+    saved(b"kept", "deep/er/a.txt")
+    saved(b"secret", ".git/config")
+    saved(b"\x89PNG\r\n\x1a\n", "picture.txt")
+    saved(b"%PDF-1.7\n1 0 obj", "paper")
+    saved(gzip.compress(b"\0" * 2000), "backup.tar.gz")
+    saved(random.Random(0).randbytes(5000), "noise")
+    Path("deep/loop").symlink_to("..")
+    os.mkfifo("pipe")
+    corpus = find_corpus(".", Reading())
+    assert [source.name for source in corpus.sources] == ["./deep/er/a.txt"]
+    assert {Path(path).name: reason for path, reason in corpus.skipped} == {
+        ".git": "hidden",
+        "loop": "a link to a folder above it",
+        "pipe": "not a regular file",
+        **dict.fromkeys(
+            ["picture.txt", "paper", "backup.tar.gz", "noise", "tokstage.db"], "binary"
+        ),
+    }
+
+
+def test_a_binary_file_named_outright_is_an_error():
+    with pytest.raises(CorpusError, match="is binary"):
+        read(saved(b"\x89PNG\r\n\x1a\n"))
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ("one string", "in a list"),
+        (["a", None], r"texts\[1\] is NoneType"),
+        (["q\ud912"], "position 1"),
+    ],
+)
+def test_bad_strings_are_named(texts, message):
+    with pytest.raises(CorpusError, match=message):
+        list(Reader(Reading()).documents(find_corpus(None, Reading(), texts).sources))

@@ -1,0 +1,137 @@
+"""Both paths of the C engine against the Python reference."""
+
+import random
+from array import array
+from collections import Counter
+from functools import cache
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import (
+    BROKEN,
+    FRAGMENTS,
+    STORY,
+    byte_strings,
+    counts_of,
+    texts,
+    units_of,
+    vocabulary_of,
+)
+from tokstage.corpus.counts import Counts, merge_runs
+from tokstage.engine import engine_named
+from tokstage.engine.reference import REFERENCE
+from tokstage.text import PROFILES
+from tokstage.text.exact import EXACT
+from tokstage.tokenizer.documents import DocumentEncoder
+
+pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
+
+
+def jumble(seed, fragments, length):
+    return random.Random(seed).choices(fragments, k=length)
+
+
+KNOWN = "".join(jumble(0, [each for each in FRAGMENTS if each not in "ж🦉タ"], 3000)) + STORY
+VARIANTS = {
+    "two stages": {"vocab_size": 400},
+    "byte fallback": {"vocab_size": 700, "byte_fallback": True, "specials": ["<|x|>"]},
+}
+variants = pytest.mark.parametrize("variant", VARIANTS)
+profiles = pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+
+
+@cache
+def vocabulary(variant):
+    return vocabulary_of(KNOWN, **VARIANTS[variant])
+
+
+@cache
+def encoder(engine, variant):
+    lost = []
+    return DocumentEncoder(engine, vocabulary(variant), lost.extend), lost
+
+
+def encoded(engine, variant, data, **keywords):
+    documents, lost = encoder(engine, variant)
+    lost.clear()
+    return [id for ids, _ in documents.encode([[data]], **keywords) for id in ids], Counter(lost)
+
+
+def drained(engine, profile, data):
+    counter = engine.counter(profile)
+    counter.add([data])
+    blocks, characters = counter.drain()
+    assert counter.drain() == ([], {})
+    return b"".join(blocks), characters
+
+
+@profiles
+@given(data=byte_strings)
+def test_counts_are_equal(path, profile, data):
+    assert drained(engine_named(path), profile, data) == drained(REFERENCE, profile, data)
+
+
+@given(st.lists(texts, max_size=4), st.integers(1, 200), st.integers(1, 4))
+def test_counts_do_not_depend_on_chunks_or_threads(path, monkeypatch, documents, size, threads):
+    monkeypatch.setenv("TOKSTAGE_ENGINE", path)
+    counts = counts_of(*documents, threads=threads, chunk_size=size)
+    assert units_of(counts) == Counter(unit for text in documents for unit in EXACT.units(text))
+    assert counts.characters == Counter("".join(documents))
+
+
+@variants
+@given(data=byte_strings, size=st.integers(1, 1000), threads=st.integers(1, 4))
+def test_ids_and_losses_are_equal_for_any_chunks_and_threads(path, variant, data, size, threads):
+    found = encoded(engine_named(path), variant, data, chunk_size=size, threads=threads)
+    assert found == encoded(REFERENCE, variant, data)
+
+
+@variants
+def test_long_texts_are_equal_at_every_alignment(path, variant):
+    body = b"".join(jumble(1, [each.encode() for each in FRAGMENTS] + BROKEN, 700))
+    body += b"y" * 5000 + "東".encode() * 2000 + b" a" * 3000
+    profile = vocabulary(variant).profile
+    for shift in range(0, 66, 5):
+        data = b"-" * shift + body
+        assert encoded(engine_named(path), variant, data) == encoded(REFERENCE, variant, data)
+        assert drained(engine_named(path), profile, data) == drained(REFERENCE, profile, data)
+
+
+@variants
+def test_every_length_around_a_block_and_a_window_is_equal(path, variant):
+    for length in [*range(140), *range(2040, 2056)]:
+        for ending in (b"a", b"' ", "’".encode(), b", b"):
+            data = (b"it's the " * 300)[:length] + ending
+            assert encoded(engine_named(path), variant, data) == encoded(REFERENCE, variant, data)
+
+
+@variants
+@given(data=st.data(), show=st.booleans(), replace=st.booleans())
+def test_any_ids_decode_equally(path, variant, data, show, replace):
+    words = vocabulary(variant)
+    byte_ids = words.ids_of("byte")
+    characters = [[byte_ids[byte] for byte in each.encode()] for each in "é\u0301東🦉" if byte_ids]
+    single = st.integers(0, len(words) - 1) | st.integers(0, 30)
+    groups = st.lists(st.lists(single, max_size=3) | st.sampled_from([[4], *characters]))
+    ids = array("I", [id for group in data.draw(groups) for id in group])
+    found = engine_named(path).decoder(words).decode(ids, show, replace)
+    assert found == REFERENCE.decoder(words).decode(ids, show, replace)
+
+
+@given(byte_strings | st.binary())
+def test_validation_is_equal(path, data):
+    assert engine_named(path).valid_prefix(data) == REFERENCE.valid_prefix(data)
+
+
+def test_many_distinct_units_merge_across_blocks(path, monkeypatch):
+    sides = [[f"w{n}{'x' * (n % 20)}" for n in range(0, 90_000, step)] for step in (2, 3, 7)]
+    expected = Counter((word, True) for side in sides for word in side)
+    for name in (path, "python"):
+        monkeypatch.setenv("TOKSTAGE_ENGINE", name)
+        runs = [counts_of(" ".join(side)).units for side in sides]
+        assert len(runs[0]) > 1
+        merged = units_of(Counts(list(merge_runs(runs))))
+        assert merged == expected
+        assert list(merged) == sorted(expected)

@@ -1,0 +1,71 @@
+"""Small vocabularies, texts and processes for the tests."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+from tokstage.corpus.counting import count_corpus
+from tokstage.corpus.counts import columns_of
+from tokstage.corpus.sources import find_corpus
+from tokstage.learn import learn
+from tokstage.options import Growth, Reading, Resources
+from tokstage.text.exact import EXACT
+from tokstage.vocabulary import Vocabulary
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+COMMAND = [sys.executable, str(ROOT / "cli.py")]
+ENGINES = ["c", "portable", "python"]
+
+STORY = (
+    "The cat sat on the mat. The dog ran, then the cat ran.\n\n"
+    "They were playing and saying that the play is the thing; don't os.path.\n"
+)
+
+# Every class in every UTF-8 length, and runs that pass a key's 15 bytes and a unit's 64 characters.
+FRAGMENTS = [
+    *"abZ7éжअ𐐀  ,.”)-(\n\t'’\0東ター𠀀\u0301\u093e\u200d\U000e0100🦉。\u00a0",
+    *["the", " the", "ing", "\r\n", "a" * 14, "b" * 31, "z" * 63, "東" * 33, " " * 20, "a'" * 32],
+]
+BROKEN = [
+    b"\xff",
+    b"\x80",
+    b"\xe2\x82",
+    b"\xed\xa0\x80",
+    b"\xc0\xaf",
+    b"\xf4\x90\x80\x80",
+    b"\xf0\x9f",
+]
+texts = st.lists(st.sampled_from(FRAGMENTS), max_size=60).map("".join)
+byte_strings = st.lists(
+    st.sampled_from([fragment.encode() for fragment in FRAGMENTS] + BROKEN), max_size=60
+).map(b"".join)
+
+
+def case(name):
+    return json.loads((ROOT / "tests" / "cases" / name).read_text(encoding="utf-8"))
+
+
+def counts_of(*documents, profile=EXACT, threads=1, **keywords):
+    corpus = find_corpus(None, Reading(), texts=documents)
+    return count_corpus(corpus, profile, Resources(threads=threads), **keywords)
+
+
+def units_of(counts):
+    rows = (row for columns in columns_of(counts.units) for row in zip(*columns, strict=True))
+    return Counter({(text, bool(starts_word)): count for text, starts_word, count in rows})
+
+
+def vocabulary_of(*documents, profile=EXACT, **growth):
+    if not {"words", "vocab_size"} & set(growth):
+        growth["vocab_size"] = 1000
+    empty = Vocabulary(profile)
+    learned = learn(empty, counts_of(*documents, profile=profile), Growth(**growth))
+    return empty.extended(learned.entries, growth.get("stages", 2))
+
+
+def texts_of(tokenizer, ids):
+    return [tokenizer.token(id).text for id in ids]

@@ -1,0 +1,31 @@
+import hashlib
+
+import pytest
+
+from tests.support import vocabulary_of
+from tokstage.errors import VocabularyError
+
+
+def test_the_fingerprint_hashes_the_documented_bytes():
+    documented = (
+        '["exact/1",2,["special","special","special","special","special","char","char","word"],'
+        '["<PAD>","<UNK>","<BOS>","<EOS>","<WORD_BOUND>","o","x","ox"]]'
+    )
+    assert (
+        vocabulary_of("ox").version.fingerprint == hashlib.sha256(documented.encode()).hexdigest()
+    )
+
+
+def test_vocabularies_of_the_same_shape_have_different_fingerprints():
+    assert vocabulary_of("ox").version.fingerprint != vocabulary_of("ab").version.fingerprint
+
+
+def test_a_version_is_found_by_number_name_or_fingerprint():
+    first = vocabulary_of("ox")
+    second = first.extended([("char", "y")], 2, "more")
+    for ref in (1, "1", first.version.fingerprint[:6], first.version.fingerprint.upper()):
+        assert second.at(ref) == first
+    assert second.at("more") == second.at(None) == second
+    for ref in (0, 3, -1, "less", first.version.fingerprint[:3]):
+        with pytest.raises(VocabularyError, match="no version"):
+            second.at(ref)

@@ -6,12 +6,12 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, encoding
+from benchmarks import building, encoding, growing
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
 
-TABLES = {"build": building.report, "encode": encoding.report}
+TABLES = {"build": building.report, "encode": encoding.report, "grow": growing.report}
 
 
 def describe_machine() -> str:

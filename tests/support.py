@@ -1,7 +1,9 @@
 """Small vocabularies, texts and processes for the tests."""
 
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from collections import Counter
 from pathlib import Path
 
@@ -69,3 +71,14 @@ def vocabulary_of(*documents, profile=EXACT, **growth):
 
 def texts_of(tokenizer, ids):
     return [tokenizer.token(id).text for id in ids]
+
+
+def rows(path, query):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(query).fetchall()
+
+
+def files_here():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+

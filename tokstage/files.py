@@ -22,6 +22,8 @@ def draft_of(path: Path, *, replace: bool = True) -> Iterator[Path]:
         if target.exists() and not target.is_file():
             raise OutputError(f"{path} is not a regular file. Name a file to write.")
         try:
+            if not replace and target.exists():
+                raise FileExistsError
             draft.touch(exist_ok=False)
         except OSError as error:
             raise cannot_write(path, error) from error

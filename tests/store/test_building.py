@@ -8,20 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, STORY
+from tests.support import COMMAND, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.corpus.counts import Counts
 from tokstage.engine.reference.records import pack_rows
 from tokstage.errors import StoreError
-
-
-def rows(path, query):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(query).fetchall()
-
-
-def files_here():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 def test_characters_tokens_recipes_and_frequencies_are_rows():
@@ -123,7 +114,9 @@ def test_an_existing_store_is_up_to_date_or_points_to_extend(cli):
 def test_another_programs_database_is_no_store(cli):
     rows("other.db", "CREATE TABLE t (x)")
     assert "not a tokstage store" in cli("db", "info", "--db", "other.db", code=1).stderr
-    assert "no store at tokstage.db" in cli("encode", "--text", "a", code=1).stderr
+    assert (
+        "no store or vocabulary file at tokstage.db" in cli("encode", "--text", "a", code=1).stderr
+    )
 
 
 def test_a_store_from_a_newer_release_asks_for_an_upgrade(cli, store):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tokstage import __version__
-from tokstage.commands import db_growth, db_queries, texts
+from tokstage.commands import db_growth, db_queries, db_sharing, texts
 from tokstage.commands.boundary import add_commands, guarded
 
 app = typer.Typer(
@@ -21,8 +21,11 @@ app = typer.Typer(
 )
 db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
 
-add_commands(db, db_growth.build, db_queries.info)
-add_commands(app, texts.encode, texts.decode, texts.show)
+add_commands(db, db_growth.build, db_growth.extend)
+add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
+add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
+add_commands(db, db_queries.verify, db_sharing.upgrade)
+add_commands(app, texts.encode, texts.decode, texts.show, db_queries.lineage)
 app.add_typer(db, name="db")
 
 

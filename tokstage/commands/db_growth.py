@@ -17,6 +17,7 @@ from tokstage.commands.flags import (
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import progress_bar, say_if_slow
 from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources
+from tokstage.store.facade import Store
 
 
 @with_options(Growth, Reading, Resources, without=EXTENSION_ONLY)
@@ -31,11 +32,35 @@ def build(
     **options: Any,
 ) -> None:
     """Count a corpus and build a new store from it."""
-    from tokstage import Store
-
     say_if_slow(quiet)
     with progress_bar("Building", quiet) as progress:
         store = Store.build(
             db, corpus, profile=profile, name=name, note=note, progress=progress, **options
         )
     report_change(store, "Built", as_json, quiet)
+
+
+@with_options(Growth, Reading, Resources)
+def extend(
+    corpus: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, the stored frequencies serve."
+        ),
+    ] = None,
+    db: Db = DEFAULT_DB,
+    name: Name = None,
+    note: Note = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")
+    ] = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Append tokens as a new version. No existing ID changes."""
+    say_if_slow(quiet)
+    store = Store.open(db)
+    with progress_bar("Extending", quiet) as progress:
+        store.extend(corpus, name=name, note=note, dry_run=dry_run, progress=progress, **options)
+    report_change(store, "Would extend" if dry_run else "Extended", as_json, quiet)

@@ -1,14 +1,31 @@
 """The commands that read a store."""
 
+from typing import Annotated
+
+import typer
+
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json
 from tokstage.commands.summary import ids_by_stage
-from tokstage.commands.terminal import counted, print_fields, print_json
+from tokstage.commands.tables import print_csv, print_table
+from tokstage.commands.terminal import (
+    coloured,
+    counted,
+    print_fields,
+    print_json,
+    put,
+    quoted,
+    say,
+    say_list,
+    visible,
+)
+from tokstage.errors import OptionError
+from tokstage.store.connection import damaged
+from tokstage.store.facade import Store
+from tokstage.store.results import Lineage
 
 
 def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
     """Describe a version: its size, stages and fingerprint."""
-    from tokstage import Store
-
     found = Store.open(db).info(at=at)
     if as_json:
         print_json(found)
@@ -26,3 +43,124 @@ def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
             ("Fingerprint", found.fingerprint),
         ]
     )
+
+
+def log(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
+    """List the versions, oldest first."""
+    entries = Store.open(db).log(at=at)
+    if as_json:
+        print_json(entries)
+        return
+    print_table(
+        ["version", "name", "stages", "IDs", "added", "fingerprint", "created", "note"],
+        [
+            (
+                e.version,
+                e.name,
+                e.stages,
+                e.vocab_size,
+                e.added,
+                e.fingerprint[:12],
+                e.created_at,
+                e.note,
+            )
+            for e in entries
+        ],
+        plain=("name", "note"),
+    )
+
+
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The older version.")],
+    new: Annotated[
+        str | None, typer.Argument(metavar="[NEW]", help="The newer one; by default, the newest.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """List the tokens that one version added to another, with their older IDs."""
+    found = Store.open(db).diff(old, new)
+    if as_json:
+        print_json(found)
+        return
+    stages = f", {found.old.stages} stages to {found.new.stages}" * (
+        found.old.stages < found.new.stages
+    )
+    added = counted(len(found.tokens), "new ID")
+    put(f"Version {found.old.number} to {found.new.number}: {added}{stages}")
+    rows = [(t.id, t.kind, t.text, " ".join(map(str, t.old_ids))) for t in found.tokens]
+    print_table(["id", "kind", "text", "was"], rows)
+
+
+def top(
+    limit: Annotated[int, typer.Option("--top", help="How many units to list.")] = 20,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """List the most frequent units, and their IDs where they have one."""
+    units = Store.open(db).top(limit, at=at)
+    if as_json:
+        print_json(units)
+    elif units:
+        rows = [(u.frequency, u.text, "word" if u.starts_word else "piece", u.id) for u in units]
+        print_table(["count", "text", "as", "id"], rows)
+    else:
+        say("Nothing to list. A vocabulary file, or a store imported from one, has no counts.")
+
+
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="One statement that only reads.")],
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Run a read-only query. The views `vocabulary` and `lineage` are the place to start."""
+    if as_json and as_csv:
+        raise OptionError("Choose --json or --csv, not both.")
+    columns, found = Store.open(db).sql(query, at=at)
+    rows = [[cell.hex() if isinstance(cell, bytes) else cell for cell in row] for row in found]
+    if as_json:
+        keys = [name + f":{n}" * (name in columns[:n]) for n, name in enumerate(columns)]
+        print_json([dict(zip(keys, row, strict=True)) for row in rows])
+    else:
+        (print_csv if as_csv else print_table)(columns, rows)
+
+
+def verify(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
+    """Check a store or a vocabulary file, from its pages to its fingerprints."""
+    faults = Store.open(db).verify(at=at)
+    if as_json:
+        print_json({"ok": not faults, "faults": faults})
+    elif not faults:
+        put(visible(f"{db} is sound."))
+    if faults:
+        say_list(f"{counted(len(faults), 'fault')}:", faults)
+        raise damaged(db, "it failed verification")
+
+
+def lineage(
+    token: Annotated[str | None, typer.Argument(metavar="[TOKEN]", help="A token's text.")] = None,
+    id: Annotated[int | None, typer.Option(help="A token's ID, instead of its text.")] = None,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """Draw a token's recipe, down to its characters."""
+    trees = Store.open(db).lineage(token, id=id, at=at)
+    if as_json:
+        print_json(trees)
+    else:
+        for tree in trees:
+            _draw(tree)
+
+
+def _draw(tree: Lineage, branch: str = "", trunk: str = "") -> None:
+    facts = f"{tree.kind} {tree.id}, version {tree.version}"
+    if tree.frequency is not None:
+        facts += f", seen {counted(tree.frequency, 'time')}"
+    put(f"{branch}{coloured(quoted(tree.text), tree.stage)}  ({facts})")
+    for number, part in enumerate(tree.parts, 1):
+        fork, below = ("└─ ", "   ") if number == len(tree.parts) else ("├─ ", "│  ")
+        _draw(part, trunk + fork, trunk + below)

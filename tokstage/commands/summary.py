@@ -1,8 +1,8 @@
 """Describes a version, and what a command did to a store."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from tokstage.commands.tables import print_table
 from tokstage.commands.terminal import (
     counted,
     print_fields,
@@ -12,11 +12,9 @@ from tokstage.commands.terminal import (
     say_list,
     visible,
 )
+from tokstage.corpus.sources import Skipped
+from tokstage.store.facade import Store
 from tokstage.vocabulary import STAGE_OF, Kind
-
-if TYPE_CHECKING:
-    from tokstage import Store
-    from tokstage.corpus.sources import Skipped
 
 
 def ids_by_stage(ids: Mapping[Kind, int], sign: str = "") -> list[tuple[str, str]]:
@@ -27,12 +25,12 @@ def ids_by_stage(ids: Mapping[Kind, int], sign: str = "") -> list[tuple[str, str
     return [(label, ", ".join(parts)) for label, parts in stages.items()]
 
 
-def report_skipped(skipped: "Sequence[Skipped]") -> None:
+def report_skipped(skipped: Sequence[Skipped]) -> None:
     lines = [f"{path} ({reason})" for path, reason in skipped]
     say_list(f"Skipped {counted(len(lines), 'file')}:", lines)
 
 
-def report_change(store: "Store", verb: str, as_json: bool, quiet: bool) -> None:
+def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
     change = store.last_change
     assert change is not None
     if as_json:
@@ -50,6 +48,10 @@ def report_change(store: "Store", verb: str, as_json: bool, quiet: bool) -> None
         if change.spelled_share is not None:
             rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
         print_fields([*rows, ("Fingerprint", change.fingerprint)])
+        if change.tokens:
+            print_table(["id", "kind", "text"], [(t.id, t.kind, t.text) for t in change.tokens])
     report_skipped(change.skipped)
+    say_list("Counted by an earlier run, and not again:", change.already_counted)
+    say_list("Edited since an earlier run; the old and the new text both count:", change.edited)
     for note in change.notes:
         say(note)

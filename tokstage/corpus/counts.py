@@ -20,6 +20,16 @@ class Counts:
     receipts: tuple[Receipt, ...] = ()
 
 
+@dataclass(frozen=True)
+class MergedRuns:
+    """A run that merges others each time it is read."""
+
+    runs: Sequence[Run]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return merge_runs(self.runs)
+
+
 def merge_counts(parts: Sequence[Counts]) -> Counts:
     """Adds counts up. Only the order of the receipts depends on the order of `parts`."""
     return Counts(

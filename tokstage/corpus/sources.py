@@ -34,6 +34,8 @@ class Corpus:
     sources: tuple[Source, ...]
     reading: Reading
     skipped: tuple[Skipped, ...] = ()
+    named: bool = True
+    """False where no corpus was given at all, as opposed to an empty one."""
 
     @property
     def size(self) -> int | None:
@@ -59,6 +61,7 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
         sources=tuple(item for item in found if isinstance(item, Source)),
         reading=reading,
         skipped=tuple(item for item in found if isinstance(item, Skipped)),
+        named=bool(names) or texts is not None,
     )
 
 

@@ -1,22 +1,20 @@
 """Builds a new store: corpus to counts, counts to tokens, tokens to rows."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import select
-
 from tokstage.corpus.counting import count_corpus
-from tokstage.corpus.reader import content_hash
+from tokstage.corpus.reader import Receipt, content_hash
+from tokstage.corpus.sources import Corpus
 from tokstage.errors import StoreError
 from tokstage.learn import learn
 from tokstage.options import DEFAULT_VOCAB_SIZE
-from tokstage.store import schema
-from tokstage.store.loading import load_vocabulary
+from tokstage.store.counted import stored_runs
+from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import new_store
 from tokstage.store.request import Request, change_between, require_text, with_corpus
 from tokstage.store.results import Change
-from tokstage.store.transactions import opened
+from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.text.profile import Profile
 from tokstage.vocabulary import Vocabulary
@@ -47,20 +45,12 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
 
 
 def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
-    runs, sources = schema.runs.c, schema.sources.c
     with opened(path) as connection:
-        build = connection.execute(select(runs.id, runs.settings).where(runs.action == "build"))
-        run_id, settings = build.first() or (None, "null")
-        counted = connection.execute(
-            select(sources.size, sources.sha256).where(sources.run_id == run_id)
-        ).all()
-    vocabulary = load_vocabulary(path)
-    corpus = request.corpus
-    if json.loads(settings) != run.settings or vocabulary.profile != profile:
+        vocabulary = read_vocabulary(driver_of(connection), path)
+        first, receipts = stored_runs(connection)[0]
+    if (first, vocabulary.profile) != (run, profile):
         difference = "with other settings"
-    elif corpus.size not in (None, sum(size for size, _ in counted)) or sorted(
-        map(content_hash, corpus.sources)
-    ) != sorted(sha256 for _, sha256 in counted):
+    elif not _is_same_corpus(request.corpus, receipts):
         difference = "from another corpus"
     else:
         note = f"{path} is up to date: it was built from this corpus with these settings."
@@ -69,3 +59,9 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
         f"{path} already exists and was built {difference}. A store is never replaced: "
         "grow it with `tokstage db extend`, or name a new one with --db."
     )
+
+
+def _is_same_corpus(corpus: Corpus, receipts: list[Receipt]) -> bool:
+    if corpus.size not in (None, sum(receipt.size for receipt in receipts)):
+        return False
+    return sorted(map(content_hash, corpus.sources)) == sorted(each.sha256 for each in receipts)

@@ -9,10 +9,13 @@ from tokstage.errors import StoreError
 
 REVISION = "0001"
 """The newest revision in `migrations/`. Revisions are numbered, so they compare as text."""
-BUSY_SECONDS = 60.0
+BUSY_SECONDS = 30.0
 
 _RESTORE = "Restore it from a copy, or import an exported vocabulary file into a new store."
-_NOT_A_STORE = "is not a tokstage store. Check --db, or build one with `tokstage db build`."
+_NOT_A_STORE = (
+    "is not a tokstage store. Check --db, or make one with `tokstage db build` "
+    "or `tokstage db import`."
+)
 _EXPLANATIONS = {
     "BUSY": "is locked by another program. Try again when that has finished.",
     "NOTADB": _NOT_A_STORE,
@@ -54,9 +57,21 @@ def require_file(path: Path) -> None:
         raise StoreError(f"{path} is a folder. Name the store's file with --db.")
     if not path.exists():
         raise StoreError(
-            f"There is no store at {path}. Build one with `tokstage db build CORPUS`, "
-            "or name one with --db."
+            f"There is no store or vocabulary file at {path}. Check the path, name one with "
+            "--db, or build one with `tokstage db build CORPUS`."
         )
+
+
+def is_database(path: Path) -> bool:
+    """Asks SQLite, because closing a plain handle to the file would drop this process's locks."""
+    with explained(path), closing(connect(path)) as connection:
+        try:
+            connection.execute("PRAGMA schema_version")
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname == "SQLITE_NOTADB":
+                return False
+            raise
+    return True
 
 
 def revision_of(connection: sqlite3.Connection, path: Path) -> str:

@@ -4,8 +4,9 @@ import sqlite3
 from pathlib import Path
 
 from tokstage.errors import StoreError
-from tokstage.store.connection import damaged, snapshot
+from tokstage.store.connection import damaged, is_database, require_file, snapshot
 from tokstage.text import PROFILES
+from tokstage.text.profile import Profile
 from tokstage.vocabulary import (
     Kind,
     Value,
@@ -18,6 +19,12 @@ from tokstage.vocabulary import (
 
 
 def load_vocabulary(path: Path, at: VersionRef = None) -> Vocabulary:
+    """From a store or a vocabulary file."""
+    require_file(path)
+    if not is_database(path):
+        from tokstage.formats import read_vocabulary_file
+
+        return read_vocabulary_file(path).at(at)
     with snapshot(path) as connection:
         return read_vocabulary(connection, path, at)
 
@@ -29,23 +36,28 @@ def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, 
     raise damaged(path, "it has no version")
 
 
+def read_profile(connection: sqlite3.Connection, path: Path) -> Profile:
+    (name,) = connection.execute("SELECT profile FROM versions LIMIT 1").fetchone()
+    if name not in PROFILES:
+        raise StoreError(f"{path} has the profile {name}, from a newer release. Upgrade tokstage.")
+    return PROFILES[name]
+
+
 def read_vocabulary(
     connection: sqlite3.Connection, path: Path, at: VersionRef = None
 ) -> Vocabulary:
     """Checks the tokens against the version's fingerprint."""
     versions = read_versions(connection, path)
     version = find_version(versions, at)
-    (name,) = connection.execute("SELECT profile FROM versions LIMIT 1").fetchone()
-    if name not in PROFILES:
-        raise StoreError(f"{path} has the profile {name}, from a newer release. Upgrade tokstage.")
+    profile = read_profile(connection, path)
     try:
         kinds, values = _read_tokens(connection, version.size)
-        found = fingerprint(PROFILES[name], version.stages, kinds, values)
+        found = fingerprint(profile, version.stages, kinds, values)
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(path, "its tokens cannot be read") from error
     if found != version.fingerprint:
         raise damaged(path, f"the tokens of version {version.number} do not match its fingerprint")
-    return Vocabulary(PROFILES[name], kinds, values, versions[: version.number])
+    return Vocabulary(profile, kinds, values, versions[: version.number])
 
 
 def _read_tokens(

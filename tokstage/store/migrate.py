@@ -8,9 +8,10 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
+from tokstage.errors import StoreError
 from tokstage.files import draft_of
-from tokstage.store.connection import explained
-from tokstage.store.transactions import transaction
+from tokstage.store.connection import explained, require_file, revision_of
+from tokstage.store.transactions import driver_of, transaction
 
 
 def migrations_folder() -> Path:
@@ -58,3 +59,17 @@ def new_store(path: Path) -> Iterator[Connection]:
         run_revisions(connection)
         with guards_lifted(connection):
             yield connection
+
+
+def upgrade(path: Path) -> tuple[str, str]:
+    """Applies any newer revisions in one transaction, and returns the formats before and after."""
+    require_file(path)
+    with explained(path), transaction(path, "BEGIN IMMEDIATE") as connection:
+        before, guards = revision_of(driver_of(connection), path), guards_and_views(connection)
+        run_revisions(connection)
+        if lost := sorted(name for _, name in guards.keys() - guards_and_views(connection).keys()):
+            raise StoreError(
+                f"Upgrading {path} would lose {', '.join(lost)}. Nothing changed; "
+                "this is a fault in the migration, so please report it."
+            )
+        return before, revision_of(driver_of(connection), path)

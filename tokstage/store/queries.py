@@ -1,18 +1,23 @@
 """Questions that a store answers without loading its vocabulary."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import Connection, exists, func, select
 
 from tokstage.store import schema
 from tokstage.store.loading import read_versions
-from tokstage.store.results import Info
-from tokstage.store.transactions import driver_of
+from tokstage.store.results import Frequency, Info, LogEntry
+from tokstage.store.transactions import driver_of, opened
 from tokstage.vocabulary import KINDS, Version, VersionRef, find_version
 
 
-def version_at(connection: Connection, path: Path, at: VersionRef) -> Version:
-    return find_version(read_versions(driver_of(connection), path), at)
+@contextmanager
+def opened_at(path: Path, at: VersionRef) -> Iterator[tuple[Connection, Version]]:
+    with opened(path) as connection:
+        yield connection, find_version(read_versions(driver_of(connection), path), at)
 
 
 def has_partial_counts(connection: Connection) -> bool:
@@ -42,3 +47,38 @@ def info(connection: Connection, version: Version) -> Info:
         units=connection.scalar(select(func.count()).select_from(schema.word_frequencies)) or 0,
         partial_counts=has_partial_counts(connection),
     )
+
+
+def log(connection: Connection, version: Version) -> list[LogEntry]:
+    versions = schema.versions.c
+    added = versions.size - func.lag(versions.size, 1, 0).over(order_by=versions.number)
+    columns = (versions.number, versions.name, versions.note, versions.stages, versions.size, added)
+    query = select(*columns, versions.fingerprint, versions.created_at)
+    rows = connection.execute(query.where(versions.number <= version.number).order_by("number"))
+    return list(map(LogEntry._make, rows))
+
+
+def top(
+    connection: Connection, version: Version, limit: int, keep: Callable[[str], bool] | None
+) -> list[Frequency]:
+    """The most frequent units, in the order in which Stage 2 takes them."""
+    units = schema.word_frequencies.c
+    query = select(schema.word_frequencies).order_by(
+        units["count"].desc(), units.text, units.starts_word.desc()
+    )
+    with connection.execute(query if keep else query.limit(limit)) as result:
+        rows = ((text or "\0", bool(starts_word), count) for text, starts_word, count in result)
+        kept = list(islice((row for row in rows if not keep or keep(row[0])), limit))
+    return [Frequency(*row, _id_of(connection, version, row[0], row[1])) for row in kept]
+
+
+def _id_of(connection: Connection, version: Version, text: str, starts_word: bool) -> int | None:
+    ids = schema.id_allocations.c
+    query = select(ids.id).where(ids.id < version.size)
+    if len(text) == 1:
+        query = query.join(schema.characters).where(schema.characters.c.code_point == ord(text))
+    else:
+        kind = "word" if starts_word else "piece"
+        query = query.join(schema.tokens).where(schema.tokens.c.text == text, ids.kind == kind)
+    id: int | None = connection.scalar(query)
+    return id

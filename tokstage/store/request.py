@@ -1,17 +1,17 @@
 """What a build and an extension share: the request, its checks, and the report of the result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from tokstage.corpus.counts import Counts
 from tokstage.corpus.reader import Progress
-from tokstage.corpus.sources import Corpus
+from tokstage.corpus.sources import Corpus, Paths, find_corpus
 from tokstage.errors import CorpusError, OptionError
 from tokstage.learn import Learned
 from tokstage.learn.stage1 import check_specials
-from tokstage.options import Growth, Resources
+from tokstage.options import Growth, Reading, Resources, reject_rest, take
 from tokstage.store.results import Change
 from tokstage.vocabulary import KINDS, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
@@ -35,15 +35,30 @@ class Request:
         if self.note and (fault := fault_in_text(self.note)):
             raise OptionError(f"--note {fault}. Write it as plain text.")
 
+    def labelled(self, name: str | None, note: str | None, progress: Progress | None) -> "Request":
+        return replace(self, name=name, note=note, progress=progress)
+
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
         given = asdict(self.growth) | asdict(self.corpus.reading)
-        defaults = asdict(Growth()) | asdict(type(self.corpus.reading)())
+        defaults = asdict(Growth()) | asdict(Reading())
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in given.items()
             if value != defaults[key]
         }
+
+
+def make_request(
+    paths: Paths,
+    texts: Iterable[str] | None,
+    options: dict[str, Any],
+    without: tuple[str, ...] = (),
+) -> Request:
+    growth = take(Growth, options, without)
+    reading, resources = take(Reading, options), take(Resources, options)
+    reject_rest(options)
+    return Request(find_corpus(paths, reading, texts), growth, resources)
 
 
 def require_text(corpus: Corpus, counts: Counts) -> None:

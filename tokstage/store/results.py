@@ -1,9 +1,10 @@
 """What the methods of `Store` return."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from tokstage.corpus.sources import Skipped
-from tokstage.vocabulary import Kind
+from tokstage.vocabulary import Kind, Token, Version
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Change:
     spelled_share: float | None = None
     """The share of the corpus's IDs that go to spelling out what has no token."""
     skipped: tuple[Skipped, ...] = ()
+    already_counted: tuple[str, ...] = ()
+    """Files whose content an earlier run counted, and which were not counted again."""
+    edited: tuple[str, ...] = ()
+    """Files that changed since an earlier run. Both their old and new content now count."""
+    tokens: tuple[Token, ...] = ()
+    """What a dry run would add."""
     notes: tuple[str, ...] = ()
     """What a person should know, in sentences."""
 
@@ -45,3 +52,59 @@ class Info:
     """Distinct units. This and the two before it are totals of the whole store."""
     partial_counts: bool
     """Whether some tokens were learned from text that this store has not counted."""
+
+
+class LogEntry(NamedTuple):
+    """One version, and how many IDs it added."""
+
+    version: int
+    name: str | None
+    note: str | None
+    stages: int
+    vocab_size: int
+    added: int
+    fingerprint: str
+    created_at: str | None
+
+
+class NewToken(NamedTuple):
+    id: int
+    stage: int
+    kind: Kind
+    text: str
+    recipe: tuple[int, ...]
+    old_ids: tuple[int, ...]
+    """How the older version encodes this token's text."""
+
+
+class Diff(NamedTuple):
+    old: Version
+    new: Version
+    tokens: tuple[NewToken, ...]
+
+
+class Frequency(NamedTuple):
+    """A unit's total count."""
+
+    text: str
+    starts_word: bool
+    frequency: int
+    id: int | None
+    """Its Stage 2 token, or its character's ID if it is only one."""
+
+
+class Lineage(NamedTuple):
+    """A token and, in reading order, the lineage of each part of its recipe."""
+
+    id: int
+    stage: int
+    kind: Kind
+    text: str
+    version: int
+    frequency: int | None
+    parts: tuple["Lineage", ...] = ()
+
+
+class Rows(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]

@@ -8,10 +8,11 @@ from typing import cast
 
 from sqlalchemy import Connection, NullPool, create_engine
 
-from tokstage.store.connection import connect, explained, require_current, require_file
+from tokstage.store.connection import connect, damaged, explained, require_current, require_file
 
 # Until this many pages are dirty (64 MiB), a writer leaves the file alone and readers go on.
 _PAGES_HELD_BACK = 16_384
+_UNFINISHED_VERSION = "SELECT max(id) >= (SELECT max(size) FROM versions) FROM id_allocations"
 
 
 @contextmanager
@@ -38,4 +39,6 @@ def opened(path: Path, *, write: bool = False) -> Iterator[Connection]:
     begin = (f"PRAGMA cache_spill = {_PAGES_HELD_BACK}", "BEGIN IMMEDIATE") if write else ("BEGIN",)
     with explained(path), transaction(path, *begin) as connection:
         require_current(driver_of(connection), path)
+        if write and connection.exec_driver_sql(_UNFINISHED_VERSION).scalar():
+            raise damaged(path, "another program added IDs and closed no version over them")
         yield connection

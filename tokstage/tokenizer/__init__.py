@@ -48,7 +48,7 @@ class Tokenizer:
 
     @classmethod
     def load(cls, path: StrPath, at: VersionRef = None) -> Self:
-        """Reads a store. `at` is a version's number, name or the start of its fingerprint."""
+        """Reads a store or a vocabulary file. `at` is a version's number, name or fingerprint."""
         return cls(load_vocabulary(Path(path), at))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Vocabulary]]:

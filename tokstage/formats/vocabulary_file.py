@@ -1,0 +1,136 @@
+"""The vocabulary file: JSON Lines whose bytes depend on the vocabulary alone."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokstage.errors import VocabularyError
+from tokstage.text import PROFILES
+from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+from tokstage.vocabulary.rules import fault_in_name, first_fault
+
+FORMAT = "tokstage-vocabulary"
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+# JSON allows these as they are, but some editors take them for line ends or drop them.
+_FRAGILE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
+_CONFLICT_MARKS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def serialize(vocabulary: Vocabulary) -> bytes:
+    text = "".join([_ENCODER.encode(record) + "\n" for record in _records(vocabulary)])
+    return _FRAGILE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+
+
+def _records(vocabulary: Vocabulary) -> Iterator[Record]:
+    yield {"format": FORMAT, "format_version": FORMAT_VERSION, "profile": vocabulary.profile.name}
+    start = 0
+    for version in vocabulary.versions:
+        yield from (_token_record(vocabulary, id) for id in range(start, version.size))
+        yield _version_record(version)
+        start = version.size
+
+
+def _token_record(vocabulary: Vocabulary, id: int) -> Record:
+    kind = vocabulary.kinds[id]
+    if kind == "byte":
+        return {"id": id, "kind": kind, "byte": vocabulary.values[id]}
+    record: Record = {"id": id, "kind": kind, "text": vocabulary.text(id)}
+    if recipe := vocabulary.recipe(id):
+        record["recipe"] = list(recipe)
+    return record
+
+
+def _version_record(version: Version) -> Record:
+    return dict(zip(("version", *Version._fields[1:]), version, strict=True))
+
+
+class _LineError(Exception):
+    def __init__(self, line: int, fault: str, way_out: str = "") -> None:
+        way_out = way_out or "Restore the file from version control, or export it again."
+        super().__init__(f"line {line}: {fault}. {way_out}")
+
+
+def parse(text: str, name: str) -> Vocabulary:
+    """Checks every line, and each version against its fingerprint."""
+    try:
+        return _parse(_numbered_records(text))
+    except _LineError as error:
+        raise VocabularyError(f"{name}, {error}") from None
+
+
+def _numbered_records(text: str) -> Iterator[tuple[int, Record]]:
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if not line.strip():
+            continue
+        if line.startswith(_CONFLICT_MARKS):
+            way_out = "Take the other side's file whole, then run `tokstage db rebase` on it."
+            raise _LineError(number, "a merge conflict", way_out)
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise _LineError(number, "not a JSON object; it was edited or cut short")
+        yield number, record
+
+
+def _parse(records: Iterator[tuple[int, Record]]) -> Vocabulary:
+    line, header = next(records, (1, {}))
+    vocabulary = _begin(line, header)
+    pending: list[tuple[int, Record]] = []
+    for line, record in records:
+        if "version" in record:
+            vocabulary = _close_version(vocabulary, pending, line, record)
+            pending = []
+        elif record.get("id") != len(vocabulary) + len(pending):
+            raise _LineError(line, f"token {len(vocabulary) + len(pending)} should come here")
+        elif record.get("kind") not in KINDS:
+            raise _LineError(line, f"the kind must be one of {', '.join(KINDS)}")
+        else:
+            pending.append((line, record))
+    if pending or not vocabulary.versions:
+        raise _LineError(line, "the file is cut short: no line closes its last version")
+    return vocabulary
+
+
+def _begin(line: int, header: Record) -> Vocabulary:
+    version, profile = header.get("format_version"), header.get("profile")
+    if header.get("format") != FORMAT or type(version) is not int or type(profile) is not str:
+        raise _LineError(line, "not the first line of a vocabulary file")
+    if version != FORMAT_VERSION or profile not in PROFILES:
+        fault = f"this release does not know format {version} with the profile {profile}"
+        raise _LineError(line, fault, "If a newer release wrote it, upgrade tokstage.")
+    return Vocabulary(PROFILES[profile])
+
+
+def _entry(record: Record) -> Entry:
+    kind = record["kind"]
+    value = record.get({"byte": "byte", "composition": "recipe"}.get(kind, "text"))
+    return kind, tuple(value) if isinstance(value, list) else value
+
+
+def _close_version(
+    old: Vocabulary, tokens: list[tuple[int, Record]], line: int, closing: Record
+) -> Vocabulary:
+    stages, name = closing.get("stages"), closing.get("name")
+    if type(stages) is not int or not old.stages <= stages <= 2 + old.profile.lossless:
+        raise _LineError(line, "the number of stages is wrong")
+    if name is not None and (fault_in_name(name) or any(v.name == name for v in old.versions)):
+        raise _LineError(line, "the version's name is invalid or taken")
+    entries = [_entry(record) for _, record in tokens]
+    lines = [*(number for number, _ in tokens), line]
+    if found := first_fault(old.profile, stages, old.entries() + entries, len(old)):
+        raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")
+    new = old.extended(entries, stages, name)
+    for id, (number, record) in enumerate(tokens, len(old)):
+        if record != _token_record(new, id):
+            raise _LineError(number, f"token {id} was edited: its text and recipe disagree")
+    if new is old or closing != _version_record(new.version):
+        fault = f"the version does not match its tokens; lines {lines[0]} to {line} hold an edit"
+        raise _LineError(line, fault)
+    return new

@@ -1,0 +1,148 @@
+"""Extends a store. Counting happens first, without a lock; learning and writing take one turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from tokstage.corpus.counting import count_corpus
+from tokstage.corpus.counts import Counts, MergedRuns, merge_counts
+from tokstage.corpus.reader import Receipt, content_hash, path_of
+from tokstage.corpus.sources import Source
+from tokstage.errors import OptionError, StoreError
+from tokstage.learn import learn
+from tokstage.learn.stage1 import stage1_entries
+from tokstage.options import Growth
+from tokstage.store.counted import stored_counts, stored_runs
+from tokstage.store.loading import read_vocabulary
+from tokstage.store.queries import has_partial_counts
+from tokstage.store.request import Request, change_between, require_text, with_corpus
+from tokstage.store.results import Change
+from tokstage.store.transactions import driver_of, opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.vocabulary import Vocabulary
+
+
+def extend(path: Path, request: Request, dry_run: bool) -> Change:
+    with opened(path) as connection:
+        old = read_vocabulary(driver_of(connection), path)
+        earlier = _receipts(connection)
+    _check(old, request)
+    fresh, repeated = _sort_out(request.corpus.sources, earlier)
+    counts = _count(fresh, old, request)
+    given = counts
+    if request.growth.rank == "new" and repeated:
+        given = merge_counts([counts, _count(repeated, old, request)])
+    if not repeated and request.corpus.named:
+        require_text(request.corpus, counts)
+
+    with opened(path, write=not dry_run) as connection:
+        _require_not_counted(path, counts, _receipts(connection)[len(earlier) :])
+        change = _grow(connection, path, request, counts, given, dry_run)
+    paths = {receipt.path for receipt in earlier}
+    edited = [
+        source.name for source in fresh if source.size is not None and path_of(source) in paths
+    ]
+    return replace(
+        change, already_counted=tuple(source.name for source in repeated), edited=tuple(edited)
+    )
+
+
+def _grow(
+    connection: Connection,
+    path: Path,
+    request: Request,
+    counts: Counts,
+    given: Counts,
+    dry_run: bool,
+) -> Change:
+    """`counts` is to be stored; `given` also has the files that were counted before."""
+    old = read_vocabulary(driver_of(connection), path)  # another extension may have landed
+    _check(old, request)
+    last_run, _ = stored_runs(connection)[-1]
+    growth, run = _sized(old, given, request, last_run)
+    evidence = given
+    if growth.rank == "total":
+        evidence = replace(given, units=MergedRuns([stored_counts(connection).units, counts.units]))
+    learned = learn(old, evidence, growth)
+    new = old.extended(learned.entries, growth.stages or old.stages, request.name)
+    if not dry_run and (new is not old or counts.receipts):
+        append_versions(connection, new, stored=len(old.versions), note=request.note)
+        add_counts(connection, counts)
+        record_run(connection, run, new.version.number, counts.receipts)
+
+    notes = []
+    if not request.growth.has_size:
+        notes.append(
+            "No size was given, so this adds only new characters and fills any room that the "
+            "last size left. To grow further, pass --add or --vocab-size."
+        )
+    elif len(new) < (run.target_size or 0):
+        notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
+    if has_partial_counts(connection):
+        notes.append("This store's counts are partial: imported tokens came without theirs.")
+    if new is old and (request.name or request.note):
+        notes.append("Nothing was added, so there is no version to take the name or note.")
+    change = with_corpus(change_between(old, new, notes), request, counts, learned)
+    return replace(
+        change, tokens=tuple(map(new.token, range(len(old), len(new)))) if dry_run else ()
+    )
+
+
+def _check(vocabulary: Vocabulary, request: Request) -> None:
+    growth = request.growth
+    if request.name and any(version.name == request.name for version in vocabulary.versions):
+        raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
+    if growth.rank == "new" and not request.corpus.sources:
+        raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
+    if (growth.stages or vocabulary.stages) < vocabulary.stages:
+        raise OptionError(
+            "This store has three stages, and keeps them. Use --at for an older version."
+        )
+
+
+def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tuple[Growth, Run]:
+    """The growth with a size, which by default is the last one asked for, and its record."""
+    growth = request.growth
+    if growth.has_size:
+        size = growth.vocab_size if growth.add is None else len(old) + growth.add
+        return growth, Run("extend", request.settings(), size, growth.words)
+    if last.target_words is not None:
+        growth = replace(growth, words=max(last.target_words, len(old.unit_ids)))
+    elif last.target_size is not None:
+        least = len(old) + len(stage1_entries(old, counts.characters, growth))
+        growth = replace(growth, vocab_size=max(last.target_size, least))
+    return growth, last._replace(action="extend", settings=request.settings())
+
+
+def _receipts(connection: Connection) -> list[Receipt]:
+    return [receipt for _, receipts in stored_runs(connection) for receipt in receipts]
+
+
+def _sort_out(
+    sources: Sequence[Source], earlier: Sequence[Receipt]
+) -> tuple[list[Source], list[Source]]:
+    """The sources to count, and the files whose content was counted before."""
+    sizes, hashes = {each.size for each in earlier}, {each.sha256 for each in earlier}
+    fresh: list[Source] = []
+    repeated: list[Source] = []
+    for source in sources:
+        known = source.size in sizes and content_hash(source) in hashes
+        (repeated if known else fresh).append(source)
+    return fresh, repeated
+
+
+def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
+    corpus = replace(request.corpus, sources=tuple(sources))
+    return count_corpus(corpus, vocabulary.profile, request.resources, progress=request.progress)
+
+
+def _require_not_counted(path: Path, counts: Counts, meanwhile: Sequence[Receipt]) -> None:
+    hashes = {receipt.sha256 for receipt in meanwhile}
+    for receipt in counts.receipts:
+        if receipt.sha256 in hashes:
+            raise StoreError(
+                f"Another command has just counted {receipt.path} into {path}. "
+                "Nothing changed; run this one again to add the rest."
+            )

@@ -1,0 +1,44 @@
+"""Follows a token down to its characters, by index lookups alone."""
+
+import sqlite3
+from pathlib import Path
+
+from tokstage.errors import OptionError, VocabularyError
+from tokstage.store.connection import snapshot
+from tokstage.store.loading import read_profile, read_versions
+from tokstage.store.results import Lineage
+from tokstage.vocabulary import VersionRef, find_version
+from tokstage.vocabulary.rules import fault_in_text
+
+_IDS_WITH_TEXT = """
+SELECT id FROM tokens WHERE text = ?
+UNION SELECT id FROM characters WHERE code_point = ? ORDER BY id
+"""
+
+
+def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[Lineage]:
+    if (text is None) == (id is None):
+        raise OptionError("Name a token either by its text or by its --id.")
+    with snapshot(path) as connection:
+        version = find_version(read_versions(connection, path), at)
+        ids = [id] if text is None else _ids_with_text(connection, path, text)
+        if found := [each for each in ids if each is not None and 0 <= each < version.size]:
+            return [_tree(connection, int(each)) for each in found]
+    if text is None:
+        raise VocabularyError(f"There is no ID {id}. Choose one from 0 to {version.size - 1}.")
+    raise VocabularyError(
+        f"Version {version.number} has no token {text!r}. `tokstage show` gives its tokens."
+    )
+
+
+def _ids_with_text(connection: sqlite3.Connection, path: Path, text: str) -> list[int | None]:
+    folded = read_profile(connection, path).fold(text)
+    keys = None if fault_in_text(folded) else folded, ord(text) if len(text) == 1 else None
+    return [id for (id,) in connection.execute(_IDS_WITH_TEXT, keys)]
+
+
+def _tree(connection: sqlite3.Connection, id: int) -> Lineage:
+    token = "SELECT id, stage, kind, text, version, frequency FROM vocabulary WHERE id = ?"
+    parts = "SELECT part_id FROM lineage WHERE token_id = ? AND depth = 1 ORDER BY path"
+    trees = tuple(_tree(connection, part) for (part,) in connection.execute(parts, (id,)))
+    return Lineage(*connection.execute(token, (id,)).fetchone())._replace(parts=trees)

@@ -1,0 +1,121 @@
+"""Export, import and rebase: how copies of a vocabulary stay in step."""
+
+from collections.abc import Callable
+from io import BytesIO
+from pathlib import Path
+
+from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
+from tokstage.files import cannot_write, draft_of, write_whole
+from tokstage.formats import vocabulary_file
+from tokstage.store.connection import is_database
+from tokstage.store.counted import stored_counts, stored_runs
+from tokstage.store.loading import load_vocabulary, read_vocabulary
+from tokstage.store.request import change_between
+from tokstage.store.results import Change
+from tokstage.store.transactions import driver_of, opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.vocabulary import VersionRef, Vocabulary
+from tokstage.vocabulary.ancestry import (
+    contains,
+    fast_forward,
+    last_common_version,
+    rebased,
+    shared_size,
+)
+
+_WRITERS: dict[str, Callable[[Vocabulary], bytes]] = {"tokstage": vocabulary_file.serialize}
+
+
+def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
+    if format not in _WRITERS:
+        raise OptionError(f"--format must be {' or '.join(_WRITERS)}, not {format!r}.")
+    ours = load_vocabulary(path)
+    data = _WRITERS[format](ours.at(at))
+    if file.is_file() and file.stat().st_size:
+        _require_replaceable(file, ours)
+    write_whole(file, data)
+
+
+def _require_replaceable(file: Path, ours: Vocabulary) -> None:
+    if is_database(file):
+        raise OutputError(f"{file} is a database, and is never overwritten. Choose another name.")
+    try:
+        theirs = load_vocabulary(file)
+    except VocabularyError as error:
+        raise OutputError(
+            f"{file} exists and is not a sound vocabulary file, so it may hold what this store "
+            "lacks. Choose another name, or move it away."
+        ) from error
+    if shared_size(ours, theirs) < len(theirs) or theirs.stages > ours.stages:
+        raise OutputError(
+            f"{file} holds tokens that this store lacks. Take them in first with "
+            "`tokstage db import`, or with `tokstage db rebase` if both have grown."
+        )
+
+
+def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:
+    theirs = load_vocabulary(file, at)
+    run = Run("import", {})
+    if not path.exists():
+        from tokstage.store.migrate import new_store
+
+        with new_store(path) as connection:
+            append_versions(connection, theirs, stored=0)
+            record_run(connection, run, theirs.version.number)
+        return change_between(Vocabulary(theirs.profile), theirs)
+
+    with opened(path, write=True) as connection:
+        ours = read_vocabulary(driver_of(connection), path)
+        if contains(ours, theirs):
+            return change_between(ours, ours, [f"{path} already has every token of {file}."])
+        if not contains(theirs, ours):
+            raise _grew_apart(path, file, ours, theirs)
+        new = fast_forward(ours, theirs)
+        append_versions(connection, new, stored=len(ours.versions))
+        record_run(connection, run, new.version.number)
+    return change_between(ours, new)
+
+
+def _grew_apart(path: Path, file: Path, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
+    common = last_common_version(ours, theirs)
+    history = "have no version in common"
+    if common:
+        history = f"grew apart after version {common.number} ({common.fingerprint[:12]})"
+    return StoreError(
+        f"{path} and {file} {history}. Join them in a new store with "
+        f"`tokstage db rebase {file} --out NEW.db --remap MAP.npy`."
+    )
+
+
+def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
+    from tokstage.store.migrate import new_store
+
+    if out.resolve() == remap.resolve():
+        raise OptionError("--out and --remap name the same file. Give each its own.")
+    theirs = load_vocabulary(file)
+    with (
+        opened(path) as source,
+        draft_of(remap, replace=False) as map_draft,
+        new_store(out) as connection,
+    ):
+        ours = read_vocabulary(driver_of(source), path)
+        new, new_ids = rebased(ours, theirs)
+        append_versions(connection, new, stored=0)
+        add_counts(connection, stored_counts(source))
+        for run, receipts in stored_runs(source):
+            record_run(connection, Run("rebase", run.settings), new.version.number, receipts)
+        try:
+            map_draft.write_bytes(_as_npy(new_ids))
+        except OSError as error:
+            raise cannot_write(remap, error) from error
+    moved = sum(old != new for old, new in enumerate(new_ids))
+    note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
+    return change_between(theirs, new, [note])
+
+
+def _as_npy(ids: list[int]) -> bytes:
+    import numpy as np
+
+    file = BytesIO()
+    np.save(file, np.array(ids, "<u4"))
+    return file.getvalue()

@@ -1,0 +1,84 @@
+"""Checks a store from the file's pages up to each version's fingerprint."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sqlalchemy import Connection, create_engine
+
+from tokstage.errors import StoreError
+from tokstage.store.loading import read_vocabulary
+from tokstage.store.migrate import guards_and_views, run_revisions
+from tokstage.store.transactions import driver_of, opened
+from tokstage.vocabulary import STAGE_OF, VersionRef, Vocabulary, fingerprint
+from tokstage.vocabulary.rules import first_fault
+
+
+def verify(path: Path, at: VersionRef) -> list[str]:
+    with opened(path) as connection:
+        faults = [*_in_file(connection), *_in_guards(connection), *_in_ids(connection)]
+        try:
+            vocabulary = read_vocabulary(driver_of(connection), path, at)
+        except StoreError as error:
+            return [*faults, str(error)]
+        if found := first_fault(vocabulary.profile, vocabulary.stages, vocabulary.entries()):
+            return [*faults, f"Token {found[0]} {found[1]}."]
+        return [*faults, *_in_versions(vocabulary), *_in_rows(connection, vocabulary)]
+
+
+def _in_file(connection: Connection) -> Iterator[str]:
+    for (finding,) in connection.exec_driver_sql("PRAGMA integrity_check(5)"):
+        if finding != "ok":
+            yield f"SQLite's integrity check says: {finding}."
+    for table in sorted({row[0] for row in connection.exec_driver_sql("PRAGMA foreign_key_check")}):
+        yield f"Some rows of {table} refer to rows that do not exist."
+
+
+def _in_guards(connection: Connection) -> Iterator[str]:
+    engine = create_engine("sqlite://")
+    with engine.begin() as fresh:
+        run_revisions(fresh)
+        expected = guards_and_views(fresh)
+    engine.dispose()
+    found = guards_and_views(connection)
+    for (type, name), sql in expected.items():
+        if found.get((type, name)) != sql:
+            yield f"The {type} {name} is missing or changed."
+
+
+def _in_ids(connection: Connection) -> Iterator[str]:
+    count, lowest, highest, size = connection.exec_driver_sql(
+        "SELECT count(*), min(id), max(id), (SELECT max(size) FROM versions) FROM id_allocations"
+    ).one()
+    if (lowest, highest) != (0, count - 1):
+        yield "The IDs are not dense from 0."
+    elif count != size:
+        yield f"There are {count:,} IDs, but the versions cover {size or 0:,}."
+
+
+def _in_versions(vocabulary: Vocabulary) -> Iterator[str]:
+    for number, version in enumerate(vocabulary.versions, 1):
+        kinds, values = vocabulary.kinds[: version.size], vocabulary.values[: version.size]
+        found = fingerprint(vocabulary.profile, version.stages, kinds, values)
+        if (version.number, version.fingerprint) != (number, found):
+            yield f"Version {version.number} is out of order or does not match its fingerprint."
+
+
+def _in_rows(connection: Connection, vocabulary: Vocabulary) -> Iterator[str]:
+    """The rows that no fingerprint covers, against what the tokens imply."""
+    size = (len(vocabulary),)
+    recipes: list[tuple[tuple[int, int], ...]] = [()] * len(vocabulary)
+    query = "SELECT token_id, position, part_id FROM recipes WHERE token_id BETWEEN 0 AND ? - 1"
+    for id, position, part in connection.exec_driver_sql(f"{query} ORDER BY 1, 2", size):
+        recipes[id] += ((position, part),)
+    versions: list[int] = []
+    for version in vocabulary.versions:
+        versions += [version.number] * (version.size - len(versions))
+    query = """
+        SELECT id, stage, version, text FROM id_allocations LEFT JOIN tokens USING (id)
+        WHERE id BETWEEN 0 AND ? - 1"""
+    for id, *row in connection.exec_driver_sql(query, size):
+        kind = vocabulary.kinds[id]
+        if row != [STAGE_OF[kind], versions[id], None if kind == "char" else vocabulary.text(id)]:
+            yield f"Token {id} has the wrong stage, version or text."
+        if recipes[id] != tuple(enumerate(vocabulary.recipe(id))):
+            yield f"The recipe of token {id} does not spell it."

@@ -1,0 +1,63 @@
+"""How two copies of a vocabulary relate, judged by their tokens and never by version numbers."""
+
+from tokstage.errors import VocabularyError
+from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+
+
+def shared_size(ours: Vocabulary, theirs: Vocabulary) -> int:
+    """How many IDs, from 0, mean the same in both."""
+    if ours.profile != theirs.profile:
+        return 0
+    pairs = zip(ours.entries(), theirs.entries(), strict=False)
+    differing = (id for id, (own, other) in enumerate(pairs) if own != other)
+    return next(differing, min(len(ours), len(theirs)))
+
+
+def last_common_version(ours: Vocabulary, theirs: Vocabulary) -> Version | None:
+    """Our newest version that `theirs` holds whole."""
+    size = shared_size(ours, theirs)
+    held = [each for each in ours.versions if each.size <= size and each.stages <= theirs.stages]
+    return held[-1] if held else None
+
+
+def contains(newer: Vocabulary, older: Vocabulary) -> bool:
+    return last_common_version(older, newer) == older.version
+
+
+def fast_forward(ours: Vocabulary, theirs: Vocabulary) -> Vocabulary:
+    """Ours, then each later version of `theirs`, which must contain it.
+
+    A version loses its name if ours has that name already.
+    """
+    for version in theirs.versions:
+        if version.size >= len(ours) and version.stages >= ours.stages:
+            taken = any(own.name == version.name for own in ours.versions)
+            entries = theirs.entries(len(ours))[: version.size - len(ours)]
+            ours = ours.extended(entries, version.stages, None if taken else version.name)
+    return ours
+
+
+def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]]:
+    """Theirs, then the tokens that only we have; and the new ID for each of our IDs."""
+    if ours.profile != theirs.profile:
+        raise VocabularyError(
+            f"The profiles differ: {ours.profile.name} and {theirs.profile.name}. "
+            "Only vocabularies of one profile can be joined."
+        )
+    ids = {entry: id for id, entry in enumerate(theirs.entries())}
+    new_ids = [0] * len(ours)
+    added: list[Entry] = []
+
+    def appending_order(id: int) -> tuple[int, str]:
+        kind = ours.kinds[id]
+        rank = KINDS.index("word" if kind == "piece" else kind)
+        return rank, ours.values[id] if kind == "char" else ""
+
+    for id in sorted(range(len(ours)), key=appending_order):
+        kind, value = ours.kinds[id], ours.values[id]
+        entry = (kind, tuple(new_ids[part] for part in value) if kind == "composition" else value)
+        if entry not in ids:
+            ids[entry] = len(ids)
+            added.append(entry)
+        new_ids[id] = ids[entry]
+    return theirs.extended(added, max(ours.stages, theirs.stages)), new_ids

@@ -3,8 +3,8 @@
 import json
 import sqlite3
 import sys
-from contextlib import closing
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -80,5 +80,3 @@ def rows(path, query):
 
 def files_here():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-

@@ -6,12 +6,17 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, encoding, growing
+from benchmarks import building, compression, encoding, growing
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
 
-TABLES = {"build": building.report, "encode": encoding.report, "grow": growing.report}
+TABLES = {
+    "compression": compression.report,
+    "build": building.report,
+    "encode": encoding.report,
+    "grow": growing.report,
+}
 
 
 def describe_machine() -> str:

@@ -9,7 +9,7 @@ from benchmarks.corpora import VOCAB_SIZE, Corpus
 from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
 from tokstage import Store
 
-STAGES = (2,)
+STAGES = (2, 3)
 
 
 def build_cost(text: Path, store: Path, *flags: object) -> Cost:

@@ -1,10 +1,12 @@
 """Counts a corpus in one pass: the calling thread reads, and the others count."""
 
 from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tokstage.corpus.counts import Counts, merge_counts
 from tokstage.corpus.reader import Progress, Reader, reporter
+from tokstage.corpus.sample import Sample
 from tokstage.corpus.sources import Corpus
 from tokstage.engine import current_engine, interface
 from tokstage.engine.threads import map_in_order
@@ -18,14 +20,21 @@ def count_corpus(
     profile: Profile,
     resources: Resources,
     *,
+    sampled: bool = False,
     progress: Progress | None = None,
     chunk_size: int = CHUNK_SIZE,
 ) -> Counts:
     threads = thread_count(resources.threads)
     reader = Reader(corpus.reading, reporter(progress, corpus.size))
-    documents = reader.documents(corpus.sources)
-    chunks = (chunk for blocks in documents for chunk in chunks_of(profile, blocks, chunk_size))
+    sample = Sample()
     idle = [current_engine().counter(profile) for _ in range(threads)]
+
+    def chunks() -> Iterator[Chunk]:
+        for blocks in reader.documents(corpus.sources):
+            for chunk in chunks_of(profile, blocks, chunk_size):
+                if sampled:
+                    sample.offer(chunk.data)
+                yield chunk
 
     def count(batch: list[Chunk]) -> None:
         counter = idle.pop()
@@ -34,9 +43,9 @@ def count_corpus(
         finally:
             idle.append(counter)
 
-    deque(map_in_order(count, batches_of(chunks, chunk_size), threads), maxlen=0)
+    deque(map_in_order(count, batches_of(chunks(), chunk_size), threads), maxlen=0)
     counts = merge_counts(list(map_in_order(_drain, idle, threads)))
-    return replace(counts, receipts=tuple(reader.receipts))
+    return replace(counts, receipts=tuple(reader.receipts), sample=sample)
 
 
 def _drain(counter: interface.Counter) -> Counts:

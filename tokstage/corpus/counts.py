@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tokstage.corpus.reader import Receipt
+from tokstage.corpus.sample import Sample
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Columns
 
@@ -18,6 +19,7 @@ class Counts:
     """Can be iterated more than once."""
     characters: Counter[str] = field(default_factory=Counter)
     receipts: tuple[Receipt, ...] = ()
+    sample: Sample = field(default_factory=Sample)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def merge_counts(parts: Sequence[Counts]) -> Counts:
         units=list(merge_runs([part.units for part in parts])),
         characters=sum((part.characters for part in parts), Counter()),
         receipts=tuple(receipt for part in parts for receipt in part.receipts),
+        sample=Sample.merged(part.sample for part in parts),
     )
 
 

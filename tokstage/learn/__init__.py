@@ -12,7 +12,7 @@ from tokstage.vocabulary import Entry, Vocabulary
 
 class Learned(NamedTuple):
     entries: list[Entry]
-    spelled_share: float
+    spelled_share: float | None
     """The share of the corpus's IDs that go to spelling out what has no token."""
 
 
@@ -20,6 +20,14 @@ def learn(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
     """The tokens to append to `vocabulary`, in order. With no size, only Stage 1 grows."""
     entries = stage1_entries(vocabulary, counts.characters, growth)
     room = _room(vocabulary, len(entries), growth)
+    if (growth.stages or vocabulary.stages) == 3:
+        from tokstage.learn.three_stages import Room, learn_three_stages  # needs NumPy
+
+        # `words` counts Stage 2 alone; Stage 3 then gets as many again.
+        shares = Room(room, None) if growth.words is None else Room(2 * room, room)
+        lower = vocabulary.extended(entries, 3)
+        higher, spelled_share = learn_three_stages(lower, counts, shares, growth.min_count)
+        return Learned(entries + higher, spelled_share)
     ranking = rank_units(counts.units, vocabulary, room, growth.min_count)
     return Learned(entries + ranking.entries, ranking.spelled_share)
 

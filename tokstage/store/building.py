@@ -31,7 +31,13 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
 
     empty = Vocabulary(profile)
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
-        counts = count_corpus(request.corpus, profile, request.resources, progress=request.progress)
+        counts = count_corpus(
+            request.corpus,
+            profile,
+            request.resources,
+            sampled=growth.stages == 3,
+            progress=request.progress,
+        )
         require_text(request.corpus, counts)
         learned = learn(empty, counts, growth)
         vocabulary = empty.extended(learned.entries, growth.stages or 2, request.name)

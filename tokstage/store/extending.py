@@ -32,7 +32,7 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
     fresh, repeated = _sort_out(request.corpus.sources, earlier)
     counts = _count(fresh, old, request)
     given = counts
-    if request.growth.rank == "new" and repeated:
+    if repeated and (request.growth.rank == "new" or _stages(old, request) == 3):
         given = merge_counts([counts, _count(repeated, old, request)])
     if not repeated and request.corpus.named:
         require_text(request.corpus, counts)
@@ -66,7 +66,7 @@ def _grow(
     if growth.rank == "total":
         evidence = replace(given, units=MergedRuns([stored_counts(connection).units, counts.units]))
     learned = learn(old, evidence, growth)
-    new = old.extended(learned.entries, growth.stages or old.stages, request.name)
+    new = old.extended(learned.entries, _stages(old, request), request.name)
     if not dry_run and (new is not old or counts.receipts):
         append_versions(connection, new, stored=len(old.versions), note=request.note)
         add_counts(connection, counts)
@@ -80,6 +80,8 @@ def _grow(
         )
     elif len(new) < (run.target_size or 0):
         notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
+    if new.stages == 3 and not request.corpus.sources:
+        notes.append("With no corpus only Stage 2 can grow, since Stage 3 is learned from text.")
     if has_partial_counts(connection):
         notes.append("This store's counts are partial: imported tokens came without theirs.")
     if new is old and (request.name or request.note):
@@ -90,13 +92,19 @@ def _grow(
     )
 
 
+def _stages(vocabulary: Vocabulary, request: Request) -> int:
+    return request.growth.stages or vocabulary.stages
+
+
 def _check(vocabulary: Vocabulary, request: Request) -> None:
     growth = request.growth
     if request.name and any(version.name == request.name for version in vocabulary.versions):
         raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
     if growth.rank == "new" and not request.corpus.sources:
         raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
-    if (growth.stages or vocabulary.stages) < vocabulary.stages:
+    if growth.stages == 3 and not request.corpus.sources:
+        raise OptionError("Stage 3 is learned from text, not from counts. Give a corpus.")
+    if _stages(vocabulary, request) < vocabulary.stages:
         raise OptionError(
             "This store has three stages, and keeps them. Use --at for an older version."
         )
@@ -135,7 +143,10 @@ def _sort_out(
 
 def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
     corpus = replace(request.corpus, sources=tuple(sources))
-    return count_corpus(corpus, vocabulary.profile, request.resources, progress=request.progress)
+    profile, sampled = vocabulary.profile, _stages(vocabulary, request) == 3
+    return count_corpus(
+        corpus, profile, request.resources, sampled=sampled, progress=request.progress
+    )
 
 
 def _require_not_counted(path: Path, counts: Counts, meanwhile: Sequence[Receipt]) -> None:

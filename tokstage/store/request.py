@@ -75,6 +75,7 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
     added = Counter(new.kinds[len(old) :])
     return Change(
         version=new.version.number,
+        stages=new.stages,
         vocab_size=len(new),
         fingerprint=new.version.fingerprint,
         new_version=len(new.versions) > len(old.versions),
@@ -88,8 +89,11 @@ def with_corpus(change: Change, request: Request, counts: Counts, learned: Learn
     notes = list(change.notes)
     if "\r" in counts.characters:
         notes.append("The corpus has CRLF or CR line ends, kept as they are; see --newlines lf.")
-    if learned.spelled_share > _HIGH_SPELLED_SHARE:
-        notes.append("Much goes to spelling. A larger --vocab-size would spend fewer IDs.")
+    if (learned.spelled_share or 0) > _HIGH_SPELLED_SHARE:
+        remedy = (
+            "A larger --vocab-size" if change.stages == 3 else "--stages 3 or a larger --vocab-size"
+        )
+        notes.append(f"Much goes to spelling. {remedy} would spend fewer IDs.")
     return replace(
         change,
         files=len(counts.receipts),

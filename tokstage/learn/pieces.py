@@ -1,0 +1,99 @@
+"""Stage 2 of a three-stage vocabulary: whole units, and pieces that cover the rarer ones."""
+
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+
+from tokstage.learn.sequences import (
+    BARRIER,
+    USE,
+    Array,
+    Contest,
+    Sequences,
+    best,
+    frequent_sequences,
+    promise,
+)
+from tokstage.learn.stage2 import Ranking
+from tokstage.vocabulary import WORD_BOUND, Entry, Vocabulary
+
+LONGEST_PIECE = 10
+_POOL_FACTOR = 2
+_ROUNDS = 4
+_KINDS = ("piece", "word")  # by whether they start a word
+# No text holds a surrogate, so these two can stand for the IDs that are not characters.
+_BOUND, _END = "\ud800", "\ud801"
+
+
+class PieceLearner:
+    """Tries candidates on the units that have no token, each weighted by its count."""
+
+    def __init__(self, vocabulary: Vocabulary, units: Ranking, min_count: int) -> None:
+        self._vocabulary = vocabulary
+        self._min_count = max(min_count, 2)
+        self._counts = np.array([*units.counts, 0], np.int64)
+        self._units = self._spelled(units.entries)
+        existing = self._spelled(entry for entry in vocabulary.entries() if entry[0] in _KINDS)
+        self._contest = Contest(self._units.source, existing, len(vocabulary), self._worth)
+
+    def choose(self, size: int) -> tuple[Sequences, Array]:
+        """Up to `size` spellings, and their scores on the whole corpus."""
+        return self.narrow(self._candidates(size), size, _ROUNDS)
+
+    def narrow(self, candidates: Sequences, size: int, rounds: int) -> tuple[Sequences, Array]:
+        return self._contest.narrow(candidates, size, rounds)
+
+    def entries(self, spellings: Sequences) -> list[Entry]:
+        character = self._vocabulary.values.__getitem__
+        return [
+            ("word", "".join(map(character, ids[1:])))
+            if ids[0] == WORD_BOUND
+            else ("piece", "".join(map(character, ids)))
+            for ids in spellings.tuples()
+        ]
+
+    def _candidates(self, size: int) -> Sequences:
+        """The top units, and the substrings that the rarer ones have in common."""
+        units, counts = self._units, self._counts[:-1]
+        weights = counts.copy()
+        weights[: size // 2] = 1  # these will be tokens, and need no pieces
+        weights = np.repeat(weights, units.lengths + 1)
+        substrings, totals = frequent_sequences(
+            units.source, LONGEST_PIECE, 2, lambda groups: groups.totals(weights[groups.positions])
+        )
+        is_one_character = (units.source[substrings.starts] == WORD_BOUND) & (
+            substrings.lengths == 2
+        )
+        substrings, totals = substrings[~is_one_character], totals[~is_one_character]
+        pool = _POOL_FACTOR * (size + len(self._contest.existing))
+        frequent = best(promise(totals - 1, substrings.lengths), pool)
+        candidates = units[counts >= self._min_count][: _POOL_FACTOR * size] + substrings[frequent]
+        return self._without_composed(candidates)
+
+    def _without_composed(self, candidates: Sequences) -> Sequences:
+        """Leaves out what is one ID already, as a composition."""
+        vocabulary = self._vocabulary
+        composed = {
+            (_KINDS[vocabulary.starts_word(id)], vocabulary.text(id))
+            for id in vocabulary.ids_of("composition").values()
+        }
+        if not composed:
+            return candidates
+        return candidates[
+            np.array([each not in composed for each in self.entries(candidates)], bool)
+        ]
+
+    def _worth(self, encoded: Array, id_count: int) -> Array:
+        """A token's first use is worth nothing: what was seen once may never come again."""
+        weights = self._counts[np.cumsum(encoded == BARRIER)]
+        uses = np.bincount(encoded, weights, id_count).astype(np.int64)
+        return np.where(uses >= self._min_count, USE * (uses - 1), 0)
+
+    def _spelled(self, entries: Iterable[Entry]) -> Sequences:
+        ids = np.zeros(sys.maxunicode + 1, np.uint32)
+        for character, id in (self._vocabulary.char_ids | {_BOUND: WORD_BOUND}).items():
+            ids[ord(character)] = id
+        text = "".join([_BOUND * (kind == "word") + text + _END for kind, text in entries])
+        code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        return Sequences.between_barriers(ids[code_points])

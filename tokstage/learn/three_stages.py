@@ -1,0 +1,74 @@
+"""Learns Stage 2 and Stage 3 together, and shares the room between them by what each saves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tokstage.corpus.counts import Counts
+from tokstage.learn.pieces import PieceLearner
+from tokstage.learn.sequences import BARRIER, USE, Sequences, best
+from tokstage.learn.stage2 import rank_units
+from tokstage.learn.stage3 import CompositionLearner
+from tokstage.vocabulary import Entry, Vocabulary
+
+# Pieces are tried on this many of the most frequent units, or on four for each ID.
+_UNITS_TRIED = 200_000
+_ROUNDS = 3
+
+
+class Room(NamedTuple):
+    """IDs to give out. Where `stage2` is None, the data decides its share of `total`."""
+
+    total: int
+    stage2: int | None
+
+
+def learn_three_stages(
+    vocabulary: Vocabulary, counts: Counts, room: Room, min_count: int
+) -> tuple[list[Entry], float | None]:
+    """The new tokens, and the share of spelling if there is text to measure it on.
+
+    `vocabulary` must already have every character.
+    """
+    passages = counts.sample.passages()
+    units = rank_units(counts.units, vocabulary, max(_UNITS_TRIED, 4 * room.total), 1)
+    pieces = PieceLearner(vocabulary, units, min_count)
+    if not passages:
+        return pieces.entries(pieces.choose(room.stage2 or room.total)[0]), None
+
+    # The sample stands for `weight` times as much text as it holds; in sixteenths.
+    weight = max(16 * counts.characters.total() // max(sum(map(len, passages)), 1), 16)
+    sample_min_count = -(-16 * min_count // weight)
+
+    # First Stage 2 takes three fifths. It then gives up what scores below a composition.
+    spellings, savings = pieces.choose(room.total * 3 // 5 if room.stage2 is None else room.stage2)
+    draft = vocabulary.extended(pieces.entries(spellings), 3)
+    compositions = CompositionLearner(draft, passages, sample_min_count)
+    candidates = compositions.candidates(room.total // 2)
+
+    final = draft
+    if room.stage2 is None:
+        candidates, scores = compositions.narrow(candidates, 2 * room.total, rounds=1)
+        savings = savings * compositions.worth_of_a_use()[len(vocabulary) :] // USE
+        winners = best(np.concatenate([savings * 16, scores * weight]), room.total)
+        share = int(np.count_nonzero(winners < len(spellings)))
+        if share < len(spellings):
+            spellings, _ = pieces.narrow(spellings, share, rounds=2)
+            final = vocabulary.extended(pieces.entries(spellings), 3)
+            candidates = _renumbered(candidates, draft, final)
+            compositions = CompositionLearner(final, passages, sample_min_count)
+
+    chosen, _ = compositions.narrow(candidates, room.total - len(spellings), _ROUNDS)
+    entries = final.entries(len(vocabulary)) + [("composition", ids) for ids in chosen.tuples()]
+    return entries, compositions.spelled_share(chosen)
+
+
+def _renumbered(recipes: Sequences, old: Vocabulary, new: Vocabulary) -> Sequences:
+    """The recipes whose parts are all in `new`, with its IDs."""
+    ids = {entry: id for id, entry in enumerate(new.entries())}
+    new_ids = np.array([ids.get(entry, BARRIER) for entry in old.entries()], np.uint32)
+    parts = new_ids[recipes.separated()]
+    sizes = recipes.lengths + 1
+    starts = np.cumsum(sizes) - sizes
+    barriers = np.cumsum(parts == BARRIER)[starts + recipes.lengths]
+    return Sequences(parts, starts, recipes.lengths)[np.diff(barriers, prepend=0) == 1]

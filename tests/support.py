@@ -27,6 +27,12 @@ STORY = (
     "They were playing and saying that the play is the thing; don't os.path.\n"
 )
 
+PLAYING = (
+    "we play and they play and you play. we say and they say and you say.\n"
+    "we are playing, saying, walking, talking, reading and looking.\n"
+    "you like playing; they like saying.\n"
+)
+
 # Every class in every UTF-8 length, and runs that pass a key's 15 bytes and a unit's 64 characters.
 FRAGMENTS = [
     *"abZ7éжअ𐐀  ,.”)-(\n\t'’\0東ター𠀀\u0301\u093e\u200d\U000e0100🦉。\u00a0",
@@ -65,7 +71,7 @@ def vocabulary_of(*documents, profile=EXACT, **growth):
     if not {"words", "vocab_size"} & set(growth):
         growth["vocab_size"] = 1000
     empty = Vocabulary(profile)
-    learned = learn(empty, counts_of(*documents, profile=profile), Growth(**growth))
+    learned = learn(empty, counts_of(*documents, profile=profile, sampled=True), Growth(**growth))
     return empty.extended(learned.entries, growth.get("stages", 2))
 
 

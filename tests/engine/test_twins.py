@@ -4,6 +4,7 @@ import random
 from array import array
 from collections import Counter
 from functools import cache
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -37,6 +38,8 @@ KNOWN = "".join(jumble(0, [each for each in FRAGMENTS if each not in "ж🦉タ"
 VARIANTS = {
     "two stages": {"vocab_size": 400},
     "byte fallback": {"vocab_size": 700, "byte_fallback": True, "specials": ["<|x|>"]},
+    "three stages": {"vocab_size": 900, "stages": 3},
+    "three stages, bytes": {"vocab_size": 420, "stages": 3, "byte_fallback": True},
 }
 variants = pytest.mark.parametrize("variant", VARIANTS)
 profiles = pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
@@ -118,6 +121,35 @@ def test_any_ids_decode_equally(path, variant, data, show, replace):
     ids = array("I", [id for group in data.draw(groups) for id in group])
     found = engine_named(path).decoder(words).decode(ids, show, replace)
     assert found == REFERENCE.decoder(words).decode(ids, show, replace)
+
+
+@given(
+    st.lists(st.lists(st.integers(1, 3), min_size=2, max_size=9), max_size=30),
+    st.lists(st.integers(0, 3), max_size=40),
+    st.sampled_from([1, 70]),
+)
+def test_longest_matches_are_equal(path, recipes, ids, repeats):
+    parts, ends = [part for recipe in recipes for part in recipe], accumulate(map(len, recipes))
+    columns = [array("I", column) for column in (parts, ends, range(10, 10 + len(recipes)))]
+    ids = array("I", ids * repeats)
+    assert engine_named(path).matcher(*columns).replace(ids) == REFERENCE.matcher(*columns).replace(
+        ids
+    )
+
+
+@given(st.text("aab", max_size=400), st.integers(1, 300), st.integers(1, 3))
+def test_compositions_span_chunk_borders(path, letters, size, threads):
+    """Runs of one word keep a chunk out of step with the whole for as long as they last."""
+    base = vocabulary_of("aa bb", words=2)  # aa 8, bb 9
+    recipes = [(8, 8, 8), (8,) * 8, (9, 8), (8, 9, 9, 8, 8), (9,) * 7]
+    words = base.extended([("composition", recipe) for recipe in recipes], 3)
+    text = " ".join(letter * 2 for letter in letters + "a" * len(letters))
+    stream = DocumentEncoder(engine_named(path), words, print).encode(
+        [[text.encode()]] * 2, chunk_size=size, threads=threads
+    )
+    assert [id for ids, _ in stream for id in ids] == REFERENCE.encoder(words, print).encode(
+        text
+    ) * 2
 
 
 @given(byte_strings | st.binary())

@@ -41,11 +41,13 @@ class TwoMachines(RuleBasedStateMachine):
         who=machines,
         words=corpora,
         add=st.integers(0, 300),
-        options=st.sampled_from([{}, {}, {"byte_fallback": True}, {"specials": ["<s>"]}]),
+        options=st.sampled_from(
+            [{}, {"stages": 3}, {"byte_fallback": True}, {"specials": ["<s>"]}]
+        ),
     )
     def extend(self, who, words, add, options):
         try:
-            self.stores[who].extend(texts=[" ".join(words)], add=add, **options)
+            self.stores[who].extend(texts=[" ".join(words)] * 2, add=add, **options)
         except OptionError as error:
             assert "too small" in str(error)  # noqa: PT017
 

@@ -15,8 +15,8 @@ _PASSAGE_OVERHEAD = 32  # so that the size also bounds the number of tiny passag
 class Sample:
     """Keeps the passages with the lowest hashes, so neither order nor sharing out matters."""
 
-    def __init__(self, size: int = SAMPLE_SIZE) -> None:
-        self._size = size
+    def __init__(self) -> None:
+        self._size = SAMPLE_SIZE
         self._passages: Counter[tuple[int, bytes]] = Counter()
         self._held = 0
         self._highest = 1 << 32
@@ -31,8 +31,8 @@ class Sample:
                 self._keep((rank, bytes(passage)), 1)
 
     @classmethod
-    def merged(cls, samples: Iterable["Sample"], size: int = SAMPLE_SIZE) -> "Sample":
-        merged = cls(size)
+    def merged(cls, samples: Iterable["Sample"]) -> "Sample":
+        merged = cls()
         for sample in samples:
             for key, copies in sample._passages.items():
                 merged._keep(key, copies)

@@ -6,7 +6,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, compression, encoding, growing
+from benchmarks import building, compression, encoding, growing, profiles
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
@@ -16,6 +16,7 @@ TABLES = {
     "build": building.report,
     "encode": encoding.report,
     "grow": growing.report,
+    "profiles": profiles.report,
 }
 
 

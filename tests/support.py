@@ -9,11 +9,10 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from tokstage.corpus.counting import count_corpus
+from tokstage.corpus.counting import count_documents
 from tokstage.corpus.counts import columns_of
-from tokstage.corpus.sources import find_corpus
 from tokstage.learn import learn
-from tokstage.options import Growth, Reading, Resources
+from tokstage.options import Growth, Resources
 from tokstage.text.exact import EXACT
 from tokstage.vocabulary import Vocabulary
 
@@ -36,7 +35,20 @@ PLAYING = (
 # Every class in every UTF-8 length, and runs that pass a key's 15 bytes and a unit's 64 characters.
 FRAGMENTS = [
     *"abZ7éжअ𐐀  ,.”)-(\n\t'’\0東ター𠀀\u0301\u093e\u200d\U000e0100🦉。\u00a0",
-    *["the", " the", "ing", "\r\n", "a" * 14, "b" * 31, "z" * 63, "東" * 33, " " * 20, "a'" * 32],
+    *[
+        "the",
+        " the",
+        "ing",
+        "\r\n",
+        "a" * 14,
+        "b" * 31,
+        "B" * 31,
+        "THE",
+        "z" * 63,
+        "東" * 33,
+        " " * 20,
+        "a'" * 32,
+    ],
 ]
 BROKEN = [
     b"\xff",
@@ -58,8 +70,9 @@ def case(name):
 
 
 def counts_of(*documents, profile=EXACT, threads=1, **keywords):
-    corpus = find_corpus(None, Reading(), texts=documents)
-    return count_corpus(corpus, profile, Resources(threads=threads), **keywords)
+    return count_documents(
+        [[text.encode()] for text in documents], profile, Resources(threads=threads), **keywords
+    )
 
 
 def units_of(counts):

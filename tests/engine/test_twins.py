@@ -25,6 +25,7 @@ from tokstage.engine import engine_named
 from tokstage.engine.reference import REFERENCE
 from tokstage.text import PROFILES
 from tokstage.text.exact import EXACT
+from tokstage.text.mse_glm import MSE_GLM
 from tokstage.tokenizer.documents import DocumentEncoder
 
 pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
@@ -38,6 +39,7 @@ KNOWN = "".join(jumble(0, [each for each in FRAGMENTS if each not in "ж🦉タ"
 VARIANTS = {
     "two stages": {"vocab_size": 400},
     "byte fallback": {"vocab_size": 700, "byte_fallback": True, "specials": ["<|x|>"]},
+    "mse-glm": {"words": 40, "profile": MSE_GLM},
     "three stages": {"vocab_size": 900, "stages": 3},
     "three stages, bytes": {"vocab_size": 420, "stages": 3, "byte_fallback": True},
 }

@@ -24,7 +24,9 @@ from tokstage.store.facade import Store
 def build(
     corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
     db: Db = DEFAULT_DB,
-    profile: Annotated[str, typer.Option(help="The rules that split text.")] = "exact",
+    profile: Annotated[
+        str, typer.Option(metavar="exact|mse-glm", help="The rules that split text.")
+    ] = "exact",
     name: Name = None,
     note: Note = None,
     as_json: Json = False,

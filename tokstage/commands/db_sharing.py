@@ -10,14 +10,19 @@ from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import put, say, visible
 from tokstage.store.facade import Store
 
-Theirs = Annotated[Path, typer.Argument(metavar="FILE", help="A vocabulary file or another store.")]
+Theirs = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="A vocabulary file, another store, or MSE-GLM's JSON."),
+]
 
 
 def export(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
     db: Db = DEFAULT_DB,
     at: At = None,
-    format: Annotated[str, typer.Option(metavar="tokstage", help="Whose format.")] = "tokstage",
+    format: Annotated[
+        str, typer.Option(metavar="tokstage|mse-glm", help="Whose format.")
+    ] = "tokstage",
     quiet: Quiet = False,
 ) -> None:
     """Write the vocabulary as a file, for git or for another program."""

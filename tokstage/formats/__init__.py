@@ -1,33 +1,41 @@
 """Vocabularies as files: ours, and those of other programs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from tokstage.corpus.sniffing import HEAD_SIZE, marked_encoding, unmarked_encoding
 from tokstage.errors import VocabularyError
-from tokstage.formats import vocabulary_file
-from tokstage.vocabulary import Vocabulary
+from tokstage.formats import mse_glm_json, vocabulary_file
+from tokstage.formats.mse_glm_json import Saved
+
+LARGEST_FILE = 1 << 30
 
 
-def read_vocabulary_file(path: Path) -> Vocabulary:
-    text = read_text(path, signature=vocabulary_file.FORMAT)
-    if text is None:
-        raise VocabularyError(
-            f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
-            "Check the path, or build a store with `tokstage db build`."
-        )
-    return vocabulary_file.parse(text, str(path))
+def read_saved(path: Path) -> Saved:
+    """Reads a vocabulary file or MSE-GLM's JSON, as any editor may have saved it."""
+    try:
+        text = _read_text(path)
+    except OSError as error:
+        raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if vocabulary_file.FORMAT in text[:HEAD_SIZE]:
+        return Saved(vocabulary_file.parse(text, str(path)))
+    return mse_glm_json.parse(text, str(path))
 
 
-def read_text(path: Path, signature: str) -> str | None:
-    """The file's text, as any editor may have saved it; None if its head lacks `signature`."""
-    with _reading(path), path.open("rb") as file:
+def _read_text(path: Path) -> str:
+    with path.open("rb") as file:
         head = file.read(HEAD_SIZE)
         encoding, mark_size = marked_encoding(head)
         encoding = encoding or unmarked_encoding(head) or "utf-8"
-        if signature.encode(encoding) not in head:
-            return None
+        start = head[mark_size:].decode(encoding, "replace")
+        if not start.lstrip().startswith("{") and vocabulary_file.FORMAT not in start:
+            raise VocabularyError(
+                f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
+                "Check the path, or build a store with `tokstage db build`."
+            )
+        if path.stat().st_size > LARGEST_FILE:
+            raise VocabularyError(
+                f"{path} is over 1 GiB, too large for a vocabulary. Check the path."
+            )
         data = head[mark_size:] + file.read()
     try:
         return data.decode(encoding)
@@ -36,11 +44,3 @@ def read_text(path: Path, signature: str) -> str | None:
         raise VocabularyError(
             f"{path}, line {line}: not valid {encoding.upper()}. Restore it, or save it as UTF-8."
         ) from None
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -12,7 +12,7 @@ from tokstage.options import DEFAULT_VOCAB_SIZE
 from tokstage.store.counted import stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import new_store
-from tokstage.store.request import Request, change_between, require_text, with_corpus
+from tokstage.store.request import Request, change_between, check_growth, require_text, with_corpus
 from tokstage.store.results import Change
 from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
@@ -21,6 +21,7 @@ from tokstage.vocabulary import Vocabulary
 
 
 def build(path: Path, profile: Profile, request: Request) -> Change:
+    check_growth(profile, request.growth)
     growth = replace(request.growth, stages=request.growth.stages or 2)
     if not growth.has_size:
         growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)

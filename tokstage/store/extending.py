@@ -17,7 +17,7 @@ from tokstage.options import Growth
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import has_partial_counts
-from tokstage.store.request import Request, change_between, require_text, with_corpus
+from tokstage.store.request import Request, change_between, check_growth, require_text, with_corpus
 from tokstage.store.results import Change
 from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
@@ -98,6 +98,7 @@ def _stages(vocabulary: Vocabulary, request: Request) -> int:
 
 def _check(vocabulary: Vocabulary, request: Request) -> None:
     growth = request.growth
+    check_growth(vocabulary.profile, growth)
     if request.name and any(version.name == request.name for version in vocabulary.versions):
         raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
     if growth.rank == "new" and not request.corpus.sources:

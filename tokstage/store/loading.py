@@ -22,9 +22,9 @@ def load_vocabulary(path: Path, at: VersionRef = None) -> Vocabulary:
     """From a store or a vocabulary file."""
     require_file(path)
     if not is_database(path):
-        from tokstage.formats import read_vocabulary_file
+        from tokstage.formats import read_saved
 
-        return read_vocabulary_file(path).at(at)
+        return read_saved(path).vocabulary.at(at)
     with snapshot(path) as connection:
         return read_vocabulary(connection, path, at)
 

@@ -25,6 +25,14 @@ def has_partial_counts(connection: Connection) -> bool:
     return bool(connection.scalar(select(borrowed)))
 
 
+def word_limit(connection: Connection, version: Version) -> int | None:
+    """The size asked of Stage 2 by the last run up to this version, if that is what it gave."""
+    runs = schema.runs.c
+    query = select(runs.target_words).where(runs.version <= version.number)
+    limit: int | None = connection.scalar(query.order_by(runs.id.desc()).limit(1))
+    return limit
+
+
 def info(connection: Connection, version: Version) -> Info:
     ids, sources = schema.id_allocations.c, schema.sources.c
     by_kind = select(ids.kind, func.count()).where(ids.id < version.size).group_by(ids.kind)

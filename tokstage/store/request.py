@@ -10,9 +10,10 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Corpus, Paths, find_corpus
 from tokstage.errors import CorpusError, OptionError
 from tokstage.learn import Learned
-from tokstage.learn.stage1 import check_specials
 from tokstage.options import Growth, Reading, Resources, reject_rest, take
 from tokstage.store.results import Change
+from tokstage.text import profile_named
+from tokstage.text.profile import Profile
 from tokstage.vocabulary import KINDS, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
 
@@ -29,7 +30,6 @@ class Request:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        check_specials(self.growth)
         if self.name is not None and (fault := fault_in_name(self.name)):
             raise OptionError(f"--name {self.name!r} {fault}. Choose another, such as 'base'.")
         if self.note and (fault := fault_in_text(self.note)):
@@ -75,6 +75,7 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
     added = Counter(new.kinds[len(old) :])
     return Change(
         version=new.version.number,
+        profile=new.profile.name,
         stages=new.stages,
         vocab_size=len(new),
         fingerprint=new.version.fingerprint,
@@ -90,9 +91,8 @@ def with_corpus(change: Change, request: Request, counts: Counts, learned: Learn
     if "\r" in counts.characters:
         notes.append("The corpus has CRLF or CR line ends, kept as they are; see --newlines lf.")
     if (learned.spelled_share or 0) > _HIGH_SPELLED_SHARE:
-        remedy = (
-            "A larger --vocab-size" if change.stages == 3 else "--stages 3 or a larger --vocab-size"
-        )
+        can_lift = change.stages == 2 and profile_named(change.profile).lossless
+        remedy = "A larger --vocab-size" + " or --stages 3" * can_lift
         notes.append(f"Much goes to spelling. {remedy} would spend fewer IDs.")
     return replace(
         change,
@@ -103,3 +103,20 @@ def with_corpus(change: Change, request: Request, counts: Counts, learned: Learn
         skipped=request.corpus.skipped,
         notes=tuple(notes),
     )
+
+
+def check_growth(profile: Profile, growth: Growth) -> None:
+    """Refuses what can be seen to be wrong before anything is counted."""
+    asked = {
+        "--stages 3": growth.stages == 3,
+        "--byte-fallback": growth.byte_fallback,
+        "--special": growth.specials,
+    }
+    if not profile.lossless and (flags := [flag for flag in asked if asked[flag]]):
+        raise OptionError(
+            f"The profile {profile.family} has only characters and words, so {flags[0]} cannot "
+            "apply. Leave it out, or build with --profile exact."
+        )
+    for text in growth.specials:
+        if fault := fault_in_text(text):
+            raise OptionError(f"--special {text!r} {fault}. Choose another text.")

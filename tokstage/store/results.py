@@ -12,6 +12,7 @@ class Change:
     """What a command did to a store."""
 
     version: int
+    profile: str
     stages: int
     vocab_size: int
     fingerprint: str

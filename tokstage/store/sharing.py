@@ -6,10 +6,12 @@ from pathlib import Path
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
 from tokstage.files import cannot_write, draft_of, write_whole
-from tokstage.formats import vocabulary_file
-from tokstage.store.connection import is_database
+from tokstage.formats import mse_glm_json, read_saved, vocabulary_file
+from tokstage.formats.mse_glm_json import Saved
+from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import load_vocabulary, read_vocabulary
+from tokstage.store.queries import word_limit
 from tokstage.store.request import change_between
 from tokstage.store.results import Change
 from tokstage.store.transactions import driver_of, opened
@@ -23,16 +25,30 @@ from tokstage.vocabulary.ancestry import (
     shared_size,
 )
 
-_WRITERS: dict[str, Callable[[Vocabulary], bytes]] = {"tokstage": vocabulary_file.serialize}
+_WRITERS: dict[str, Callable[[Saved], bytes]] = {
+    "tokstage": lambda saved: vocabulary_file.serialize(saved.vocabulary),
+    "mse-glm": lambda saved: mse_glm_json.serialize(*saved),
+}
+
+
+def load_saved(path: Path, at: VersionRef = None) -> Saved:
+    """One version of a store or a file, with the `--words` that was last asked for by then."""
+    require_file(path)
+    if not is_database(path):
+        vocabulary, limit = read_saved(path)
+        chosen = vocabulary.at(at)
+        return Saved(chosen, limit if chosen.version == vocabulary.version else None)
+    with opened(path) as connection:
+        vocabulary = read_vocabulary(driver_of(connection), path, at)
+        return Saved(vocabulary, word_limit(connection, vocabulary.version))
 
 
 def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
     if format not in _WRITERS:
         raise OptionError(f"--format must be {' or '.join(_WRITERS)}, not {format!r}.")
-    ours = load_vocabulary(path)
-    data = _WRITERS[format](ours.at(at))
+    data = _WRITERS[format](load_saved(path, at))
     if file.is_file() and file.stat().st_size:
-        _require_replaceable(file, ours)
+        _require_replaceable(file, load_vocabulary(path))
     write_whole(file, data)
 
 
@@ -54,8 +70,11 @@ def _require_replaceable(file: Path, ours: Vocabulary) -> None:
 
 
 def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:
-    theirs = load_vocabulary(file, at)
-    run = Run("import", {})
+    return import_saved(path, load_saved(file, at), str(file))
+
+
+def import_saved(path: Path, saved: Saved, file: str) -> Change:
+    theirs, run = saved.vocabulary, Run("import", {}, target_words=saved.word_limit)
     if not path.exists():
         from tokstage.store.migrate import new_store
 
@@ -67,6 +86,9 @@ def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:
     with opened(path, write=True) as connection:
         ours = read_vocabulary(driver_of(connection), path)
         if contains(ours, theirs):
+            is_same = len(ours) == len(theirs)
+            if is_same and saved.word_limit not in (None, word_limit(connection, ours.version)):
+                record_run(connection, run, ours.version.number)
             return change_between(ours, ours, [f"{path} already has every token of {file}."])
         if not contains(theirs, ours):
             raise _grew_apart(path, file, ours, theirs)
@@ -76,7 +98,7 @@ def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:
     return change_between(ours, new)
 
 
-def _grew_apart(path: Path, file: Path, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
+def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
     common = last_common_version(ours, theirs)
     history = "have no version in common"
     if common:

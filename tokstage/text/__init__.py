@@ -2,9 +2,10 @@
 
 from tokstage.errors import OptionError
 from tokstage.text.exact import EXACT
+from tokstage.text.mse_glm import MSE_GLM
 from tokstage.text.profile import Profile
 
-PROFILES = {profile.name: profile for profile in (EXACT,)}
+PROFILES = {profile.name: profile for profile in (EXACT, MSE_GLM)}
 
 
 def profile_named(name: str) -> Profile:

@@ -5,6 +5,7 @@ import re
 
 from tokstage.engine.interface import IdBuffer
 from tokstage.text.exact import Spacing
+from tokstage.text.mse_glm import takes_no_space
 from tokstage.vocabulary import UNK, WORD_BOUND, Vocabulary
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
@@ -51,8 +52,46 @@ class ExactWriter:
         return (spacing.start_word() if kind == "word" else "") + spacing.write(value)
 
 
-def writer_for(vocabulary: Vocabulary, show_specials: bool) -> ExactWriter:
-    return ExactWriter(vocabulary, show_specials)
+class MseGlmWriter:
+    """Joins words with spaces. A spelled word waits for as long as it is only closing marks."""
+
+    def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
+        self._vocabulary = vocabulary
+        self._show_specials = show_specials
+        self._has_written = False
+        self._in_word = False
+        self._marks = ""
+
+    def step(self, id: int) -> str:
+        kind, text = self._vocabulary.kinds[id], self._vocabulary.values[id]
+        if kind == "char":
+            return self._add(text)
+        if id == WORD_BOUND:
+            return self.finish()
+        if kind == "special" and not self._show_specials:
+            return ""
+        return self.finish() + self._add(text) + self.finish()
+
+    def finish(self) -> str:
+        """Ends the word."""
+        marks, self._marks, self._in_word = self._marks, "", False
+        self._has_written |= bool(marks)
+        return marks
+
+    def _add(self, text: str) -> str:
+        if self._in_word:
+            return text
+        if takes_no_space(text):
+            self._marks += text
+            return ""
+        text = " " * self._has_written + self._marks + text
+        self._has_written, self._in_word, self._marks = True, True, ""
+        return text
+
+
+def writer_for(vocabulary: Vocabulary, show_specials: bool) -> ExactWriter | MseGlmWriter:
+    writer = ExactWriter if vocabulary.profile.lossless else MseGlmWriter
+    return writer(vocabulary, show_specials)
 
 
 class Decoder:

@@ -1,0 +1,199 @@
+"""Against results of MSE-GLM's own tokenizer."""
+
+import json
+import pickle
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import case, files_here
+from tokstage import Store, Tokenizer
+from tokstage.corpus.sources import find_corpus
+from tokstage.errors import VocabularyError
+from tokstage.interop import mse_glm
+from tokstage.interop.mse_glm import CharWordTokenizer
+from tokstage.options import Reading
+
+CASES = case("mse-glm.json")
+EXTENDED = CASES["vocabularies"][0]["extension"]["saved"]
+vocabularies = pytest.mark.parametrize(
+    "known", CASES["vocabularies"], ids=lambda v: str(v["vocab_size"])
+)
+pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
+
+
+def saved(tokenizer):
+    tokenizer.save("saved.json")
+    return json.loads(Path("saved.json").read_text())
+
+
+def check(tokenizer, expected):
+    assert saved(tokenizer) == expected["saved"]
+    assert tokenizer.vocab_size_actual == expected["vocab_size_actual"]
+    for example in expected["texts"]:
+        assert tokenizer.encode(example["text"]) == example["ids"]
+        assert tokenizer.encode_for_training(example["text"]) == [*example["ids"], 3]
+        assert tokenizer.decode(example["ids"]) == example["decoded"]
+    chars, words = expected["saved"]["chars"], expected["saved"]["words"]
+    assert tokenizer.chars.char_to_id == chars["char_to_id"]
+    assert tokenizer.chars.id_to_char == {id: text for text, id in chars["char_to_id"].items()}
+    assert tokenizer.token_to_id == words["token_to_id"]
+    assert tokenizer.id_to_token == {id: text for text, id in words["token_to_id"].items()}
+    assert tokenizer.words.id_to_chars == {int(id): ids for id, ids in words["id_to_chars"].items()}
+    assert (
+        tokenizer.chars.vocab_size + tokenizer.words.vocab_size - 5 == tokenizer.vocab_size_actual
+    )
+
+
+def test_a_star_import_gives_every_name():
+    names = {}
+    exec("from tokstage.interop.mse_glm import *", names)
+    specials = ["PAD", "UNK", "BOS", "EOS", "WORD_BOUND"]
+    assert [names[name] for name in specials] == [0, 1, 2, 3, 4]
+    assert names["SPECIAL_TOKENS"] == {f"<{name}>": names[name] for name in specials}
+    assert {
+        "segment",
+        "normalize",
+        "split_sentences",
+        "stream_word_freq",
+        "CharWordTokenizer",
+    } < set(names)
+
+
+@pytest.mark.parametrize("example", CASES["splitting"], ids=lambda e: ascii(e["text"][:15]))
+def test_splitting(example):
+    for name in ("segment", "normalize", "split_sentences"):
+        assert getattr(mse_glm, name)(example["text"]) == example[name]
+
+
+@vocabularies
+def test_training_extending_encoding_and_saving(engine, known):
+    tokenizer = CharWordTokenizer(known["vocab_size"])
+    tokenizer.train(known["corpus"])
+    check(tokenizer, known["trained"])
+    for example in known["decode_only"]:
+        assert tokenizer.decode(example["ids"]) == example["decoded"]
+    extension = known["extension"]
+    assert tokenizer.extend_vocab(extension["corpus"], extension["target"]) == extension["returned"]
+    check(tokenizer, extension)
+    check(CharWordTokenizer.load("saved.json"), extension)
+    check(pickle.loads(pickle.dumps(tokenizer)), extension)
+    fresh = CharWordTokenizer()
+    fresh.load("saved.json")
+    check(fresh, extension)
+
+
+@vocabularies
+def test_every_way_to_train_agrees(known):
+    Path("corpus.txt").write_text(known["corpus"])
+    from_file, from_counts = (CharWordTokenizer(known["vocab_size"]) for _ in range(2))
+    from_file.train_from_file("corpus.txt", chunk_size=5)
+    mse_glm.stream_word_freq("corpus.txt", counts := Counter())
+    from_counts._train_from_word_freq(counts)
+    assert saved(from_file) == saved(from_counts) == known["trained"]["saved"]
+
+
+@given(st.text("aB' .!\n\r\0é", max_size=40), st.integers(1, 9))
+def test_streaming_counts_as_the_whole_text_does(text, chunk_size):
+    Path("corpus.txt").write_bytes(b"x\xffy " + text.encode())
+    whole = "xy " + text.replace("\r\n", "\n").replace("\r", "\n")
+    counts = {"xy": 1}
+    sentences = mse_glm.stream_word_freq("corpus.txt", counts, chunk_size=chunk_size)
+    assert sentences == len(mse_glm.split_sentences(whole))
+    assert counts == Counter(["xy", *mse_glm.segment(whole)])
+
+
+def test_an_extension_with_no_words_or_no_room_does_nothing():
+    tokenizer = CharWordTokenizer(1)
+    tokenizer.train("ox")
+    before = saved(tokenizer)
+    assert (tokenizer.extend_vocab("東京 \ud800", 9), tokenizer.extend_vocab("yak", 1)) == (0, 0)
+    assert saved(tokenizer) == before
+
+
+def test_a_word_has_no_length_limit(engine):
+    tokenizer = CharWordTokenizer()
+    tokenizer.train("Ab" * 100)
+    assert tokenizer.decode(tokenizer.encode("AB" * 100 + "\ud800")) == "ab" * 100
+
+
+@pytest.mark.parametrize("known", CASES["vocabularies"][::2], ids=["6", "2000"])
+def test_the_commands_learn_the_same_vocabulary(cli, known):
+    cli(
+        "db",
+        "build",
+        "-",
+        "--profile=mse-glm",
+        "--words",
+        known["vocab_size"],
+        input=known["corpus"],
+    )
+    extension = known["extension"]
+    cli(
+        "db", "extend", "-", "--rank=new", "--words", extension["target"], input=extension["corpus"]
+    )
+    for at, expected in ((["--at=1"], known["trained"]), ([], extension)):
+        cli("db", "export", "out.json", "--format=mse-glm", *at)
+        assert json.loads(Path("out.json").read_text()) == expected["saved"]
+    assert cli("lineage", "THE").stdout.startswith("the  (word")
+    assert find_corpus(".", Reading()).sources == ()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_extended_file_survives_import_and_export(cli, encoding):
+    Path("in.json").write_text(json.dumps(EXTENDED, indent=1, sort_keys=True), encoding=encoding)
+    cli("db", "import", "in.json")
+    cli("db", "export", "out.json", "--format=mse-glm")
+    assert json.loads(Path("out.json").read_text()) == EXTENDED
+    store = Store.open("tokstage.db")
+    assert ([entry.vocab_size for entry in store.log()], store.verify()) == ([49, 64], [])
+    assert Tokenizer.load("in.json").fingerprint == store.info().fingerprint
+
+
+def test_a_tokenizer_is_saved_to_a_store_and_loaded_from_one(store):
+    tokenizer = CharWordTokenizer(5)
+    tokenizer.train("ox")
+    for corpus, target in (("yak", 7), ("ox", 9)):
+        tokenizer.extend_vocab(corpus, target)
+        tokenizer.save_store("a.db")
+        assert saved(CharWordTokenizer.load_store("a.db")) == saved(tokenizer)
+    assert CharWordTokenizer.load_store("a.db", at=1).vocab_size_actual == 8
+    with pytest.raises(VocabularyError, match="profile exact/1"):
+        CharWordTokenizer.load_store(store)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"cat": 45', '"cat": 44', "repeats ID 44, for '42' and 'cat'"),
+        ('"cat": 45', '"cat": 99', "gap: no token has ID 45"),
+        ('"cat": 45', '"cat": "45"', "impossible ID '45'"),
+        ('"cat": 45', '"the": 45', "the key 'the' twice"),
+        ('"cat": 45', '"Cat": 45', "not in lower case"),
+        ('"<UNK>": 1', '"<UNK>": 0', "impossible ID 0"),
+        ("[28, 26, 40]", "[26, 28, 40]", "ID 45 that does not spell 'cat'"),
+        ('"id_to_chars": {', '"id_to_chars": {"7": [], ', "not a word"),
+        ('"vocab_size": 9', '"merges": [["t", "h"]]', "BPE merges"),
+        ('"vocab_size": 9', '"vocab_size": -1', "vocab_size"),
+        ('"words"', '"other"', "lacks words.token_to_id"),
+        ("}}}", "}}", "line 1: neither"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(cli, old, new, cause):
+    Path("in.json").write_text(json.dumps(EXTENDED).replace(old, new))
+    assert cause in cli("db", "import", "in.json", code=1).stderr
+    assert list(files_here()) == [Path("in.json")]
+
+
+@pytest.mark.parametrize("flag", ["--stages=3", "--byte-fallback", "--special=<s>"])
+def test_what_the_profile_lacks_is_an_error(cli, flag):
+    assert "cannot apply" in cli("db", "build", "-", "--profile=mse-glm", flag, code=2).stderr
+    cli("db", "build", "-", "--profile=mse-glm", input="ox")
+    assert "cannot apply" in cli("db", "extend", "-", flag, code=2).stderr
+
+
+def test_an_exact_store_has_no_mse_glm_form(cli, store):
+    assert "--profile mse-glm" in cli("db", "export", "a.json", "--format=mse-glm", code=1).stderr

@@ -1,0 +1,1 @@
+"""tokstage behind the interfaces of other programs."""

@@ -6,7 +6,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, compression, encoding, growing, profiles
+from benchmarks import building, compression, encoding, growing, markdown, profiles
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
@@ -17,6 +17,7 @@ TABLES = {
     "encode": encoding.report,
     "grow": growing.report,
     "profiles": profiles.report,
+    "markdown": markdown.report,
 }
 
 

@@ -7,14 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tokstage.freq.counting import count_words
     from tokstage.store.facade import Store
     from tokstage.tokenizer import Tokenizer
     from tokstage.vocabulary import Token
 
 __version__ = "0.1.0"
-__all__ = ["Store", "Token", "Tokenizer"]
+__all__ = ["Store", "Token", "Tokenizer", "count_words"]
 
-_HOMES = {"Store": "store.facade", "Token": "vocabulary", "Tokenizer": "tokenizer"}
+_HOMES = {
+    "Store": "store.facade",
+    "Token": "vocabulary",
+    "Tokenizer": "tokenizer",
+    "count_words": "freq.counting",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -13,6 +13,10 @@ class CorpusError(TokstageError):
     """A corpus is missing, empty or unreadable."""
 
 
+class LimitError(CorpusError):
+    """A document is past a stated limit."""
+
+
 class StoreError(TokstageError):
     """A store cannot be opened, created or changed as asked."""
 

@@ -39,10 +39,14 @@ def draft_of(path: Path, *, replace: bool = True) -> Iterator[Path]:
 
 def write_whole(path: Path, data: bytes) -> None:
     with draft_of(path) as draft:
-        try:
-            draft.write_bytes(data)
-        except OSError as error:
-            raise cannot_write(path, error) from error
+        write_draft(draft, data, path)
+
+
+def write_draft(draft: Path, data: bytes, path: Path) -> None:
+    try:
+        draft.write_bytes(data)
+    except OSError as error:
+        raise cannot_write(path, error) from error
 
 
 def cannot_write(path: Path, error: OSError) -> OutputError:

@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from tokstage.errors import OptionError
 
 DEFAULT_VOCAB_SIZE = 32_000
+# A file counts as new text if it is read with other values of these options.
+SELECTING = ("strip_markdown",)
 EXTENSION_ONLY = ("add", "rank")
 
 
@@ -86,6 +88,7 @@ class Reading(Options):
         "strict", "On bytes that do not decode: stop, or put U+FFFD in their place."
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
+    strip_markdown: bool = option(False, "Read each document as Markdown, and keep only its prose.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -94,12 +94,15 @@ def diff(
 
 def top(
     limit: Annotated[int, typer.Option("--top", help="How many units to list.")] = 20,
+    content_words: Annotated[
+        bool, typer.Option("--content-words", help="Leave out stopwords, numbers and punctuation.")
+    ] = False,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: Json = False,
 ) -> None:
     """List the most frequent units, and their IDs where they have one."""
-    units = Store.open(db).top(limit, at=at)
+    units = Store.open(db).top(limit, content_words=content_words, at=at)
     if as_json:
         print_json(units)
     elif units:

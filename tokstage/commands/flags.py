@@ -31,7 +31,7 @@ Command = Callable[..., None]
 
 
 def with_options(
-    *groups: type[Options], without: tuple[str, ...] = ()
+    *groups: type[Options], without: tuple[str, ...] = (), only: tuple[str, ...] = ()
 ) -> Callable[[Command], Command]:
     """Gives a command one flag for each field of `groups`. They arrive in its `**options`."""
 
@@ -39,7 +39,7 @@ def with_options(
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind is not each.VAR_KEYWORD]
         specs = [spec for group in groups for spec in fields(group) if spec.name not in without]
-        parameters += map(_parameter, specs)
+        parameters += [_parameter(spec) for spec in specs if spec.name in only or not only]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         return command

@@ -40,15 +40,22 @@ class Reader:
             count = 0
             for document in self._documents_of(source, tally):
                 count += 1
-                yield with_lf(document) if self._reading.newlines == "lf" else document
+                yield self._converted(document, source)
             self.receipts.append(Receipt(path_of(source), tally.size, tally.hexdigest(), count))
+
+    def _converted(self, document: Document, source: Source) -> Document:
+        if self._reading.strip_markdown:
+            from tokstage.corpus.markdown import prose_of, read_markdown
+
+            name = name_of(source)
+            return [prose_of(read_markdown(name, document), name).encode()]
+        return with_lf(document) if self._reading.newlines == "lf" else document
 
     def _documents_of(self, source: Source, tally: "_Tally") -> Iterator[Document]:
         if source.texts is not None:
             yield from ([data] for data in _encoded(source.texts, tally))
         else:
-            name = "Standard input" if source.name == STDIN else source.name
-            yield utf8_blocks(name, _blocks(source, tally), self._reading)
+            yield utf8_blocks(name_of(source), _blocks(source, tally), self._reading)
 
 
 def content_hash(source: Source) -> str:
@@ -57,6 +64,11 @@ def content_hash(source: Source) -> str:
     for _ in _blocks(source, tally) if source.texts is None else _encoded(source.texts, tally):
         pass
     return tally.hexdigest()
+
+
+def name_of(source: Source) -> str:
+    """What a message calls a source."""
+    return "Standard input" if source.name == STDIN else source.name
 
 
 def path_of(source: Source) -> str:

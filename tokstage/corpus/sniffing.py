@@ -22,7 +22,8 @@ _BINARY_START = re.compile(
 # Formats that have no signature, or whose first bytes can pass for text.
 _BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
 _OWN_OUTPUT = re.compile(
-    rb'(?:\xef\xbb\xbf)?\{\s*(?:"format":\s*"tokstage|"vocab_size": \d+, "chars": \{"char_to_id")'
+    rb'(?:\xef\xbb\xbf)?\{\s*(?:"format":\s*"tokstage|"vocab_size": \d+, "chars": \{"char_to_id"'
+    rb'|"source_path": ".*",\s*"total_tokens":)'
 )
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 

@@ -48,9 +48,9 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
     """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
     if isinstance(texts, str | bytes):
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
-    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+    names = names_of(paths)
     found: list[Source | Skipped] = []
-    for name in [os.fspath(each) for each in names]:
+    for name in names:
         try:
             found += _find(name, reading)
         except OSError as error:
@@ -63,6 +63,11 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
         skipped=tuple(item for item in found if isinstance(item, Skipped)),
         named=bool(names) or texts is not None,
     )
+
+
+def names_of(paths: Paths) -> list[str]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
+    return [os.fspath(path) for path in listed]
 
 
 def cannot_read(name: str, error: OSError) -> CorpusError:

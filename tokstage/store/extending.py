@@ -13,7 +13,7 @@ from tokstage.corpus.sources import Source
 from tokstage.errors import OptionError, StoreError
 from tokstage.learn import learn
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.options import Growth
+from tokstage.options import SELECTING, Growth
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import has_partial_counts
@@ -27,7 +27,7 @@ from tokstage.vocabulary import Vocabulary
 def extend(path: Path, request: Request, dry_run: bool) -> Change:
     with opened(path) as connection:
         old = read_vocabulary(driver_of(connection), path)
-        earlier = _receipts(connection)
+        earlier = _receipts(connection, request)
     _check(old, request)
     fresh, repeated = _sort_out(request.corpus.sources, earlier)
     counts = _count(fresh, old, request)
@@ -38,7 +38,7 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
         require_text(request.corpus, counts)
 
     with opened(path, write=not dry_run) as connection:
-        _require_not_counted(path, counts, _receipts(connection)[len(earlier) :])
+        _require_not_counted(path, counts, _receipts(connection, request)[len(earlier) :])
         change = _grow(connection, path, request, counts, given, dry_run)
     paths = {receipt.path for receipt in earlier}
     edited = [
@@ -125,8 +125,15 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     return growth, last._replace(action="extend", settings=request.settings())
 
 
-def _receipts(connection: Connection) -> list[Receipt]:
-    return [receipt for _, receipts in stored_runs(connection) for receipt in receipts]
+def _receipts(connection: Connection, request: Request) -> list[Receipt]:
+    """What was counted by the runs that took the same text from a file as this one would."""
+    ours = request.settings()
+    return [
+        receipt
+        for run, receipts in stored_runs(connection)
+        if all(run.settings.get(name) == ours.get(name) for name in SELECTING)
+        for receipt in receipts
+    ]
 
 
 def _sort_out(

@@ -151,14 +151,22 @@ class Store:
         is_file = self._database != self.path  # which holds no times
         return [entry._replace(created_at=None) for entry in entries] if is_file else entries
 
-    def top(self, limit: int = 20, *, at: VersionRef = None) -> list[Frequency]:
-        """The most frequent units, whether or not they have a token."""
+    def top(
+        self, limit: int = 20, *, content_words: bool = False, at: VersionRef = None
+    ) -> list[Frequency]:
+        """The most frequent units, whether or not they have a token.
+
+        `content_words` leaves out what `tokstage freq` would: stopwords, numbers and punctuation.
+        """
+        from tokstage.freq.words import is_content_word
         from tokstage.store import queries
 
         if not 0 <= limit < 2**63:
             raise OptionError(f"--top must be a whole number from 0, not {limit}.")
         with queries.opened_at(self._database, at) as (connection, version):
-            return queries.top(connection, version, limit, None)
+            return queries.top(
+                connection, version, limit, is_content_word if content_words else None
+            )
 
     def diff(self, old: VersionRef, new: VersionRef = None) -> Diff:
         """The tokens that `new` has and `old` lacks, each with its IDs under `old`."""

@@ -5,7 +5,7 @@ from io import BytesIO
 from pathlib import Path
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
-from tokstage.files import cannot_write, draft_of, write_whole
+from tokstage.files import draft_of, write_draft, write_whole
 from tokstage.formats import mse_glm_json, read_saved, vocabulary_file
 from tokstage.formats.mse_glm_json import Saved
 from tokstage.store.connection import is_database, require_file
@@ -126,10 +126,7 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         add_counts(connection, stored_counts(source))
         for run, receipts in stored_runs(source):
             record_run(connection, Run("rebase", run.settings), new.version.number, receipts)
-        try:
-            map_draft.write_bytes(_as_npy(new_ids))
-        except OSError as error:
-            raise cannot_write(remap, error) from error
+        write_draft(map_draft, _as_npy(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
     return change_between(theirs, new, [note])

@@ -1,0 +1,1 @@
+"""Counts the content words of Markdown."""

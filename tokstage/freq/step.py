@@ -1,0 +1,154 @@
+"""The word count as a step of a Superpipelines run: one status, a state file, a confined output."""
+
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tokstage.corpus.markdown import prose_of
+from tokstage.corpus.sources import Corpus, Source
+from tokstage.errors import CorpusError, LimitError, OutputError, TokstageError
+from tokstage.files import draft_of, write_draft
+from tokstage.freq.counting import json_bytes, read_whole, tally
+from tokstage.freq.words import STOPWORDS
+from tokstage.options import Reading, flag_of
+
+Status = Literal["DONE", "DONE_WITH_CONCERNS", "NEEDS_CONTEXT", "BLOCKED"]
+
+# The exit code, and the status of the first phase.
+_EFFECTS: dict[Status, tuple[int, str]] = {
+    "DONE": (0, "completed"),
+    "DONE_WITH_CONCERNS": (0, "completed_with_concerns"),
+    "NEEDS_CONTEXT": (3, "blocked"),
+    "BLOCKED": (4, "blocked"),
+}
+_ZERO_ENTRIES = "Frequency counts file written with zero entries."
+
+
+class Outcome(NamedTuple):
+    status: Status
+    message: str
+
+    @property
+    def exit_code(self) -> int:
+        return _EFFECTS[self.status][0]
+
+
+@dataclass(frozen=True)
+class Step:
+    """An empty string is an option that was not given."""
+
+    input_path: str
+    counts_output_path: str
+    state_path: str
+    run_id: str
+    root: str
+    pipeline: str
+
+
+def run_step(step: Step, reading: Reading) -> Outcome:
+    """Never raises: whatever goes wrong is a status."""
+    missing = [flag_of(name) for name, value in vars(step).items() if not value]
+    outcome = Outcome("NEEDS_CONTEXT", f"Missing {', '.join(missing)}. Provide it and re-run.")
+    try:
+        if not step.state_path:
+            return outcome
+        # The stack publishes the counts only once the new state is safely in its draft.
+        with draft_of(_with_folder(Path(step.state_path))) as state_draft, ExitStack() as counts:
+            state = _read_state(Path(step.state_path), step.run_id)
+            if not missing:
+                outcome = _attempt(step, reading, counts)
+            phase = state["phases"][0]
+            phase["status"] = _EFFECTS[outcome.status][1]
+            if outcome.exit_code == 0:
+                phase["outputs"] = [step.counts_output_path]
+            write_draft(state_draft, json_bytes(state), Path(step.state_path))
+    except (Exception, KeyboardInterrupt) as error:
+        return _blocked(error)
+    return outcome
+
+
+def _attempt(step: Step, reading: Reading, pending: ExitStack) -> Outcome:
+    """Counts into a draft, and hands it to `pending` to publish."""
+    try:
+        target = _confined_target(step)
+        with ExitStack() as stack:
+            draft = stack.enter_context(draft_of(_with_folder(target)))
+            markdown = _read_input(step.input_path, reading)
+            counts = tally(step.input_path, [prose_of(markdown, step.input_path)], STOPWORDS)
+            write_draft(draft, json_bytes(counts.as_dict()), target)
+            pending.push(stack.pop_all())
+    except CorpusError as error:
+        return (
+            _blocked(error)
+            if isinstance(error, LimitError)
+            else Outcome("NEEDS_CONTEXT", str(error))
+        )
+    except (Exception, KeyboardInterrupt) as error:
+        return _blocked(error)
+    if counts.counts:
+        return Outcome("DONE", step.counts_output_path)
+    concern = "No content words remain after stopword removal."
+    if not markdown.strip():
+        concern = f"Input file at `{step.input_path}` is empty."
+    return Outcome("DONE_WITH_CONCERNS", f"{concern} {_ZERO_ENTRIES}")
+
+
+def _blocked(error: BaseException) -> Outcome:
+    """An unexpected error's own text could quote the input, so only its type is given."""
+    if isinstance(error, TokstageError | OSError):
+        return Outcome("BLOCKED", str(error))
+    return Outcome("BLOCKED", f"The step was stopped by {type(error).__name__}. Re-run it.")
+
+
+def _confined_target(step: Step) -> Path:
+    """Only the root is resolved in the run's folder, so a link below it cannot lead out."""
+    for flag, name in (("--pipeline", step.pipeline), ("--run-id", step.run_id)):
+        if Path(name).anchor or ".." in Path(name).parts or not Path(name).parts:
+            raise OutputError(
+                f"{flag} `{name}` leads out of the pipeline's folder. Use a plain name."
+            )
+    folder = Path(os.path.realpath(step.root), "superpipelines", "temp", step.pipeline, step.run_id)
+    target = Path(os.path.realpath(step.counts_output_path))
+    if folder not in target.parents:
+        raise OutputError(
+            f"Counts path `{step.counts_output_path}` is outside `{folder}`. Choose one inside it."
+        )
+    if str(target) in map(os.path.realpath, (step.state_path, step.input_path)):
+        raise OutputError("The counts would overwrite the state or the input. Choose another path.")
+    return target
+
+
+def _read_input(name: str, reading: Reading) -> str:
+    path = Path(name)
+    if not os.access(path, os.R_OK) or not path.is_file():
+        raise CorpusError(
+            f"Input markdown file not found at `{name}`. Provide a valid path and re-run."
+        )
+    source = Source(os.path.join(".", name) if name == "-" else name)  # noqa: PTH118
+    return "".join(text for _, text in read_whole(Corpus((source,), reading)))
+
+
+def _read_state(path: Path, run_id: str) -> dict[str, Any]:
+    if not path.exists():
+        return {"run_id": run_id, "phases": [{"index": 0, "status": "pending", "outputs": []}]}
+    try:
+        state = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        state = None
+    match state:
+        case {"phases": [dict(), *_]}:
+            return dict(state)
+    raise OutputError(
+        f"State file `{path}` is not a JSON object with a list of phases. Repair or remove it."
+    )
+
+
+def _with_folder(path: Path) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder of {path}: {error.strerror}.") from error
+    return path

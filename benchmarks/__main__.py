@@ -6,7 +6,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, compression, encoding, growing, markdown, profiles
+from benchmarks import building, compression, encoding, growing, markdown, profiles, scale
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
@@ -18,6 +18,7 @@ TABLES = {
     "grow": growing.report,
     "profiles": profiles.report,
     "markdown": markdown.report,
+    "scale": scale.report,
 }
 
 

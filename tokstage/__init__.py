@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tokstage.freq.counting import count_words
+    from tokstage.interop.shards.reading import Shards
+    from tokstage.interop.shards.writing import write_shards
     from tokstage.store.facade import Store
     from tokstage.tokenizer import Tokenizer
     from tokstage.vocabulary import Token
 
 __version__ = "0.1.0"
-__all__ = ["Store", "Token", "Tokenizer", "count_words"]
+__all__ = ["Shards", "Store", "Token", "Tokenizer", "count_words", "write_shards"]
 
 _HOMES = {
     "Store": "store.facade",
     "Token": "vocabulary",
     "Tokenizer": "tokenizer",
     "count_words": "freq.counting",
+    "Shards": "interop.shards.reading",
+    "write_shards": "interop.shards.writing",
 }
 
 

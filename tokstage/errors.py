@@ -29,6 +29,14 @@ class OutputError(TokstageError):
     """An output file cannot be written, or writing it would lose something."""
 
 
+class ShardError(TokstageError):
+    """A folder of shards is unfinished, damaged, or of another vocabulary."""
+
+
+class ClusterError(TokstageError):
+    """A Dask cluster cannot be reached, or failed."""
+
+
 class EncodeError(TokstageError, ValueError):
     """A text cannot be encoded."""
 

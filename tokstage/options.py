@@ -5,19 +5,22 @@ Each field is a keyword argument in Python and a flag of the same name in a term
 
 import codecs
 import os
+import re
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from tokstage.errors import OptionError
 
 DEFAULT_VOCAB_SIZE = 32_000
+DEFAULT_FIELD = "text"
+DEFAULT_MEMORY = "1GB"
 # A file counts as new text if it is read with other values of these options.
-SELECTING = ("strip_markdown",)
+SELECTING = ("strip_markdown", "input_format", "field", "separator")
 EXTENSION_ONLY = ("add", "rank")
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    """A field with its help text. `details` may give `flag`, `metavar` and `least`."""
+    """A field with its help text. `details` may give `flag`, `metavar`, `least`, `escapes`."""
     return field(default=default, metadata={"help": help, **details})
 
 
@@ -43,6 +46,14 @@ class Options:
                 if not hasattr(value, "__index__") or value < least:
                     raise OptionError(f"{flag} must be a whole number from {least}, not {value!r}.")
                 object.__setattr__(self, spec.name, int(value))
+
+    def changed(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as JSON would give them back."""
+        return {
+            spec.name: list(value) if isinstance(value, tuple) else value
+            for spec in fields(self)
+            if (value := getattr(self, spec.name)) != spec.default
+        }
 
 
 @dataclass(frozen=True)
@@ -84,14 +95,34 @@ class Reading(Options):
     encoding: str | None = option(
         None, "The files' encoding. By default UTF-8, or what a byte-order mark says."
     )
-    errors: Literal["strict", "replace"] = option(
-        "strict", "On bytes that do not decode: stop, or put U+FFFD in their place."
+    errors: Literal["strict", "replace", "skip"] = option(
+        "strict",
+        "On bytes that do not decode: stop, put U+FFFD there, or skip the document. "
+        "Skipping also drops bad records.",
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
     strip_markdown: bool = option(False, "Read each document as Markdown, and keep only its prose.")
+    input_format: Literal["auto", "text", "jsonl", "json", "csv", "tsv", "parquet"] = option(
+        "auto", "The files' format, where their names do not tell."
+    )
+    field: str | None = option(
+        None, f"The field or column that holds each document; by default `{DEFAULT_FIELD}`."
+    )
+    separator: str | None = option(
+        None, r"Text between the documents of a plain file; \n, \r, \t and \0 work.", escapes=True
+    )
+    include: tuple[str, ...] = option(
+        (), "In folders, read only what matches; repeatable.", metavar="GLOB"
+    )
+    exclude: tuple[str, ...] = option(
+        (), "In folders, skip what matches; repeatable.", metavar="GLOB"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("field", "separator"):
+            if getattr(self, name) == "":
+                raise OptionError(f"{flag_of(name)} is empty. Give it a value, or leave it out.")
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)
@@ -108,6 +139,46 @@ class Resources(Options):
     """Where the work runs. None of these changes a result."""
 
     threads: int | None = option(None, "Threads to use. By default, one for each core.", least=1)
+    memory: str | int = option(
+        DEFAULT_MEMORY, "Past this much, such as 512MB, counts spill to disk.", metavar="SIZE"
+    )
+    scheduler: str | None = option(None, "Run on this Dask cluster.", metavar="ADDRESS")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory_bytes < 1 << 20:
+            raise OptionError(
+                f"--memory {self.memory} is not a size of 1MB or more. Write it like 512MB or 4GB."
+            )
+
+    @property
+    def memory_bytes(self) -> int:
+        """MB and MiB alike are 2**20 bytes."""
+        size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", str(self.memory).strip().upper())
+        return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
+
+    def on_worker(self) -> "Resources":
+        """A Dask worker runs several tasks at once, so each takes one thread unless told."""
+        return Resources(threads=self.threads or 1, memory=self.memory)
+
+
+@dataclass(frozen=True)
+class Sharding(Options):
+    """How a corpus becomes training shards."""
+
+    format: Literal["npy", "bin", "llmc", "megatron"] = option("npy", "Whose layout.")
+    val: float = option(0.0, "The share to hold out for validation.", metavar="FRACTION")
+    shard_tokens: int | None = option(
+        None, "IDs in each npy or llmc file; by default 100 million.", least=1
+    )
+    allowed_special: tuple[str, ...] = option(
+        (), "A special to recognise in the text, or `all`; repeatable."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.val < 1:
+            raise OptionError(f"--val must be a fraction below 1, such as 0.01, not {self.val}.")
 
 
 def thread_count(threads: int | None) -> int:

@@ -88,7 +88,7 @@ def test_a_folder_skips_and_lists_what_is_not_text(store):
     saved(b"secret", ".git/config")
     saved(b"\x89PNG\r\n\x1a\n", "picture.txt")
     saved(b"%PDF-1.7\n1 0 obj", "paper")
-    saved(gzip.compress(b"\0" * 2000), "backup.tar.gz")
+    saved(gzip.compress(b"a.txt".ljust(257, b"\0") + b"ustar\0" + b"text " * 900), "backup.tar.gz")
     saved(random.Random(0).randbytes(5000), "noise")
     Path("deep/loop").symlink_to("..")
     os.mkfifo("pipe")

@@ -1,6 +1,7 @@
 """The flags that commands share, and those that come from the library's option groups."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import Field, fields
 from pathlib import Path
@@ -47,6 +48,11 @@ def with_options(
     return decorate
 
 
+def _unescaped(text: str | None) -> str | None:
+    meanings = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\"}
+    return text and re.sub(r"\\([nrt0\\])", lambda escape: meanings[escape[1]], text)
+
+
 def _parameter(spec: "Field[Any]") -> inspect.Parameter:
     kind: Any = spec.type
     default, metavar = spec.default, spec.metadata.get("metavar")
@@ -54,8 +60,15 @@ def _parameter(spec: "Field[Any]") -> inspect.Parameter:
         kind, default = list[str] | None, None
     elif get_origin(kind) is Literal:
         kind, metavar = str, "|".join(get_args(kind))
+    elif kind == str | int:
+        kind = str
     flag = spec.metadata.get("flag", flag_of(spec.name))
-    option = typer.Option(flag, help=spec.metadata["help"], metavar=metavar)
+    option = typer.Option(
+        flag,
+        help=spec.metadata["help"],
+        metavar=metavar,
+        callback=_unescaped if "escapes" in spec.metadata else None,
+    )
     return inspect.Parameter(
         spec.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -12,6 +12,7 @@ from tokstage.commands.terminal import (
     say_list,
     visible,
 )
+from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.store.facade import Store
 from tokstage.vocabulary import STAGE_OF, Kind
@@ -30,11 +31,18 @@ def report_skipped(skipped: Sequence[Skipped]) -> None:
     say_list(f"Skipped {counted(len(lines), 'file')}:", lines)
 
 
+def report_dropped(dropped: Dropped) -> None:
+    """Even --quiet does not hide these."""
+    some = ", such as" * (dropped.count > len(dropped.reasons))
+    say_list(f"Dropped {counted(dropped.count, 'document')}{some}:", dropped.reasons)
+
+
 def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
     change = store.last_change
     assert change is not None
     if as_json:
         print_json(change)
+    report_dropped(change.dropped)
     if quiet:
         return
     if not as_json:

@@ -14,6 +14,7 @@ from tokstage.engine import current_engine
 
 STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
 _LISTED = 10
+_PLAIN_DRAWING = str.maketrans("█├└─│▁", "#|`-|_")
 
 
 def visible(text: str) -> str:
@@ -41,8 +42,10 @@ def coloured(text: str, stage: int) -> str:
 
 
 def put(line: str = "") -> None:
-    """Prints a result, escaping what the terminal's encoding lacks."""
+    """Prints a result, with stand-ins and escapes for what the terminal's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        line = line.translate(_PLAIN_DRAWING)
     print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, with_options
-from tokstage.commands.summary import report_skipped
+from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import (
     coloured,
     counted,
@@ -59,7 +59,7 @@ def encode(
     **options: Any,
 ) -> None:
     """Print the IDs of a text, one line for each document."""
-    from tokstage.corpus.reader import Reader, reporter
+    from tokstage.corpus.reader import Reader
     from tokstage.corpus.sources import STDIN, find_corpus
 
     if files and text is not None:
@@ -73,13 +73,15 @@ def encode(
     else:
         corpus = find_corpus(None, reading, texts=[_as_typed(text)])
     with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
-        documents = Reader(reading, reporter(progress, corpus.size)).documents(corpus.sources)
+        reader = Reader(reading, progress, corpus.size)
+        documents = reader.documents(corpus.sources)
         allowed, threads = allowed_special or (), thread_count(threads)
         _print_ids(
             encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads), as_json
         )
     if not quiet:
         report_skipped(corpus.skipped)
+    report_dropped(reader.dropped)
     report_losses(losses.characters)
 
 

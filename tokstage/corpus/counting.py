@@ -1,18 +1,26 @@
 """Counts a corpus in one pass: the calling thread reads, and the others count."""
 
-from collections import Counter, deque
+import threading
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from tokstage.corpus.counts import Counts, merge_counts
-from tokstage.corpus.reader import Document, Progress, Reader, reporter
+from tokstage.corpus.documents import Document
+from tokstage.corpus.reader import Progress, Reader
 from tokstage.corpus.sample import Sample
 from tokstage.corpus.sources import Corpus
+from tokstage.corpus.spilling import SpilledRun
 from tokstage.engine import current_engine, interface
 from tokstage.engine.threads import map_in_order
 from tokstage.options import Resources, thread_count
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, batches_of, chunks_of
 from tokstage.text.profile import Profile
+
+# A table that doubles briefly needs three times its size.
+_GROWTH_FACTOR = 3
+_MERGED_AT_ONCE = 32
 
 
 def count_corpus(
@@ -23,9 +31,16 @@ def count_corpus(
     sampled: bool = False,
     progress: Progress | None = None,
 ) -> Counts:
-    reader = Reader(corpus.reading, reporter(progress, corpus.size))
+    if resources.scheduler:
+        from tokstage.corpus.cluster import map_and_merge
+
+        work = partial(
+            count_corpus, profile=profile, resources=resources.on_worker(), sampled=sampled
+        )
+        return map_and_merge(resources.scheduler, corpus.parts(), work, merge_counts, progress)
+    reader = Reader(corpus.reading, progress, corpus.size)
     counts = count_documents(reader.documents(corpus.sources), profile, resources, sampled=sampled)
-    return replace(counts, receipts=tuple(reader.receipts))
+    return replace(counts, receipts=tuple(reader.receipts), dropped=reader.dropped)
 
 
 def count_documents(
@@ -37,8 +52,9 @@ def count_documents(
     chunk_size: int = CHUNK_SIZE,
 ) -> Counts:
     threads = thread_count(resources.threads)
-    sample = Sample()
+    largest_table = resources.memory_bytes // (threads * _GROWTH_FACTOR)
     idle = [current_engine().counter(profile) for _ in range(threads)]
+    sample, spills = Sample(), _Spills()
 
     def chunks() -> Iterator[Chunk]:
         for blocks in documents:
@@ -51,14 +67,36 @@ def count_documents(
         counter = idle.pop()
         try:
             counter.add(batch)
+            if counter.memory() > largest_table:
+                spills.add(_drain(counter))
         finally:
             idle.append(counter)
 
     deque(map_in_order(count, batches_of(chunks(), chunk_size), threads), maxlen=0)
-    counts = merge_counts(list(map_in_order(_drain, idle, threads)))
-    return replace(counts, sample=sample)
+    return replace(merge_counts([*map_in_order(_drain, idle, threads), *spills]), sample=sample)
 
 
 def _drain(counter: interface.Counter) -> Counts:
     blocks, characters = counter.drain()
     return Counts(blocks, Counter(characters))
+
+
+class _Spills:
+    """Counts on disk. They merge in tiers, so few files are open however many were spilled."""
+
+    def __init__(self) -> None:
+        self._tiers: defaultdict[int, list[Counts]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def add(self, counts: Counts) -> None:
+        counts, tier = replace(counts, units=SpilledRun(counts.units)), 0
+        while True:
+            with self._lock:
+                self._tiers[tier].append(counts)
+                if len(self._tiers[tier]) < _MERGED_AT_ONCE:
+                    return
+                full = self._tiers.pop(tier)
+            counts, tier = merge_counts(full), tier + 1
+
+    def __iter__(self) -> Iterator[Counts]:
+        return (counts for tier in self._tiers.values() for counts in tier)

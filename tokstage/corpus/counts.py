@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tokstage.corpus.reader import Receipt
+from tokstage.corpus.reader import Dropped, Receipt
 from tokstage.corpus.sample import Sample
+from tokstage.corpus.spilling import SpilledRun
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Columns
 
@@ -19,6 +20,7 @@ class Counts:
     """Can be iterated more than once."""
     characters: Counter[str] = field(default_factory=Counter)
     receipts: tuple[Receipt, ...] = ()
+    dropped: Dropped = field(default_factory=Dropped)
     sample: Sample = field(default_factory=Sample)
 
 
@@ -33,9 +35,12 @@ class MergedRuns:
 
 
 def merge_counts(parts: Sequence[Counts]) -> Counts:
-    """Adds counts up. Only the order of the receipts depends on the order of `parts`."""
+    """Adds counts up, on disk if any part is. Their order affects only the receipts'."""
+    runs = [part.units for part in parts]
+    keep = SpilledRun if any(isinstance(run, SpilledRun) for run in runs) else list
     return Counts(
-        units=list(merge_runs([part.units for part in parts])),
+        units=keep(merge_runs(runs)),
+        dropped=sum((part.dropped for part in parts), Dropped()),
         characters=sum((part.characters for part in parts), Counter()),
         receipts=tuple(receipt for part in parts for receipt in part.receipts),
         sample=Sample.merged(part.sample for part in parts),

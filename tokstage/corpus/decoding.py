@@ -9,7 +9,12 @@ from tokstage.engine import current_engine
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
 
+UNDECODABLE = b"\xff"
+"""Under `errors="skip"`, this stands where bytes did not decode. UTF-8 never holds it."""
+
 _LONGEST_CHARACTER = 4
+_MARKING = "tokstage-mark"
+codecs.register_error(_MARKING, lambda error: ("\udcff", error.end))
 
 
 def utf8_blocks(name: str, blocks: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
@@ -65,11 +70,13 @@ def _validated(name: str, blocks: Iterable[bytes], offset: int) -> Iterator[byte
 def _transcoded(
     name: str, blocks: Iterable[bytes], offset: int, encoding: str, errors: str
 ) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    decoder = codecs.getincrementaldecoder(encoding)(_MARKING if errors == "skip" else errors)
     for block in chain(filter(None, blocks), [b""]):
         offset += len(block)
         try:
-            yield decoder.decode(block, final=not block).encode()
+            yield decoder.decode(block, final=not block).encode(
+                errors="surrogateescape" if errors == "skip" else "strict"
+            )
         except UnicodeDecodeError as error:
             # The decoder saw what it had held back and this block, so count from the end.
             raise _undecodable(name, encoding, offset - len(error.object) + error.start) from None
@@ -82,5 +89,5 @@ def _transcoded(
 def _undecodable(name: str, encoding: str, offset: int) -> CorpusError:
     return CorpusError(
         f"{name} is not valid {encoding.upper()} at byte offset {offset}. Name its encoding, "
-        "such as --encoding cp1252, or pass --errors replace to put U+FFFD there."
+        "such as --encoding cp1252, or pass --errors replace or --errors skip."
     )

@@ -16,7 +16,7 @@ _LONGEST_NUMBER = 20
 
 def read_id_lines(file: str, vocab_size: int) -> Iterator["array[int]"]:
     """The IDs of each line. One line's IDs are held at a time."""
-    reading = Reading(newlines="lf")
+    reading = Reading(newlines="lf", input_format="text")
     name = "standard input" if file == STDIN else file
     for blocks in Reader(reading).documents(find_corpus(file, reading).sources):
         lines = Partition(blocks, [b"\n"])

@@ -16,7 +16,7 @@ _MARKS = {
 _BINARY_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}[\0\x80-\xff]|%PDF-\d\.\d\s*[\r\n]|PK\x03\x04|\x7fELF"
     rb"|SQLite format 3\0|\x93NUMPY|RIFF....(?:WEBP|WAVE|AVI )|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0"
-    rb"|\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|PAR1\x15|.{257}ustar(?:\0|  \0)",
+    rb"|.{257}ustar(?:\0|  \0)",
     re.DOTALL,
 )
 # Formats that have no signature, or whose first bytes can pass for text.
@@ -32,10 +32,16 @@ def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
     """What the file is, if it is no part of a corpus."""
     if _OWN_OUTPUT.match(head):
         return "an output of tokstage"
+    if is_parquet(name, head):
+        return None
     if _BINARY_START.match(head) or name.lower().endswith(_BINARY_SUFFIXES):
         return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+
+
+def is_parquet(name: str, head: bytes) -> bool:
+    return head.startswith(b"PAR1\x15") or name.lower().endswith(".parquet")
 
 
 def marked_encoding(head: bytes) -> tuple[str | None, int]:

@@ -2,18 +2,23 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from tokstage.corpus.compression import is_compressed, unpacked
 from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
 from tokstage.options import Reading
+from tokstage.text.chunks import CHUNK_SIZE
 
 STDIN = "-"
+PART_SIZE = 32 << 20
 Paths = StrPath | Iterable[StrPath] | None
 
 
@@ -43,6 +48,18 @@ class Corpus:
         sizes = [source.size for source in self.sources]
         return None if None in sizes else sum(size or 0 for size in sizes)
 
+    def parts(self) -> list["Corpus"]:
+        """Consecutive sources, grouped into tasks that are worth sending or resuming."""
+        groups: list[list[Source]] = []
+        held = PART_SIZE
+        for source in self.sources:
+            if held >= PART_SIZE:
+                groups.append([])
+                held = 0
+            groups[-1].append(source)
+            held += PART_SIZE if source.size is None else source.size
+        return [Corpus(tuple(group), self.reading) for group in groups]
+
 
 def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = None) -> Corpus:
     """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
@@ -70,6 +87,37 @@ def names_of(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in listed]
 
 
+def name_of(source: Source) -> str:
+    """What a message calls a source."""
+    return "Standard input" if source.name == STDIN else source.name
+
+
+def absolute(source: Source) -> Source:
+    """The same source, named so that any process finds it."""
+    name = source.name if source.size is None else os.path.abspath(source.name)  # noqa: PTH100
+    return source._replace(name=name)
+
+
+def blocks_of(source: Source) -> Iterator[bytes]:
+    """The bytes of a file or a stream."""
+    name = source.name
+    try:
+        with nullcontext(sys.stdin.buffer) if name == STDIN else open(name, "rb") as file:  # noqa: PTH123
+            while block := file.read(CHUNK_SIZE):
+                yield block
+    except OSError as error:
+        raise cannot_read(name, error) from error
+
+
+def empty_corpus(corpus: Corpus, drops: Sequence[str]) -> CorpusError:
+    detail = f"files read: {len(corpus.sources)}"
+    if corpus.skipped:
+        detail += "; skipped: {}, such as {} ({})".format(len(corpus.skipped), *corpus.skipped[0])
+    if drops:
+        detail += f"; dropped: {drops[0]}"
+    return CorpusError(f"The corpus is empty ({detail}). Give files or folders that hold text.")
+
+
 def cannot_read(name: str, error: OSError) -> CorpusError:
     if isinstance(error, FileNotFoundError):
         return CorpusError(f"{name} does not exist. Check the path.")
@@ -81,7 +129,7 @@ def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
         return [Source(STDIN)]
     status = os.stat(name)  # noqa: PTH116 - a Path would take "" for "."
     if stat.S_ISDIR(status.st_mode):
-        return _Walk(reading).folder(name, ancestors=(_identity(status),))
+        return _Walk(name, reading).folder(name, ancestors=(_identity(status),))
     return [Source(name, status.st_size if stat.S_ISREG(status.st_mode) else None)]
 
 
@@ -90,8 +138,8 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 class _Walk:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, root: str, reading: Reading) -> None:
+        self._root, self._reading = root, reading
         self._own_output = set()
         for descriptor in (1, 2):
             with suppress(OSError):
@@ -105,8 +153,10 @@ class _Walk:
         for entry in entries:
             if entry.name.startswith("."):
                 yield Skipped(entry.path, "hidden")
+            elif self._matches(entry, self._reading.exclude):
+                yield Skipped(entry.path, "excluded")
             elif entry.is_file():
-                yield self._file(entry.path)
+                yield self._file(entry)
             elif not entry.is_dir():
                 yield Skipped(entry.path, "not a regular file")
             elif (identity := _identity(Path(entry).stat())) in ancestors:
@@ -114,10 +164,23 @@ class _Walk:
             else:
                 yield from self.folder(entry.path, (*ancestors, identity))
 
-    def _file(self, path: str) -> Source | Skipped:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path a file is slow
-            status = os.fstat(file.fileno())
-            reason = why_not_text(path, file.read(HEAD_SIZE), self._reading.encoding)
+    def _matches(self, entry: os.DirEntry[str], patterns: tuple[str, ...]) -> bool:
+        """By its name or its path below the root, in any letter case."""
+        if not patterns:
+            return False
+        names = entry.name.lower(), Path(entry).relative_to(self._root).as_posix().lower()
+        globs = (pattern.lower().removeprefix("**/").rstrip("/") for pattern in patterns)
+        return any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+    def _file(self, entry: os.DirEntry[str]) -> Source | Skipped:
+        if self._reading.include and not self._matches(entry, self._reading.include):
+            return Skipped(entry.path, "not included")
+        with open(entry, "rb", buffering=0) as file:  # noqa: PTH123 - a Path a file is slow
+            status, head = os.fstat(file.fileno()), file.read(HEAD_SIZE)
         if _identity(status) in self._own_output:
-            reason = "this command's own output"
-        return Skipped(path, reason) if reason else Source(path, status.st_size)
+            return Skipped(entry.path, "this command's own output")
+        source = Source(entry.path, status.st_size)
+        if is_compressed(entry.name, head):
+            head = next(unpacked(entry.path, blocks_of(source)))[:HEAD_SIZE]
+        reason = why_not_text(entry.name, head, self._reading.encoding)
+        return Skipped(entry.path, reason) if reason else source

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tokstage.corpus.markdown import prose_of, read_markdown
-from tokstage.corpus.reader import Reader, name_of
-from tokstage.corpus.sources import Corpus, Paths, Skipped, find_corpus, names_of
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.sources import Corpus, Paths, Skipped, find_corpus, name_of, names_of
 from tokstage.errors import CorpusError, OptionError
 from tokstage.freq.words import STOPWORDS, stopwords_from, word_of
 from tokstage.options import Reading
@@ -90,8 +90,11 @@ def tally(source_path: str, proses: Iterable[str], stopwords: Set[str]) -> WordC
 
 def read_whole(corpus: Corpus) -> Iterator[tuple[str, str]]:
     """The name and the text of each document."""
+    reading = replace(corpus.reading, input_format="text")
+    if reading.errors == "skip":
+        raise OptionError("--errors skip would drop the whole file. Use --errors replace.")
     for source in corpus.sources:
-        for blocks in Reader(corpus.reading).documents([source]):
+        for blocks in Reader(reading).documents([source]):
             yield name_of(source), read_markdown(name_of(source), blocks)
 
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tokstage.corpus.counts import Counts
 from tokstage.corpus.reader import Progress
-from tokstage.corpus.sources import Corpus, Paths, find_corpus
-from tokstage.errors import CorpusError, OptionError
+from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
+from tokstage.errors import OptionError
 from tokstage.learn import Learned
 from tokstage.options import Growth, Reading, Resources, reject_rest, take
 from tokstage.store.results import Change
@@ -40,13 +40,7 @@ class Request:
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
-        given = asdict(self.growth) | asdict(self.corpus.reading)
-        defaults = asdict(Growth()) | asdict(Reading())
-        return {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in given.items()
-            if value != defaults[key]
-        }
+        return self.growth.changed() | self.corpus.reading.changed()
 
 
 def make_request(
@@ -62,13 +56,8 @@ def make_request(
 
 
 def require_text(corpus: Corpus, counts: Counts) -> None:
-    if counts.characters:
-        return
-    detail = f"{len(corpus.sources)} files read"
-    if corpus.skipped:
-        first = corpus.skipped[0]
-        detail += f", {len(corpus.skipped)} skipped, such as {first.path} ({first.reason})"
-    raise CorpusError(f"The corpus is empty: {detail}. Give files or folders that hold text.")
+    if not counts.characters:
+        raise empty_corpus(corpus, counts.dropped.reasons)
 
 
 def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) -> Change:
@@ -100,6 +89,7 @@ def with_corpus(change: Change, request: Request, counts: Counts, learned: Learn
         documents=sum(receipt.documents for receipt in counts.receipts),
         bytes=sum(receipt.size for receipt in counts.receipts),
         spelled_share=learned.spelled_share,
+        dropped=counts.dropped,
         skipped=request.corpus.skipped,
         notes=tuple(notes),
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.vocabulary import Kind, Token, Version
 
@@ -25,6 +26,7 @@ class Change:
     spelled_share: float | None = None
     """The share of the corpus's IDs that go to spelling out what has no token."""
     skipped: tuple[Skipped, ...] = ()
+    dropped: Dropped = field(default_factory=Dropped)
     already_counted: tuple[str, ...] = ()
     """Files whose content an earlier run counted, and which were not counted again."""
     edited: tuple[str, ...] = ()

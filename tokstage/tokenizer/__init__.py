@@ -192,3 +192,8 @@ def _shares(texts: list[str | bytes], threads: int) -> Iterator[list[str | bytes
             start, held = index, 0
         held += size + 1
     yield texts[start:]
+
+
+def vocabulary_of(tokenizer: Tokenizer) -> Vocabulary:
+    """For the rest of this package. A `Vocabulary` is not public."""
+    return tokenizer._vocabulary

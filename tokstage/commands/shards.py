@@ -1,0 +1,62 @@
+"""The command that encodes a corpus for training."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, At, Db, Json, Quiet, with_options
+from tokstage.commands.summary import report_dropped, report_skipped
+from tokstage.commands.terminal import (
+    counted,
+    print_fields,
+    print_json,
+    progress_bar,
+    say,
+    say_if_slow,
+)
+from tokstage.errors import UnknownCharacterWarning
+from tokstage.options import Reading, Resources, Sharding
+from tokstage.tokenizer import Tokenizer
+
+
+@with_options(Sharding, Reading, Resources, without=("memory",))
+def shard(
+    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Encode a corpus into training shards. Run it again to resume."""
+    from tokstage.interop.shards.writing import write_shards
+
+    say_if_slow(quiet)
+    tokenizer = Tokenizer.load(db, at)
+    with (
+        progress_bar("Encoding", quiet) as progress,
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always", UnknownCharacterWarning)
+        shards = write_shards(tokenizer, corpus, out=out, progress=progress, **options)
+    manifest = shards.manifest
+    if as_json:
+        print_json(manifest)
+    elif not quiet:
+        rows = [("Shards", f"{out}, as {manifest['layout']} of {manifest['dtype']}")]
+        for name, split in manifest["splits"].items():
+            totals = (
+                (split["tokens"], "ID"),
+                (split["documents"], "document"),
+                (len(split["files"]), "file"),
+            )
+            rows.append((name.capitalize(), ", ".join(counted(*total) for total in totals)))
+        print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
+    if not quiet:
+        report_skipped(shards.skipped)
+    report_dropped(shards.dropped)
+    for warning in caught:
+        say(f"Warning: {warning.message}")

@@ -1,0 +1,105 @@
+"""Runs the work on a corpus part by part, on a Dask cluster that shares its file system."""
+
+import logging
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from tokstage import __version__
+from tokstage.corpus.reader import Progress
+from tokstage.corpus.sources import Corpus, absolute, name_of
+from tokstage.errors import ClusterError, OptionError, TokstageError
+
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 5
+IDLE_SECONDS = 30
+_POLL_SECONDS = 0.5
+_MERGED_AT_ONCE = 4
+
+
+def map_and_merge(
+    address: str,
+    parts: Sequence[Corpus],
+    work: Callable[[Corpus], Result],
+    merge: Callable[[list[Result]], Result],
+    progress: Progress | None,
+) -> Result:
+    """`merge` of each part's `work`, in order and in a tree. Dask redoes a lost worker's tasks."""
+    for source in (source for part in parts for source in part.sources if source.size is None):
+        raise OptionError(f"{name_of(source)} cannot be read by a cluster. Save it as a file.")
+    if not parts:
+        return merge([])
+    with _client(address) as client:
+        # As a task's result, `work` goes to each worker once, and again if that worker is new.
+        job = client.submit(_unpack, pickle.dumps(work), __version__, pure=False)
+        shared = [replace(part, sources=tuple(map(absolute, part.sources))) for part in parts]
+        level = client.map(_run, [job] * len(parts), shared, pure=False)
+        unread = {future: part.size or 0 for future, part in zip(level, parts, strict=True)}
+        while len(level) > 1:
+            groups = (level[n : n + _MERGED_AT_ONCE] for n in range(0, len(level), _MERGED_AT_ONCE))
+            level = [client.submit(merge, group, pure=False) for group in groups]
+        _wait(client, level[0], unread, progress)
+        result: Result = level[0].result()
+        return result
+
+
+def _unpack(work: bytes, version: str) -> Any:
+    if version != __version__:
+        raise ClusterError(f"A worker has tokstage {__version__}, not {version}. Install the same.")
+    return pickle.loads(work)
+
+
+def _run(work: Callable[[Corpus], Result], part: Corpus) -> Result:
+    return work(part)
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ClusterError(
+            "--scheduler needs Dask. In the clone, run: pip install '.[dask]'"
+        ) from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are raised as well
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(
+            f"Cannot reach a Dask scheduler at {address}. Start one with `dask scheduler`, "
+            "and give its address, such as tcp://host:8786."
+        ) from error
+    try:
+        with client, client.as_current():
+            yield client
+    except TokstageError:
+        raise
+    except Exception as error:
+        raise ClusterError(
+            f"The cluster at {address} failed: {type(error).__name__}: {error}. Check that the "
+            "scheduler and every worker run, and have this tokstage installed."
+        ) from error
+
+
+def _wait(client: Any, final: Any, unread: dict[Any, int], progress: Progress | None) -> None:
+    """Lets go of each finished part, so that the cluster can free it once it is merged."""
+    from distributed import wait
+
+    total, last_seen = sum(unread.values()), time.monotonic()
+    while not final.done():
+        with suppress(TimeoutError):
+            wait(final, timeout=_POLL_SECONDS)
+        for future in [future for future in unread if future.done()]:
+            del unread[future]
+        if progress:
+            progress(total - sum(unread.values()), total)
+        if client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > IDLE_SECONDS:
+            raise ClusterError(
+                "The scheduler has no workers. Start some with `dask worker ADDRESS`."
+            )

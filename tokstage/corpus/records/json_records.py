@@ -1,0 +1,106 @@
+"""JSON Lines, a JSON array, or objects one after another, told apart by how they begin."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from tokstage.corpus.records import LARGEST_RECORD, BadRecord, Record, lines_of, text_in, too_large
+from tokstage.errors import CorpusError
+
+_DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
+_SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
+_NOT_SPACE = re.compile(r"\S")
+# An error this close to the end of what has been read may only mean that more is to come.
+_LONGEST_LITERAL = 16
+
+
+def json_records(name: str, blocks: Iterator[bytes], field: str) -> Iterator[Record]:
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
+    if _SPREAD_OVER_LINES.match(first):
+        yield from ((line, text_in(value, field)) for line, value in _Stream(name, blocks).values())
+        return
+    for number, line in enumerate(lines_of(name, blocks), 1):
+        if not line.isspace():
+            try:
+                value = _DECODER.decode(line.removeprefix("\ufeff"))
+            except (ValueError, RecursionError) as error:
+                yield number, BadRecord(_invalid(error))
+            else:
+                yield number, text_in(value, field)
+
+
+def _invalid(error: Exception) -> str:
+    return f"not valid JSON ({getattr(error, 'msg', 'too deep or too long').removesuffix(' at')})"
+
+
+class _Stream:
+    """Parses one value at a time. After a syntax error, no later one can be found."""
+
+    def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
+        self._name, self._blocks = name, blocks
+        self._text, self._at, self._line = "", 0, 1
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        while self._peek():
+            if not self._take("["):
+                yield self._value()
+            elif not self._take("]"):
+                yield self._value()
+                while not self._take("]"):
+                    if not self._take(","):
+                        raise self._error("the array is cut off or lacks a comma")
+                    yield self._value()
+
+    def _value(self) -> tuple[int, Any]:
+        self._peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except (ValueError, RecursionError) as error:
+                position = getattr(error, "pos", self._at)
+                is_open = (
+                    "Unterminated" in str(error) or position > len(self._text) - _LONGEST_LITERAL
+                )
+                if not (is_open and self._read_more()):
+                    self._move_to(position)
+                    raise self._error(_invalid(error)) from None
+            else:
+                if end < len(self._text) or not self._read_more():
+                    line = self._line
+                    self._move_to(end)
+                    return line, value
+
+    def _peek(self) -> str:
+        """Moves to the next character that is not white space; empty at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._move_to(len(self._text))
+            if not self._read_more():
+                return ""
+        self._move_to(found.start())
+        return found[0]
+
+    def _take(self, character: str) -> bool:
+        is_there = self._peek() == character
+        self._at += is_there
+        return is_there
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._at, position)
+        self._at = position
+
+    def _read_more(self) -> bool:
+        """At least doubles what is held, so that a large value is parsed only a few times."""
+        held, more = len(self._text) - self._at, bytearray()
+        if held > LARGEST_RECORD:
+            raise too_large(self._name)
+        while len(more) <= held and (block := next(self._blocks, None)) is not None:
+            more += block
+        if more:
+            self._text, self._at = self._text[self._at :] + more.decode(errors="surrogateescape"), 0
+        return bool(more)
+
+    def _error(self, fault: str) -> CorpusError:
+        return CorpusError(f"{self._name}, line {self._line}: {fault}. Mend it, or fetch it again.")

@@ -1,0 +1,121 @@
+"""From a corpus to a folder of shards."""
+
+import hashlib
+import shutil
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tokstage.corpus.reader import Dropped, Progress, content_hash
+from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
+from tokstage.errors import OutputError, UnknownCharacterWarning
+from tokstage.files import StrPath
+from tokstage.interop.shards.assembly import Deal, write_split
+from tokstage.interop.shards.folder import other_vocabulary, publish, work_folder
+from tokstage.interop.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
+from tokstage.interop.shards.parts import Part, PartEncoder, joined
+from tokstage.interop.shards.reading import Shards, read_manifest
+from tokstage.options import Reading, Resources, Sharding, reject_rest, take, thread_count
+from tokstage.tokenizer import Tokenizer, vocabulary_of
+from tokstage.tokenizer.losses import describe_losses
+
+
+def write_shards(
+    tokenizer: Tokenizer,
+    corpus: Paths = None,
+    *,
+    out: StrPath,
+    texts: Iterable[str] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Shards:
+    """Encodes a corpus into the folder `out`, with `<EOS>` after each document.
+
+    `options` are the flags of `tokstage shard`, such as `format="bin"` and `val=0.01`. The same
+    call resumes an interrupted one, and does nothing after a finished one.
+    """
+    sharding, reading = take(Sharding, options), take(Reading, options)
+    resources = take(Resources, options, without=("memory",))
+    reject_rest(options)
+    vocabulary, out = vocabulary_of(tokenizer), Path(out)
+    dtype = id_type(sharding, len(vocabulary))
+    found = find_corpus(corpus, reading, texts)
+    manifest = MANIFEST_FORMAT | {
+        "fingerprint": tokenizer.fingerprint,
+        "vocab_size": len(vocabulary),
+        "layout": sharding.format,
+        "dtype": dtype.name,
+        "settings": sharding.changed() | reading.changed(),
+    }
+    if (out / MANIFEST).exists():
+        _require_same(out, manifest, found)
+        return Shards.open(out, tokenizer)
+
+    with work_folder(out, tokenizer.fingerprint) as work:
+        threads = thread_count(
+            (resources.on_worker() if resources.scheduler else resources).threads
+        )
+        encoder = PartEncoder(work.resolve(), vocabulary, dtype, sharding.allowed_special, threads)
+        parts = _encode(found, encoder, resources.scheduler, progress)
+        dropped = sum((part.dropped for part in parts), Dropped())
+        unknown = sum((part.unknown for part in parts), Counter[str]())
+        documents, tokens = Deal(parts, 0).totals("train")
+        if tokens == documents:
+            shutil.rmtree(work)
+            raise empty_corpus(found, dropped.reasons)
+        deal, staged = Deal.of(parts, sharding.val), work / "staged"
+        shutil.rmtree(staged, ignore_errors=True)
+        staged.mkdir()
+        splits = ["train", "val"] if sharding.val else ["train"]
+        manifest |= {
+            "corpus_sha256": _digest(sha256 for part in parts for sha256 in part.hashes),
+            "unknown_characters": unknown.total(),
+            "dropped_documents": dropped.count,
+            "splits": {
+                split: write_split(staged, deal, split, sharding, dtype) for split in splits
+            },
+        }
+        publish(staged, out, manifest)
+    if unknown:
+        warnings.warn(describe_losses(unknown), UnknownCharacterWarning, stacklevel=2)
+    return replace(Shards.open(out, tokenizer), skipped=found.skipped, dropped=dropped)
+
+
+def _encode(
+    corpus: Corpus, encoder: PartEncoder, scheduler: str | None, progress: Progress | None
+) -> Sequence[Part]:
+    if scheduler:
+        from tokstage.corpus.cluster import map_and_merge
+
+        return map_and_merge(scheduler, corpus.parts(), encoder, joined, progress)
+    parts: list[Part] = []
+    before, total = 0, corpus.size
+
+    def report(done: int, _: int | None) -> None:
+        if progress:
+            progress(before + done, total)
+
+    for part in corpus.parts():
+        parts += encoder(part, report)
+        before += part.size or 0
+    return parts
+
+
+def _require_same(out: Path, wanted: dict[str, Any], corpus: Corpus) -> None:
+    found = read_manifest(out)
+    if found["fingerprint"] != wanted["fingerprint"]:
+        raise other_vocabulary(out, found["fingerprint"])
+    if found["settings"] != wanted["settings"] or found["corpus_sha256"] != _digest(
+        map(content_hash, corpus.sources)
+    ):
+        raise OutputError(
+            f"{out} has finished shards of another corpus, or with other settings. "
+            "Choose another folder, or remove that one."
+        )
+
+
+def _digest(hashes: Iterable[str]) -> str:
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()

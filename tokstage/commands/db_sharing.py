@@ -21,7 +21,7 @@ def export(
     db: Db = DEFAULT_DB,
     at: At = None,
     format: Annotated[
-        str, typer.Option(metavar="tokstage|mse-glm", help="Whose format.")
+        str, typer.Option(metavar="tokstage|huggingface|mse-glm", help="Whose format.")
     ] = "tokstage",
     quiet: Quiet = False,
 ) -> None:

@@ -70,17 +70,17 @@ def say_if_slow(quiet: bool) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), indent=2))
+    print(json.dumps(as_plain(value), indent=2))
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     if is_dataclass(value):
         value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return {key: as_plain(item) for key, item in value.items()}
+    return list(map(as_plain, value)) if isinstance(value, list | tuple) else value
 
 
 def print_fields(rows: Iterable[tuple[str, object]]) -> None:

@@ -21,10 +21,14 @@ _BINARY_START = re.compile(
 )
 # Formats that have no signature, or whose first bytes can pass for text.
 _BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
-_OWN_OUTPUT = re.compile(
-    rb'(?:\xef\xbb\xbf)?\{\s*(?:"format":\s*"tokstage|"vocab_size": \d+, "chars": \{"char_to_id"'
-    rb'|"source_path": ".*",\s*"total_tokens":)'
+_OWN_STARTS = (
+    rb'\{\s*"format":\s*"tokstage',  # a vocabulary file, or the manifest of shards
+    rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
+    rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
+    rb'\{\s*"source_path": ".*",\s*"total_tokens":',
+    rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 )
+_OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS))
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
 from tokstage.files import draft_of, write_draft, write_whole
-from tokstage.formats import mse_glm_json, read_saved, vocabulary_file
+from tokstage.formats import mse_glm_json, read_saved, tokenizer_json, vocabulary_file
 from tokstage.formats.mse_glm_json import Saved
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
@@ -27,6 +27,7 @@ from tokstage.vocabulary.ancestry import (
 
 _WRITERS: dict[str, Callable[[Saved], bytes]] = {
     "tokstage": lambda saved: vocabulary_file.serialize(saved.vocabulary),
+    "huggingface": lambda saved: tokenizer_json.serialize(saved.vocabulary),
     "mse-glm": lambda saved: mse_glm_json.serialize(*saved),
 }
 
@@ -48,13 +49,15 @@ def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
         raise OptionError(f"--format must be {' or '.join(_WRITERS)}, not {format!r}.")
     data = _WRITERS[format](load_saved(path, at))
     if file.is_file() and file.stat().st_size:
-        _require_replaceable(file, load_vocabulary(path))
+        _require_replaceable(file, format, load_vocabulary(path))
     write_whole(file, data)
 
 
-def _require_replaceable(file: Path, ours: Vocabulary) -> None:
+def _require_replaceable(file: Path, format: str, ours: Vocabulary) -> None:
     if is_database(file):
         raise OutputError(f"{file} is a database, and is never overwritten. Choose another name.")
+    if format == "huggingface" and tokenizer_json.is_earlier_export(file, ours):
+        return
     try:
         theirs = load_vocabulary(file)
     except VocabularyError as error:

@@ -17,11 +17,15 @@ from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known, unencodable
 from tokstage.tokenizer.losses import WarnOnce
+from tokstage.tokenizer.offsets import Offset, offsets_of
 from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from tokstage.tokenizer.padding import PaddedBatch
+    from tokstage.tokenizer.stream import DecodeStream
 
     IdArray = NDArray[np.uint32]
 
@@ -152,6 +156,52 @@ class Tokenizer:
             return list(chain.from_iterable(shares))
         except UnicodeEncodeError as error:
             raise unencodable(error, f"Text {texts.index(error.object)}") from None
+
+    def encode_padded(
+        self,
+        texts: Iterable[str | bytes],
+        *,
+        max_length: int | None = None,
+        pad_left: bool = False,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "PaddedBatch":
+        """Rows padded to the longest, or cut and padded to `max_length`. A cut keeps `<EOS>`."""
+        from tokstage.tokenizer.padding import padded
+
+        rows = self.encode_batch(
+            texts, bos=bos, eos=eos, allowed_special=allowed_special, threads=threads
+        )
+        return padded(rows, max_length, pad_left, bos, eos)
+
+    def encode_with_offsets(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+    ) -> tuple[list[int], list[Offset]]:
+        """The IDs, and for each a `(start, end)` that slices `text`.
+
+        An implied space before a token is outside it. `<WORD_BOUND>` and an added `<BOS>` or
+        `<EOS>` are empty, and the bytes of one character all span that character.
+        """
+        ids = self.encode(text, allowed_special=allowed_special)
+        specials = self._documents.allowed_ids(allowed_special)
+        offsets = offsets_of(
+            self._vocabulary, as_utf8(text), ids, specials, not isinstance(text, str)
+        )
+        end = len(text), len(text)
+        return [BOS] * bos + ids + [EOS] * eos, [(0, 0)] * bos + offsets + [end] * eos
+
+    def decode_stream(self, *, show_special: bool = False) -> "DecodeStream":
+        """A decoder that takes one ID at a time. Step it through the prompt first."""
+        from tokstage.tokenizer.stream import DecodeStream
+
+        return DecodeStream(self._vocabulary, show_special)
 
     def decode(self, ids: Iterable[int], *, show_special: bool = False) -> str:
         """Specials are skipped unless shown. A byte that is not UTF-8 becomes U+FFFD."""

@@ -1,0 +1,94 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import PLAYING
+from tokstage import Store
+from tokstage.corpus.sources import find_corpus
+from tokstage.options import Reading
+
+HOSTILE = ["</script>", "<!--<script>", "<img src=x onerror=alert(1)>", "$data"]
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def test_the_figures_match_a_case_worked_out_on_paper(cli):
+    store = Store.build("tokstage.db", texts=["ab ab ab ba ba aa bb"], words=1)
+    store.extend(add=1)
+    figures = json.loads(cli("report", "-", "--json", input="ab bb é").stdout)
+    assert figures["ids_by_stage"] == [5, 3, 2, 0]
+    assert [each["added_by_stage"] for each in figures["versions"]] == [[5, 3, 1, 0], [0, 0, 1, 0]]
+    curve = [(1, 3, 9, 3 / 7), (2, 2, 10, 5 / 7), (3, 1, 11, 6 / 7), (4, 1, 12, 1)]
+    assert [tuple(point.values()) for point in figures["curve"]] == curve
+    corpus = figures["corpus"]
+    assert (corpus["sample"], corpus["bytes_per_id"]) == ([8, 4, 7, 7, 4, 1], 8 / 6)
+    assert (corpus["share_by_stage"], corpus["unknown_characters"]) == (
+        [0, 5 / 6, 1 / 6, 0],
+        {"é": 1},
+    )
+    assert json.loads(cli("report", "--json", "--at=1").stdout)["vocab_size"] == 9
+    assert list(Path().iterdir()) == [store.path]
+
+
+def test_a_report_needs_a_place_and_overwrites_only_a_page(cli, store):
+    assert "--out" in cli("report", code=2).stderr
+    assert "not a page" in cli("report", "--out=tokstage.db", code=1).stderr
+    for _ in range(2):
+        cli("report", "--out=report.html")
+    assert find_corpus(".", Reading()).sources == ()
+
+
+@pytest.fixture
+def visit(cli):
+    """Writes a report and opens it. The page may log nothing and load nothing."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    events = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
+        for name in ("console", "pageerror", "dialog"):
+            page.on(name, lambda event: events.append(str(event)))
+        page.on(
+            "request", lambda request: request.is_navigation_request() or events.append(request.url)
+        )
+
+        def open_report(*arguments):
+            cli("report", *arguments, "--out=report.html")
+            page.goto(Path("report.html").resolve().as_uri())
+            return page
+
+        yield open_report
+    assert events == []
+
+
+def test_search_opens_a_lineage_and_hostile_tokens_stay_text(visit):
+    store = Store.build("tokstage.db", texts=[PLAYING], stages=3, vocab_size=44)
+    store.extend(specials=HOSTILE, name="<b>bold</b>")
+    Path("a.txt").write_text(PLAYING + "</script>")
+    page = visit("a.txt")
+    expect(page.locator("#unknown")).to_contain_text("< ×1")
+    expect(page.locator("#versions")).to_contain_text("2 (<b>bold</b>)")
+    expect(page.locator("svg polyline")).to_have_count(2)
+
+    page.fill("#search", "PLAY")
+    page.locator("#results .token", has_text="▁playing").click()
+    expect(page.locator("#lineage .token")).to_have_text(
+        ["▁playing", "▁play", *"play", "ing", *"ing"]
+    )
+    for id, text in enumerate(HOSTILE, 44):
+        for query in (text, f"#{id}"):
+            page.fill("#search", query)
+            expect(page.locator("#lineage .token")).to_have_text([text])
+    page.fill("#search", "nothing like it")
+    expect(page.locator("#matches")).to_have_text("0 found")
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_a_vocabulary_file_has_a_page_without_curves(visit, store):
+    store.export("vocab.jsonl")
+    page = visit("--db=vocab.jsonl")
+    expect(page.locator("#curves")).to_contain_text("no counts")
+    expect(page.locator("#results .token")).to_have_count(6)

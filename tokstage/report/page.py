@@ -1,0 +1,31 @@
+"""Puts the figures and the vocabulary into the page, whose script draws them."""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from tokstage.vocabulary import KINDS, STAGE_OF, Vocabulary
+
+
+def render(
+    title: str, figures: Mapping[str, Any], vocabulary: Vocabulary, frequencies: list[int | None]
+) -> bytes:
+    data = {
+        "title": title,
+        "figures": figures,
+        "kindNames": KINDS,
+        "kindStages": list(STAGE_OF.values()),
+        "kinds": "".join([str(KINDS.index(kind)) for kind in vocabulary.kinds]),
+        "texts": list(map(vocabulary.text, range(len(vocabulary)))),
+        "recipes": {id: parts for parts, id in vocabulary.ids_of("composition").items()},
+        "frequencies": frequencies,
+    }
+    # With no "<" in it, no token can close the element that holds the data.
+    embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    page, style, charts, script = (
+        files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css", "charts.js", "page.js")
+    )
+    return Template(page).substitute(style=style, script=charts + script, data=embedded).encode()

@@ -6,7 +6,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, compression, encoding, growing, markdown, profiles, scale
+from benchmarks import building, compression, encoding, growing, hashing, markdown, profiles, scale
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
@@ -19,6 +19,7 @@ TABLES = {
     "profiles": profiles.report,
     "markdown": markdown.report,
     "scale": scale.report,
+    "hashing": hashing.report,
 }
 
 

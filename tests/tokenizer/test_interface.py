@@ -89,7 +89,7 @@ def test_padding_and_cutting():
 
 
 def encode_in_parallel(tok):
-    return [ids.tolist() for ids in tok.encode_batch([PLAYING * 400, STORY * 400] * 2, threads=2)]
+    return [ids.tolist() for ids in tok.encode_batch([PLAYING * 800, STORY * 800] * 2, threads=2)]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

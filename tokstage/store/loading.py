@@ -1,5 +1,6 @@
 """Reads one version of a store into a `Vocabulary`."""
 
+import json
 import sqlite3
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from tokstage.store.connection import damaged, is_database, require_file, snapsh
 from tokstage.text import PROFILES
 from tokstage.text.profile import Profile
 from tokstage.vocabulary import (
+    KINDS,
     Kind,
     Value,
     Version,
@@ -53,39 +55,43 @@ def read_vocabulary(
     try:
         kinds, values = _read_tokens(connection, version.size)
         found = fingerprint(profile, version.stages, kinds, values)
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, "its tokens cannot be read") from error
     if found != version.fingerprint:
         raise damaged(path, f"the tokens of version {version.number} do not match its fingerprint")
     return Vocabulary(profile, kinds, values, versions[: version.number])
 
 
+# Each column comes back as one string, which is several times faster than a row for each ID.
+# No text that is read holds a NUL, and the order of a subquery carries into `group_concat`.
+_TOKENS = """
+SELECT group_concat(kind), group_concat(text, char(0)) FROM (
+    SELECT kind, CASE stage WHEN 3 THEN '' ELSE coalesce(text, '') END AS text
+    FROM id_allocations LEFT JOIN tokens USING (id) WHERE id < ? ORDER BY id)
+"""
+_COMPOSITIONS = """
+SELECT group_concat(part, '') FROM (
+    SELECT CASE position WHEN 0 THEN '],[' ELSE ',' END || part_id AS part
+    FROM id_allocations CROSS JOIN recipes ON token_id = id
+    WHERE id < ? AND stage = 3 ORDER BY id, position)
+"""
+_CHARACTERS = "SELECT id, code_point FROM characters WHERE id < ?"
+_KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
+
+
 def _read_tokens(
     connection: sqlite3.Connection, size: int
 ) -> tuple[tuple[Kind, ...], tuple[Value, ...]]:
-    def rows(query: str) -> sqlite3.Cursor:
-        return connection.execute(query, (size,))
-
-    kinds, texts = zip(
-        *rows(
-            "SELECT kind, text FROM id_allocations LEFT JOIN tokens USING (id) "
-            "WHERE id < ? ORDER BY id"
-        ),
-        strict=True,
-    )
-    values = list(texts)
-    for id, code_point in rows("SELECT id, code_point FROM characters WHERE id < ?"):
+    names, texts = connection.execute(_TOKENS, (size,)).fetchone()
+    kinds, values = tuple(map(_KINDS.__getitem__, names.split(","))), texts.split("\0")
+    for id, code_point in connection.execute(_CHARACTERS, (size,)):
         values[id] = chr(code_point)
     if "byte" in kinds:
         for id in range(kinds.index("byte"), kinds.index("byte") + 256):
             values[id] = int(values[id][1:-1], 16)
     if "composition" in kinds:
-        recipes: dict[int, list[int]] = {}
-        for id, part in rows(
-            "SELECT id, part_id FROM id_allocations CROSS JOIN recipes ON token_id = id "
-            "WHERE id < ? AND stage = 3 ORDER BY id, position"
-        ):
-            recipes.setdefault(id, []).append(part)
-        for id, recipe in recipes.items():
+        (recipes,) = connection.execute(_COMPOSITIONS, (size,)).fetchone()
+        ids = [id for id, kind in enumerate(kinds) if kind == "composition"]
+        for id, recipe in zip(ids, json.loads(f"[{recipes[2:]}]]"), strict=True):
             values[id] = tuple(recipe)
     return kinds, tuple(values)

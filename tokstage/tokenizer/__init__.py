@@ -1,9 +1,10 @@
 """`Tokenizer`: encoding and decoding over one version of a vocabulary."""
 
 import operator
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -29,9 +30,8 @@ if TYPE_CHECKING:
 
     IdArray = NDArray[np.uint32]
 
-# A thread's share of a batch is large enough to fill huge pages and small enough to balance.
-_LARGEST_SHARE = 8 << 20
-_SMALLEST_SHARE = 64 << 10
+_LARGEST_SHARE = 16 << 20
+_SMALLEST_SHARE = 128 << 10
 
 
 class Tokenizer:
@@ -144,7 +144,7 @@ class Tokenizer:
         texts, threads = list(texts), thread_count(threads)
 
         def encode_share(share: list[str | bytes]) -> "list[IdArray]":
-            if allowed_special or (len(share) == 1 and len(share[0]) > _LARGEST_SHARE):
+            if allowed_special or (len(share) == 1 and len(share[0]) > _LARGEST_SHARE // 4):
                 flags: dict[str, Any] = {"bos": bos, "eos": eos, "allowed_special": allowed_special}
                 return [self.encode_array(text, threads=threads, **flags) for text in share]
             buffer, bounds = self._documents.encoder.encode_batch(share, bos, eos)
@@ -232,16 +232,15 @@ class Tokenizer:
 
 
 def _shares(texts: list[str | bytes], threads: int) -> Iterator[list[str | bytes]]:
-    """Consecutive texts in groups of about equal size. A very large text stands alone."""
-    sizes = list(map(len, texts))
-    target = min(max(sum(sizes) // (4 * threads), _SMALLEST_SHARE), _LARGEST_SHARE)
-    start = held = 0
-    for index, size in enumerate(sizes):
-        if held and held + size > target:
-            yield texts[start:index]
-            start, held = index, 0
-        held += size + 1
-    yield texts[start:]
+    """Consecutive texts in groups. Large ones come first, to fill huge pages, and small ones
+    last, so that the threads end together. A very large text stands alone."""
+    ends = [0, *accumulate(map(len, texts))]
+    start = 0
+    while start < len(texts):
+        size = min(max((ends[-1] - ends[start]) // (2 * threads), _SMALLEST_SHARE), _LARGEST_SHARE)
+        stop = max(bisect_right(ends, ends[start] + size) - 1, start + 1)
+        yield texts[start:stop]
+        start = stop
 
 
 def vocabulary_of(tokenizer: Tokenizer) -> Vocabulary:

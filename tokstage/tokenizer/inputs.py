@@ -60,6 +60,10 @@ def require_known(ids: Iterable[Any], vocab_size: int) -> None:
 
 
 def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
+    if (
+        ids.dtype.char == "I" and ids.dtype.isnative and ids.ndim == 1 and ids.flags.carray
+    ):  # as `encode` gives them
+        return ids
     import numpy as np
 
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):

@@ -19,7 +19,8 @@ static PyObject *counter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     if (!self) return NULL;
     self->rules = Py_NewRef(rules);
     self->counter.rules = &rules->rules;
-    if (table_init(&self->counter.units, 0, new_seed())) return (PyObject *)self;
+    if (table_init(&self->counter.units, rules->rules.kernel, 0, new_seed()))
+        return (PyObject *)self;
     Py_DECREF(self);
     return PyErr_NoMemory();
 }
@@ -79,12 +80,12 @@ static PyObject *characters_to_dict(const uint64_t *counts) {
 static PyObject *counter_drain(PyObject *self, PyObject *Py_UNUSED(none)) {
     Counter *counter = &((CounterObject *)self)->counter;
     Table empty;
-    if (!table_init(&empty, 0, new_seed())) return PyErr_NoMemory();
+    if (!table_init(&empty, counter->rules->kernel, 0, new_seed())) return PyErr_NoMemory();
     Buffer records = {0};
     size_t units = counter->units.used;
 
     PyThreadState *state = release_gil_for(units);
-    uint64_t *characters = pages_allocate(CODE_POINTS * sizeof *characters);
+    uint64_t *characters = calloc(CODE_POINTS, sizeof *characters);
     bool done = characters && count_report(counter, &records, characters);
     table_free(&counter->units); /* before sorting, which needs about as much again */
     counter->units = empty;
@@ -96,7 +97,7 @@ static PyObject *counter_drain(PyObject *self, PyObject *Py_UNUSED(none)) {
         done ? cut_into_blocks((Records){records.data, records.size}) : PyErr_NoMemory();
     PyObject *result = blocks ? Py_BuildValue("NN", blocks, characters_to_dict(characters)) : NULL;
     buffer_free(&records);
-    pages_free(characters);
+    free(characters);
     return result;
 }
 

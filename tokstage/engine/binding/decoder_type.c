@@ -3,6 +3,8 @@
 
 #include "../c/decode.h"
 
+#define USUAL_MOST_BYTES 10 /* for each ID of a text */
+
 typedef struct {
     PyObject_HEAD
     PyObject *rules;
@@ -38,23 +40,30 @@ static void decoder_dealloc(PyObject *object) {
     Py_TYPE(self)->tp_free(self);
 }
 
+/* The text, or None if it does not fit in `room` or an ID is unknown. */
+static PyObject *decode_within(const Decoder *decoder, const uint32_t *ids, size_t count,
+                               DecodeOptions options, size_t room) {
+    PyObject *text = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room);
+    if (!text) return NULL;
+    uint8_t *out = (uint8_t *)PyBytes_AS_STRING(text);
+    PyThreadState *state = release_gil_for(count);
+    prefer_huge_pages(out, room);
+    size_t size = decode_ids(decoder, ids, count, options, out, room);
+    retake_gil(state);
+    if (size != SIZE_MAX) return _PyBytes_Resize(&text, (Py_ssize_t)size) < 0 ? NULL : text;
+    Py_DECREF(text);
+    Py_RETURN_NONE;
+}
+
+/* Measuring first would add a third to the time, so it is done only if a guess falls short. */
 static PyObject *decode_to_bytes(const Decoder *decoder, const uint32_t *ids, size_t count,
                                  DecodeOptions options) {
-    PyThreadState *state = release_gil_for(count);
-    size_t room = decoded_room(decoder, ids, count), size = SIZE_MAX;
-    retake_gil(state);
-    PyObject *text = NULL;
-    if (room != SIZE_MAX) {
-        text = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room);
-        if (!text) return NULL;
-        uint8_t *out = (uint8_t *)PyBytes_AS_STRING(text);
-        state = release_gil_for(count);
-        prefer_huge_pages(out, room);
-        size = decode_ids(decoder, ids, count, options, out, room);
-        retake_gil(state);
-    }
-    if (size != SIZE_MAX) return _PyBytes_Resize(&text, (Py_ssize_t)size) < 0 ? NULL : text;
-    Py_XDECREF(text);
+    PyObject *text = decode_within(decoder, ids, count, options, (count + 16) * USUAL_MOST_BYTES);
+    if (text != Py_None) return text;
+    size_t room = decoded_room(decoder, ids, count);
+    if (room != SIZE_MAX) Py_SETREF(text, decode_within(decoder, ids, count, options, room));
+    if (text != Py_None) return text;
+    Py_DECREF(text);
     return PyErr_Format(PyExc_IndexError, "unknown ID");
 }
 

@@ -69,7 +69,7 @@ static Loan *borrow_workspace(EncoderObject *self) {
         return loan;
     }
     loan = PyMem_Calloc(1, sizeof *loan);
-    if (loan && workspace_init(&loan->workspace, new_seed())) return loan;
+    if (loan && workspace_init(&loan->workspace, &self->encoder, new_seed())) return loan;
     free_loan(loan);
     return NULL;
 }

@@ -37,16 +37,23 @@ static inline unsigned lowest_bit(uint64_t bits) {
 #endif
 }
 
-/* Eight bytes as a little-endian number. Compilers turn this into one load. */
+/* Eight bytes as a little-endian number. */
 static inline uint64_t load64(const uint8_t *at) {
-    return (uint64_t)at[0] | (uint64_t)at[1] << 8 | (uint64_t)at[2] << 16 | (uint64_t)at[3] << 24 |
-           (uint64_t)at[4] << 32 | (uint64_t)at[5] << 40 | (uint64_t)at[6] << 48 |
-           (uint64_t)at[7] << 56;
+    uint64_t value;
+    memcpy(&value, at, sizeof value);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    value = __builtin_bswap64(value);
+#endif
+    return value;
 }
 
 /* Mixes two numbers so that every bit of each reaches every bit of the result. */
 static inline uint64_t mix(uint64_t a, uint64_t b) {
-#if defined(__SIZEOF_INT128__)
+#if defined(__x86_64__) && defined(__GNUC__)
+    uint64_t high; /* GCC would pass a 128-bit product through the stack */
+    __asm__("mulq %2" : "+a"(a), "=d"(high) : "r"(b) : "cc");
+    return a ^ high;
+#elif defined(__SIZEOF_INT128__)
     __uint128_t product = (__uint128_t)a * b;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 #else

@@ -2,18 +2,13 @@
 
 #include "records.h"
 
-/* A unit that outnumbers the one in its home slot takes that slot, which keeps the common
- * units on the fast path. Both stay reachable: no empty slot lies between the two. */
+/* A unit that far outnumbers the one in its home slot takes that slot, which keeps the common
+ * units on the fast path. */
 static inline bool count_unit(Table *table, const Probe *probe, Unit unit) {
     Slot *slot = table_insert(table, probe, unit);
-    if (!slot) return false;
-    Slot *home = table_home(table, probe);
-    if (++slot->count > 2 * home->count) {
-        Slot displaced = *home;
-        *home = *slot;
-        *slot = displaced;
-    }
-    return true;
+    if (slot && ++slot->count > 2 * table_home(table, probe)->count)
+        table_promote(table, probe, slot);
+    return slot != NULL;
 }
 
 static NOINLINE bool count_run(Counter *counter, const Probe *probe, Unit run) {
@@ -28,14 +23,19 @@ static NOINLINE bool count_run(Counter *counter, const Probe *probe, Unit run) {
 
 bool count_chunk(Counter *counter, Chunk chunk) {
     Scanner scanner;
-    Probe probes[WINDOW];
+    Probes probes;
+    const Slots *slots = &counter->units.slots;
     counter->bytes += chunk.size;
     for (scan_begin(&scanner, counter->rules, chunk); scan_next(&scanner);) {
-        table_probe_window(&counter->units, &scanner, false, probes);
+        table_probe_window(&counter->units, &scanner, false, &probes);
         for (size_t i = 0, count = scanner.count; i < count; i++) {
-            Slot *home = table_home(&counter->units, &probes[i]);
-            if (LIKELY(slot_has_key(home, probes[i].key))) home->count++;
-            else if (!count_run(counter, &probes[i], scanned_run(&scanner, i))) return false;
+            Slot *home = &slots->first[probes.hashes[i] & slots->mask];
+            if (LIKELY(slot_has_key(home, probes.keys[i]))) {
+                home->count++;
+            } else {
+                Probe probe = {probes.keys[i], probes.hashes[i]};
+                if (!count_run(counter, &probe, scanned_run(&scanner, i))) return false;
+            }
         }
     }
     return true;
@@ -44,7 +44,8 @@ bool count_chunk(Counter *counter, Chunk chunk) {
 bool count_report(const Counter *counter, Buffer *records, uint64_t *characters) {
     const Table *table = &counter->units;
     uint64_t bytes_in_units = 0;
-    for (const Slot *slot = table->slots; slot <= table->slots + table->mask; slot++) {
+    for (const Slot *slot = table->slots.first; slot <= table->slots.first + table->slots.mask;
+         slot++) {
         if (slot_is_empty(slot)) continue;
         uint8_t scratch[16];
         Unit unit = table_unit(table, slot, scratch);

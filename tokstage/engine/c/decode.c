@@ -97,7 +97,7 @@ typedef struct {
     bool flag;
 } Cursor;
 
-/* The next ID's writing. It is checked again because another thread may change the IDs. */
+/* The next ID's writing. NULL if the ID is unknown or its text might not fit. */
 static inline const Writing *next_writing(const Decoder *decoder, const Cursor *cursor) {
     uint32_t id = *cursor->ids;
     if (id >= decoder->size) return NULL;

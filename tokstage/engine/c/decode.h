@@ -7,7 +7,7 @@
 #include "vocabulary.h"
 
 /* Text is copied this many bytes at a time, so every buffer has as many to spare. */
-#define COPY_SIZE 16
+#define COPY_SIZE 32
 
 /* What a token writes, and what it does to the flag "expects a space". */
 typedef struct {
@@ -36,7 +36,7 @@ void decoder_free(Decoder *decoder);
 /* The room that `decode_ids` needs, or SIZE_MAX if an ID is unknown. */
 size_t decoded_room(const Decoder *decoder, const uint32_t *ids, size_t count);
 
-/* Returns the size of the text, or SIZE_MAX if the IDs are not those that were measured. */
+/* Returns the size of the text, or SIZE_MAX if it does not fit or an ID is unknown. */
 size_t decode_ids(const Decoder *decoder, const uint32_t *ids, size_t count, DecodeOptions options,
                   uint8_t *out, size_t room);
 

@@ -4,9 +4,9 @@
 #define MOST_COVERS 250000
 #define MOST_COVER_BYTES ((size_t)8 << 20)
 
-bool workspace_init(Workspace *workspace, uint64_t seed) {
+bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed) {
     *workspace = (Workspace){0};
-    return table_init(&workspace->covers, 0, seed);
+    return table_init(&workspace->covers, encoder->rules->kernel, 0, seed);
 }
 
 void workspace_free(Workspace *workspace) {
@@ -80,8 +80,9 @@ static bool remember_cover(Workspace *workspace, const Probe *probe, Unit unit, 
 static inline uint32_t *cover_unit(const Encoder *encoder, Workspace *workspace, const Probe *probe,
                                    Unit unit, uint32_t *out) {
     Probe own = probe ? *probe : table_probe(&workspace->covers, unit);
-    const Slot *slot = table_find(&workspace->covers, &own, unit);
+    Slot *slot = table_find(&workspace->covers, &own, unit);
     if (!slot_is_empty(slot)) {
+        slot = table_promote(&workspace->covers, &own, slot);
         SlotIds cover = slot->encoding;
         if (cover.count <= SLOT_IDS) return copy_ids(slot, out);
         memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
@@ -111,18 +112,19 @@ static NOINLINE uint32_t *encode_run(const Encoder *encoder, Workspace *workspac
 static inline uint32_t *encode_window(const Encoder *encoder, Workspace *workspace,
                                       const Scanner *scanner, uint32_t *out) {
     const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
-    Probe probes[WINDOW];
-    table_probe_window(table, scanner, encoder->rules->folds_case, probes);
-    const Slot *slots = table->slots;
-    size_t mask = table->mask;
+    Probes probes;
+    table_probe_window(table, scanner, encoder->rules->folds_case, &probes);
+    const Slot *first = table->slots.first;
+    size_t mask = table->slots.mask;
     for (size_t i = 0, count = scanner->count; i < count; i++) {
-        const Slot *home = &slots[probes[i].hash & mask];
-        if (LIKELY(slot_has_key(home, probes[i].key) && home->encoding.count <= SLOT_IDS)) {
+        const Slot *home = &first[probes.hashes[i] & mask];
+        if (LIKELY(slot_has_key(home, probes.keys[i]) && home->encoding.count <= SLOT_IDS)) {
             out = copy_ids(home, out);
         } else {
-            out = encode_run(encoder, workspace, &probes[i], scanned_run(scanner, i), out);
+            Probe probe = {probes.keys[i], probes.hashes[i]};
+            out = encode_run(encoder, workspace, &probe, scanned_run(scanner, i), out);
             if (!out) return NULL;
-            slots = table->slots, mask = table->mask;
+            first = table->slots.first, mask = table->slots.mask;
         }
     }
     return out;

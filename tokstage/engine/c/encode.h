@@ -29,7 +29,7 @@ typedef struct {
 bool encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed);
 void encoder_free(Encoder *encoder);
 
-bool workspace_init(Workspace *workspace, uint64_t seed);
+bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed);
 void workspace_free(Workspace *workspace);
 
 /* The room that `encode_chunk` needs: a byte gives at most itself and a <WORD_BOUND>, and a

@@ -45,9 +45,11 @@ static bool add_lone_characters(Encoder *encoder) {
     return true;
 }
 
-/* Lower IDs are more frequent, so going in order leaves them in their home slots. */
+/* Lower IDs are more frequent, so going in order leaves them in their home slots. The table is
+ * kept a quarter full, so that most units without a token meet an empty slot at once. */
 static bool index_units(Encoder *encoder, Vocabulary vocabulary, uint64_t seed) {
-    if (!table_init(&encoder->units, vocabulary.size + 256, seed) || !add_lone_characters(encoder))
+    if (!table_init(&encoder->units, encoder->rules->kernel, 2 * vocabulary.size + 256, seed) ||
+        !add_lone_characters(encoder))
         return false;
     for (uint32_t id = 0; id < vocabulary.size; id++) {
         Token token = vocabulary.tokens[id];

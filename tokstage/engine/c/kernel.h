@@ -1,9 +1,9 @@
-/* The two loops of the splitter that depend on the processor: text to bit masks, and bit
- * masks to positions. Bit i of a mask describes byte i of a 64-byte block. */
+/* The loops that depend on the processor: text to bit masks, masks to runs, and runs to their
+ * slots. Bit i of a mask describes byte i of a 64-byte block. */
 #ifndef TOKSTAGE_KERNEL_H
 #define TOKSTAGE_KERNEL_H
 
-#include "base.h"
+#include "slot.h"
 
 #define BLOCK 64
 /* `list` may write this many entries past the ones that it counts. */
@@ -34,10 +34,25 @@ typedef struct {
     uint32_t *ends;
 } Positions;
 
+/* Some runs of a chunk. Position p is at address `base + p`, where 16 bytes can be read. */
+typedef struct {
+    const uint32_t *starts, *ends;
+    uintptr_t base;
+    size_t count;
+} Runs;
+
+static inline uint32_t shape_of(uint32_t start, uint32_t end) {
+    uint32_t shape = 2 * (end - start / 2) + (start & 1);
+    return shape < LONG_SHAPE ? shape : LONG_SHAPE;
+}
+
 typedef struct {
     void (*classify)(const AsciiClasses *ascii, const uint8_t *text, size_t blocks, Classes *out);
     /* Appends the borders of blocks that begin at `position`; returns where it stopped. */
     Positions (*list)(const Borders *borders, size_t blocks, uint32_t position, Positions out);
+    uint32_t (*hash)(const Key seeds[2], Key key);
+    /* Gives each run's key, with `fold` or-ed into its text, and hash; prefetches its slot. */
+    void (*probe)(const Slots *slots, Runs runs, uint64_t fold, Key *keys, uint32_t *hashes);
 } Kernel;
 
 extern const Kernel PORTABLE_KERNEL;

@@ -3,7 +3,7 @@
 #if defined(__x86_64__) && defined(__GNUC__)
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,popcnt")))
+#define AVX2 __attribute__((target("avx2,popcnt,aes")))
 
 /* For each byte, the indices of its set bits. */
 static _Alignas(32) uint32_t set_bits[256][8];
@@ -64,10 +64,39 @@ AVX2 static Positions list(const Borders *borders, size_t blocks, uint32_t posit
     return out;
 }
 
+AVX2 static inline __m128i load_key(const void *at) { return _mm_loadu_si128(at); }
+
+/* After two rounds of AES, each byte of the result depends on every byte of the key. */
+AVX2 static inline uint32_t scramble(const Key seeds[2], __m128i key) {
+    __m128i once = _mm_aesenc_si128(_mm_xor_si128(key, load_key(&seeds[0])), load_key(&seeds[1]));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(once, load_key(&seeds[0])));
+}
+
+AVX2 static uint32_t hash(const Key seeds[2], Key key) {
+    return scramble(seeds, _mm_set_epi64x((long long)key.high, (long long)key.low));
+}
+
+AVX2 static void probe(const Slots *shared, Runs runs, uint64_t fold, Key *restrict keys,
+                       uint32_t *restrict hashes) {
+    const Slots slots = *shared;
+    const __m128i lower = _mm_set1_epi64x((long long)fold);
+    /* A loop of its own is vectorised. The shapes wait where the hashes will go. */
+    for (size_t i = 0; i < runs.count; i++)
+        hashes[i] = shape_of(runs.starts[i], runs.ends[i]) * (uint32_t)sizeof(KeyShape);
+    for (size_t i = 0; i < runs.count; i++) {
+        const KeyShape *shape = (const void *)((const uint8_t *)KEY_SHAPES + hashes[i]);
+        __m128i key = _mm_or_si128(load_key((const void *)(runs.base + runs.starts[i] / 2)), lower);
+        key = _mm_or_si128(_mm_and_si128(key, load_key(&shape->text_bits)), load_key(&shape->tag));
+        _mm_storeu_si128((void *)&keys[i], key);
+        hashes[i] = scramble(slots.seeds, key);
+        PREFETCH(&slots.first[hashes[i] & slots.mask]);
+    }
+}
+
 const Kernel *avx2_kernel(void) {
-    static const Kernel kernel = {classify, list};
+    static const Kernel kernel = {classify, list, hash, probe};
     static bool filled;
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("popcnt")) return NULL;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("aes")) return NULL;
     for (unsigned byte = 0; !filled && byte < 256; byte++) {
         uint32_t *next = set_bits[byte];
         for (unsigned bits = byte; bits; bits &= bits - 1) *next++ = lowest_bit(bits);

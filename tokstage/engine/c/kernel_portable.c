@@ -34,4 +34,18 @@ static Positions list(const Borders *borders, size_t blocks, uint32_t position, 
     return out;
 }
 
-const Kernel PORTABLE_KERNEL = {classify, list};
+static uint32_t hash(const Key seeds[2], Key key) {
+    return (uint32_t)mix(key.low ^ seeds[0].low, key.high ^ seeds[0].high);
+}
+
+static void probe(const Slots *shared, Runs runs, uint64_t fold, Key *keys, uint32_t *hashes) {
+    const Slots slots = *shared;
+    for (size_t i = 0; i < runs.count; i++) {
+        const KeyShape *shape = &KEY_SHAPES[shape_of(runs.starts[i], runs.ends[i])];
+        keys[i] = short_key((const uint8_t *)(runs.base + runs.starts[i] / 2), shape, fold);
+        hashes[i] = hash(slots.seeds, keys[i]);
+        PREFETCH(&slots.first[hashes[i] & slots.mask]);
+    }
+}
+
+const Kernel PORTABLE_KERNEL = {classify, list, hash, probe};

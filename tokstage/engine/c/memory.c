@@ -40,18 +40,44 @@ void prefer_huge_pages(void *region, size_t size) {
 #endif
 }
 
-/* The block that calloc returned is remembered just before the aligned address. */
+/* Where an allocation came from, kept just before the address that is handed out. */
+typedef struct {
+    void *block;
+    size_t mapped; /* zero if it came from calloc */
+} Origin;
+
+/* A table is mapped afresh, since memory that malloc has used before is already in small pages,
+ * and random lookups there miss the TLB. */
+static Origin obtain(size_t size, size_t *alignment) {
+#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+    if (size >= HUGE_PAGE / 8) {
+        size_t mapped = size + 3 * HUGE_PAGE;
+        void *block =
+            mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        *alignment = HUGE_PAGE;
+        return (Origin){block == MAP_FAILED ? NULL : block, mapped};
+    }
+#endif
+    *alignment = CACHE_LINE;
+    return (Origin){calloc(size + CACHE_LINE + sizeof(Origin), 1), 0};
+}
+
 void *pages_allocate(size_t size) {
-    size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
-    uint8_t *block = calloc(size + alignment + sizeof block, 1);
-    if (!block) return NULL;
-    uint8_t *pages = block + sizeof block;
+    size_t alignment;
+    Origin origin = obtain(size, &alignment);
+    if (!origin.block) return NULL;
+    uint8_t *pages = (uint8_t *)origin.block + sizeof origin;
     pages += -(uintptr_t)pages % alignment;
-    memcpy(pages - sizeof block, &block, sizeof block);
-    prefer_huge_pages(pages, size);
+    memcpy(pages - sizeof origin, &origin, sizeof origin);
+    if (origin.mapped) prefer_huge_pages(pages, size + HUGE_PAGE - 1);
     return pages;
 }
 
 void pages_free(void *pages) {
-    if (pages) free(((void **)pages)[-1]);
+    if (!pages) return;
+    Origin origin = ((Origin *)pages)[-1];
+    if (!origin.mapped) free(origin.block);
+#if defined(MADV_HUGEPAGE)
+    else munmap(origin.block, origin.mapped);
+#endif
 }

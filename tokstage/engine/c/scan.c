@@ -145,6 +145,8 @@ bool scan_next(Scanner *scanner) {
     Carry carry = scanner->carry;
     for (size_t i = 0; i < blocks; i++) {
         Block block = block_at(scanner, scanner->position + i * BLOCK);
+        if (block.position + WINDOW < scanner->chunk.size)
+            PREFETCH(scanner->chunk.data + block.position + WINDOW);
         borders[i] = scanner->rules->lossless ? split_exact(scanner, block, classes[i], &carry)
                                               : split_mse_glm(block, classes[i], &carry);
     }

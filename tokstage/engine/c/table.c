@@ -1,98 +1,83 @@
 #include "table.h"
 
-#define TAG_SHIFT 56
 #define LONG_FLAG ((uint64_t)1 << 63)
 #define TEXT_PLACE (((uint64_t)1 << TAG_SHIFT) - 1)
 
-#define BYTES(n) (((uint64_t)1 << 8 * (n)) - 1)
-#define ALL (~(uint64_t)0)
-/* The bits of a key that hold text, by the size of the unit. */
-static const Key TEXT_BITS[SHORT_UNIT + 2] = {
-    {0, 0},          {BYTES(1), 0},   {BYTES(2), 0},   {BYTES(3), 0},   {BYTES(4), 0},
-    {BYTES(5), 0},   {BYTES(6), 0},   {BYTES(7), 0},   {ALL, 0},        {ALL, BYTES(1)},
-    {ALL, BYTES(2)}, {ALL, BYTES(3)}, {ALL, BYTES(4)}, {ALL, BYTES(5)}, {ALL, BYTES(6)},
-    {ALL, BYTES(7)}, {0, 0},
+/* clang-format off */
+#define BYTES(n) ((n) <= 0 ? 0 : (n) >= 8 ? ~(uint64_t)0 : ((uint64_t)1 << 8 * ((n) & 7)) - 1)
+#define SHAPE(n) {{BYTES((n) / 2), BYTES((n) / 2 - 8)}, {0, (uint64_t)(n) << TAG_SHIFT}}
+#define FOUR(n) SHAPE(n), SHAPE((n) + 1), SHAPE((n) + 2), SHAPE((n) + 3)
+_Alignas(32) const KeyShape KEY_SHAPES[] = {
+    FOUR(0), FOUR(4), FOUR(8), FOUR(12), FOUR(16), FOUR(20), FOUR(24), FOUR(28),
+    {{0, 0}, {0, ~(uint64_t)0}},
 };
+/* clang-format on */
 
 static inline bool is_long(Key key) { return key.high & LONG_FLAG; }
 
-/* Reads 16 bytes at `text`, however short the unit is. */
-static inline Key short_key(const uint8_t *text, size_t size, bool starts_word, uint64_t fold) {
-    uint64_t tag = (uint64_t)(size * 2 + starts_word) << TAG_SHIFT;
-    return (Key){(load64(text) | fold) & TEXT_BITS[size].low,
-                 ((load64(text + 8) | fold) & TEXT_BITS[size].high) | tag};
-}
-
-static inline uint64_t hash_of(const uint64_t seeds[2], Key key) {
-    return mix(key.low ^ seeds[0], key.high ^ seeds[1]);
-}
-
-bool table_init(Table *table, size_t units, uint64_t seed) {
+bool table_init(Table *table, const Kernel *kernel, size_t units, uint64_t seed) {
     size_t slots = 64;
     while (slots < units * 2) slots *= 2;
-    *table = (Table){.slots = pages_allocate(slots * sizeof(Slot)), .mask = slots - 1};
-    table->seeds[0] = next_random(&seed);
-    table->seeds[1] = next_random(&seed);
-    return table->slots != NULL;
+    *table = (Table){.slots = {.first = pages_allocate(slots * sizeof(Slot)), .mask = slots - 1},
+                     .kernel = kernel};
+    for (Key *key = table->slots.seeds; key < table->slots.seeds + 2; key++) {
+        key->low = next_random(&seed);
+        key->high = next_random(&seed);
+    }
+    return table->slots.first != NULL;
 }
 
 void table_free(Table *table) {
-    pages_free(table->slots);
+    pages_free(table->slots.first);
     buffer_free(&table->long_texts);
     *table = (Table){0};
 }
 
 void table_clear(Table *table) {
-    memset(table->slots, 0, (table->mask + 1) * sizeof(Slot));
+    memset(table->slots.first, 0, (table->slots.mask + 1) * sizeof(Slot));
     table->used = table->long_texts.size = 0;
 }
 
 size_t table_bytes(const Table *table) {
-    return (table->mask + 1) * sizeof(Slot) + table->long_texts.size;
+    return (table->slots.mask + 1) * sizeof(Slot) + table->long_texts.size;
+}
+
+static inline uint64_t absorb(uint64_t hash, const uint8_t *at, Key seed) {
+    return mix(load64(at) ^ seed.low, load64(at + 8) ^ seed.high ^ hash);
 }
 
 Probe table_probe(const Table *table, Unit unit) {
+    const Key *seeds = table->slots.seeds;
+    size_t shape = unit.size * 2 + unit.starts_word;
     if (unit.size <= SHORT_UNIT) {
         uint8_t padded[16] = {0};
         memcpy(padded, unit.text, unit.size);
-        Key key = short_key(padded, unit.size, unit.starts_word, 0);
-        return (Probe){key, hash_of(table->seeds, key)};
+        Key key = short_key(padded, &KEY_SHAPES[shape], 0);
+        return (Probe){key, table->kernel->hash(seeds, key)};
     }
-    uint64_t hash = (unit.size * 2 + unit.starts_word) * table->seeds[0];
+    uint64_t hash = shape * seeds[0].low;
     const uint8_t *last = unit.text + unit.size - 16;
-    for (const uint8_t *at = unit.text; at < last; at += 16)
-        hash = hash_of(table->seeds, (Key){load64(at), load64(at + 8) ^ hash});
-    hash = hash_of(table->seeds, (Key){load64(last), load64(last + 8) ^ hash});
+    for (const uint8_t *at = unit.text; at < last; at += 16) hash = absorb(hash, at, seeds[1]);
+    hash = absorb(hash, last, seeds[1]);
     return (Probe){{hash, LONG_FLAG | (uint64_t)unit.starts_word << TAG_SHIFT}, hash};
 }
 
-static inline void probe_runs(const Table *table, const Scanner *scanner, const uint8_t *text,
-                              size_t origin, size_t first, size_t stop, uint64_t fold,
-                              Probe *restrict probes) {
-    const uint64_t seeds[2] = {table->seeds[0], table->seeds[1]};
-    for (size_t i = first; i < stop; i++) {
-        size_t start = scanner->starts[i] / 2;
-        size_t size = smaller(scanner->ends[i] - start, SHORT_UNIT + 1);
-        Key key = short_key(text + (start - origin), size, scanner->starts[i] & 1, fold);
-        probes[i] = (Probe){key, hash_of(seeds, key)};
-        PREFETCH(table_home(table, &probes[i]));
-    }
-}
-
-void table_probe_window(const Table *table, const Scanner *scanner, bool fold, Probe *probes) {
+void table_probe_window(const Table *table, const Scanner *scanner, bool fold, Probes *probes) {
     const Chunk *chunk = &scanner->chunk;
-    const uint64_t lower = ASCII_LOWER * 0x0101010101010101u;
+    const uint64_t lower = fold ? ASCII_LOWER * 0x0101010101010101u : 0;
     size_t safe = scanner->count;
     while (safe && scanner->starts[safe - 1] / 2 + 16 > chunk->size) safe--;
-    if (fold) probe_runs(table, scanner, chunk->data, 0, 0, safe, lower, probes);
-    else probe_runs(table, scanner, chunk->data, 0, 0, safe, 0, probes);
+    Runs runs = {scanner->starts, scanner->ends, (uintptr_t)chunk->data, safe};
+    table->kernel->probe(&table->slots, runs, lower, probes->keys, probes->hashes);
     if (safe == scanner->count) return;
 
     /* The last runs are read from a copy, so that no load passes the chunk's end. */
     uint8_t padded[32] = {0};
     size_t origin = scanner->starts[safe] / 2;
     memcpy(padded, chunk->data + origin, chunk->size - origin);
-    probe_runs(table, scanner, padded, origin, safe, scanner->count, fold ? lower : 0, probes);
+    runs = (Runs){runs.starts + safe, runs.ends + safe, (uintptr_t)padded - origin,
+                  scanner->count - safe};
+    table->kernel->probe(&table->slots, runs, lower, probes->keys + safe, probes->hashes + safe);
 }
 
 static inline Unit long_unit(const Table *table, Key key) {
@@ -110,7 +95,7 @@ static inline bool holds_long(const Table *table, const Slot *slot, Key key, Uni
 
 Slot *table_find(const Table *table, const Probe *probe, Unit unit) {
     for (size_t index = probe->hash;; index++) {
-        Slot *slot = &table->slots[index & table->mask];
+        Slot *slot = &table->slots.first[index & table->slots.mask];
         if (slot_is_empty(slot)) return slot;
         if (is_long(probe->key) ? holds_long(table, slot, probe->key, unit)
                                 : slot_has_key(slot, probe->key))
@@ -119,25 +104,26 @@ Slot *table_find(const Table *table, const Probe *probe, Unit unit) {
 }
 
 static bool grow(Table *table) {
-    size_t mask = table->mask * 2 + 1;
+    size_t mask = table->slots.mask * 2 + 1;
     Slot *slots = pages_allocate((mask + 1) * sizeof(Slot));
     if (!slots) return false;
-    for (Slot *slot = table->slots; slot <= table->slots + table->mask; slot++) {
+    for (Slot *slot = table->slots.first; slot <= table->slots.first + table->slots.mask; slot++) {
         if (slot_is_empty(slot)) continue;
-        size_t index = is_long(slot->key) ? slot->key.low : hash_of(table->seeds, slot->key);
+        size_t index =
+            is_long(slot->key) ? slot->key.low : table->kernel->hash(table->slots.seeds, slot->key);
         while (!slot_is_empty(&slots[index & mask])) index++;
         slots[index & mask] = *slot;
     }
-    pages_free(table->slots);
-    table->slots = slots;
-    table->mask = mask;
+    pages_free(table->slots.first);
+    table->slots.first = slots;
+    table->slots.mask = mask;
     return true;
 }
 
 Slot *table_insert(Table *table, const Probe *probe, Unit unit) {
     Slot *slot = table_find(table, probe, unit);
     if (!slot_is_empty(slot)) return slot;
-    if (table->used * 2 > table->mask) {
+    if (table->used * 2 > table->slots.mask) {
         if (!grow(table)) return NULL;
         slot = table_find(table, probe, unit);
     }

@@ -9,15 +9,16 @@
 #define UNNAMED_NODE 0x80000000u
 
 typedef struct {
-    uint32_t parent, symbol, child;
+    uint64_t key; /* the parent node, and above it the symbol */
+    uint32_t child;
+    uint32_t goes_on; /* 1 if the child has edges of its own */
 } Edge;
 
 /* The edges sit in a perfect hash table, so a lookup neither loops nor branches. */
 typedef struct {
     Edge *edges;
     uint32_t *pilots; /* for each bucket, a multiplier that sends its edges to their own slots */
-    uint64_t seed;
-    unsigned edge_shift, pilot_shift;
+    uint64_t seed, slot_count, bucket_count;
 } Trie;
 
 /* Recipe i is symbols[ends[i - 1] .. ends[i]), two or more, and stands for ids[i]. All

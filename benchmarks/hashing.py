@@ -1,0 +1,40 @@
+"""Words built to collide in a weak hash table, beside random ones of the same length."""
+
+import random
+from collections.abc import Sequence
+from functools import partial
+
+from benchmarks.corpora import Corpus
+from benchmarks.measuring import median_seconds, print_table, seconds_for
+from tokstage import Store, Tokenizer
+from tokstage.engine import current_engine
+from tokstage.text.exact import EXACT
+
+COUNTS = (100_000, 800_000)
+SHAPES = {
+    "random, 63 characters": lambda n: random.Random(n).randbytes(32).hex()[:63],
+    "57 of 63 shared at the front": lambda n: f"{'a' * 57}{n:06}",
+    "57 of 63 shared at the back": lambda n: f"{n:06}{'a' * 57}",
+    "9 of 15 shared at the front": lambda n: f"{'a' * 9}{n:06}",
+    "9 of 15 shared at the back": lambda n: f"{n:06}{'a' * 9}",
+}
+
+
+def _count_and_encode(tokenizer: Tokenizer, text: bytes) -> None:
+    current_engine().counter(EXACT).add([text])
+    tokenizer.encode_batch([text], threads=1)
+
+
+def report(corpora: Sequence[Corpus], rounds: int) -> None:
+    store = Store.build(
+        corpora[0].scratch / "hex.db", texts=["0123456789abcdef aaaa"] * 2, stages=3
+    )
+    work = partial(_count_and_encode, Tokenizer.load(store))
+    rows = []
+    for shape, word in SHAPES.items():
+        texts = {str(count): " ".join(map(word, range(count))).encode() for count in COUNTS}
+        trials = {name: partial(seconds_for, partial(work, text)) for name, text in texts.items()}
+        times = median_seconds(trials, rounds)
+        rows.append([shape, *(f"{times[str(count)] / count * 1e9:,.0f} ns" for count in COUNTS)])
+    header = ["Words", *(f"Each of {count:,}" for count in COUNTS)]
+    print_table("Counting and encoding distinct words that look alike", header, rows)

@@ -1,0 +1,98 @@
+"""What the fuzzer runs. Each target takes any bytes, and has seeds that reach its depths."""
+
+import struct
+from array import array
+from contextlib import suppress
+
+from tests.engine.test_twins import VARIANTS, drained, encoded, vocabulary
+from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, vocabulary_of
+from tokstage.engine import engine_named
+from tokstage.engine.reference import REFERENCE
+from tokstage.errors import VocabularyError
+from tokstage.formats import mse_glm_json, vocabulary_file
+from tokstage.text.mse_glm import MSE_GLM
+
+NAMES = list(VARIANTS)
+
+
+def engines():
+    return engine_named("c"), engine_named("portable")
+
+
+def splitter(data):
+    """The first three bytes choose the vocabulary, the chunk size and the alignment."""
+    choice, size, shift = data[:3].ljust(3)
+    variant, text = NAMES[choice % len(NAMES)], b"a " * (1000 if shift == 255 else 0) + data[3:]
+    profile = vocabulary(variant).profile
+    ids, counts = encoded(REFERENCE, variant, text), drained(REFERENCE, profile, text)
+    for engine in engines():
+        assert encoded(engine, variant, text, chunk_size=8 * size or 1 << 20) == ids
+        assert drained(engine, profile, text) == counts
+        assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
+
+
+_DECODERS = {}
+
+
+def decoder(data):
+    choice, flags = data[:2].ljust(2)
+    variant = NAMES[choice % len(NAMES)]
+    words = vocabulary(variant)
+    if variant not in _DECODERS:
+        _DECODERS[variant] = [engine.decoder(words) for engine in (REFERENCE, engine_named("c"))]
+    numbers = struct.unpack_from(f"<{max(len(data) - 2, 0) // 2}H", data.ljust(2), 2)
+    ids, results = array("I", [number % (len(words) + 1) for number in numbers]), []
+    for each in _DECODERS[variant]:
+        try:
+            results.append(each.decode(ids, bool(flags & 1), bool(flags & 2)))
+        except IndexError:
+            results.append(None)
+    assert results[0] == results[1]
+
+
+def works_on_both_engines(words):
+    text, every_id = (
+        STORY + "".join(map(words.text, range(len(words)))),
+        array("I", range(len(words))),
+    )
+    results = [
+        (
+            engine.encoder(words, len).encode(text),
+            engine.decoder(words).decode(every_id, True, True),
+        )
+        for engine in (REFERENCE, *engines())
+    ]
+    assert results[0] == results[1] == results[2]
+
+
+def vocabulary_lines(data):
+    with suppress(VocabularyError):
+        words = vocabulary_file.parse(data.decode(errors="replace"), "file")
+        assert vocabulary_file.parse(vocabulary_file.serialize(words).decode(), "file") == words
+        works_on_both_engines(words)
+
+
+def mse_glm(data):
+    with suppress(VocabularyError):
+        saved = mse_glm_json.parse(data.decode(errors="replace"), "file")
+        assert mse_glm_json.parse(mse_glm_json.serialize(*saved).decode(), "file") == saved
+        works_on_both_engines(saved.vocabulary)
+
+
+def _seeds():
+    small = vocabulary_of("ox ox", specials=["<s>"]).extended([("composition", (9, 4, 7))], 3, "b")
+    lossy = vocabulary_of("Ox, yak's", profile=MSE_GLM).extended([("char", "e"), ("word", "ee")], 2)
+    texts = [STORY.encode(), "".join(FRAGMENTS).encode(), b"a".join(BROKEN)]
+    choices = range(len(NAMES))
+    return {
+        splitter: [bytes([n, 3, 0]) + text for n in choices for text in texts],
+        decoder: [struct.pack("<BB300H", n, n, *range(0, 600, 2)) for n in choices],
+        vocabulary_lines: [
+            vocabulary_file.serialize(words)
+            for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36))
+        ],
+        mse_glm: [mse_glm_json.serialize(lossy, 5)],
+    }
+
+
+SEEDS = _seeds()

@@ -6,7 +6,17 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import building, compression, encoding, growing, hashing, markdown, profiles, scale
+from benchmarks import (
+    building,
+    compression,
+    encoding,
+    growing,
+    hashing,
+    markdown,
+    profiles,
+    scale,
+    startup,
+)
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
 from tokstage.options import thread_count
@@ -20,6 +30,7 @@ TABLES = {
     "markdown": markdown.report,
     "scale": scale.report,
     "hashing": hashing.report,
+    "startup": startup.report,
 }
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import gigatoken
@@ -40,6 +40,14 @@ class Contender:
         """A tokenizer that has seen no text, and strings that have never been read as UTF-8."""
         texts = [text.encode().decode() if isinstance(text, str) else text for text in self.texts]
         return seconds_for(partial(self.load().encode_batch, texts))
+
+    def time_one_text(self) -> float:
+        return seconds_for(partial(self.warm.encode_batch, self._one_text))
+
+    @cached_property
+    def _one_text(self) -> list[Any]:
+        texts: list[Any] = list(self.texts)
+        return [texts[0][:0].join(texts)]
 
     def time_sentences(self, sentences: list[str]) -> float:
         encode, seconds = self.warm.encode, []
@@ -86,6 +94,7 @@ def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
     works: dict[str, tuple[Callable[[Contender], float], Callable[[float], str]]] = {
         "batch, warm": (lambda c: seconds_for(partial(c.warm.encode_batch, c.texts)), speed),
         "batch, cold": (Contender.time_cold_batch, speed),
+        "one huge text": (Contender.time_one_text, speed),
         "decode": (lambda c: seconds_for(c.decode_all), speed),
         "one line": (lambda c: c.time_sentences(sentences), lambda s: f"{s * 1e6:.2f} µs"),
         "load": (lambda c: seconds_for(c.load), lambda s: f"{s * 1e3:.0f} ms"),

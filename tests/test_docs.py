@@ -7,6 +7,7 @@ match. `sql` blocks run in the stock sqlite3 shell and must return rows.
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -74,3 +75,13 @@ def test_examples_work_as_shown(page):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_command_reference_is_what_the_help_gives():
+    generated = runpy.run_path(ROOT / "docs" / "make_commands.py")["page"]()
+    assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == generated
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -14,8 +14,7 @@ from tokstage.errors import OptionError
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
-# A file counts as new text if it is read with other values of these options.
-SELECTING = ("strip_markdown", "input_format", "field", "separator")
+ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
 EXTENSION_ONLY = ("add", "rank")
 
 
@@ -171,9 +170,7 @@ class Sharding(Options):
     shard_tokens: int | None = option(
         None, "IDs in each npy or llmc file; by default 100 million.", least=1
     )
-    allowed_special: tuple[str, ...] = option(
-        (), "A special to recognise in the text, or `all`; repeatable."
-    )
+    allowed_special: tuple[str, ...] = option((), ALLOWED_SPECIAL_HELP)
 
     def __post_init__(self) -> None:
         super().__post_init__()

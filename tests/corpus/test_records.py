@@ -216,5 +216,6 @@ def test_include_and_exclude_choose_within_folders():
 
 def test_another_field_of_a_counted_file_is_new_text():
     store = Store.build("a.db", saved(b'{"text": "ox", "title": "yak"}', "a.jsonl"))
-    assert store.extend("a.jsonl").already_counted == ("a.jsonl",)
+    same_text = store.extend("a.jsonl", field="text", input_format="jsonl")
+    assert same_text.already_counted == ("a.jsonl",)
     assert store.extend("a.jsonl", field="title").added == {"char": 3, "word": 1}

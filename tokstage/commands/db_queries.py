@@ -93,7 +93,9 @@ def diff(
 
 
 def top(
-    limit: Annotated[int, typer.Option("--top", help="How many units to list.")] = 20,
+    limit: Annotated[
+        int, typer.Option("--top", "-n", metavar="N", help="How many units to list.")
+    ] = 20,
     content_words: Annotated[
         bool, typer.Option("--content-words", help="Leave out stopwords, numbers and punctuation.")
     ] = False,
@@ -145,7 +147,9 @@ def verify(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
 
 def lineage(
     token: Annotated[str | None, typer.Argument(metavar="[TOKEN]", help="A token's text.")] = None,
-    id: Annotated[int | None, typer.Option(help="A token's ID, instead of its text.")] = None,
+    id: Annotated[
+        int | None, typer.Option("--id", metavar="ID", help="A token's ID, instead of its text.")
+    ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: Json = False,

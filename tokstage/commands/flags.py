@@ -24,8 +24,12 @@ At = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress, summary or advice.")]
-Name = Annotated[str | None, typer.Option("--name", help="A name for the new version.")]
-Note = Annotated[str | None, typer.Option("--note", help="A note on the new version.")]
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="TEXT", help="A name for the new version.")
+]
+Note = Annotated[
+    str | None, typer.Option("--note", metavar="TEXT", help="A note on the new version.")
+]
 CORPUS_HELP = "Files and folders, or - for standard input."
 
 Command = Callable[..., None]
@@ -55,7 +59,8 @@ def _unescaped(text: str | None) -> str | None:
 
 def _parameter(spec: "Field[Any]") -> inspect.Parameter:
     kind: Any = spec.type
-    default, metavar = spec.default, spec.metadata.get("metavar")
+    usual = "N" if "least" in spec.metadata else None if kind is bool else "TEXT"
+    default, metavar = spec.default, spec.metadata.get("metavar", usual)
     if get_origin(kind) is tuple:
         kind, default = list[str] | None, None
     elif get_origin(kind) is Literal:

@@ -21,9 +21,12 @@ from tokstage.commands.terminal import (
     say_if_slow,
     visible,
 )
+from tokstage.corpus.id_lines import read_id_lines
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.sources import STDIN, find_corpus
 from tokstage.engine import current_engine
 from tokstage.errors import OptionError
-from tokstage.options import Reading, take, thread_count
+from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, Resources, take, thread_count
 from tokstage.store.loading import load_vocabulary
 from tokstage.tokenizer import Tokenizer
 from tokstage.tokenizer.documents import DocumentEncoder
@@ -31,27 +34,24 @@ from tokstage.tokenizer.losses import Losses, describe_losses
 from tokstage.vocabulary import WORD_BOUND, Vocabulary
 
 AllowedSpecial = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--allowed-special", help="A special to recognise in the text, or `all`; repeatable."
-    ),
+    list[str] | None, typer.Option(metavar="TEXT", help=ALLOWED_SPECIAL_HELP)
 ]
-Threads = Annotated[int | None, typer.Option(help="Threads to use. By default, one for each core.")]
 
 
-@with_options(Reading)
+@with_options(Reading, Resources, without=("memory", "scheduler"))
 def encode(
     files: Annotated[
         list[str] | None,
         typer.Argument(metavar="[FILE]...", help="Files and folders. By default, standard input."),
     ] = None,
-    text: Annotated[str | None, typer.Option(help="Encode this instead of a file.")] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Encode this instead of a file.")
+    ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
     bos: Annotated[bool, typer.Option("--bos", help="Start each document with <BOS>.")] = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
-    threads: Threads = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each line as a JSON array.")
     ] = False,
@@ -59,9 +59,6 @@ def encode(
     **options: Any,
 ) -> None:
     """Print the IDs of a text, one line for each document."""
-    from tokstage.corpus.reader import Reader
-    from tokstage.corpus.sources import STDIN, find_corpus
-
     if files and text is not None:
         raise OptionError("Give files or --text, not both.")
     say_if_slow(quiet)
@@ -75,10 +72,9 @@ def encode(
     with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
         reader = Reader(reading, progress, corpus.size)
         documents = reader.documents(corpus.sources)
-        allowed, threads = allowed_special or (), thread_count(threads)
-        _print_ids(
-            encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads), as_json
-        )
+        allowed, threads = allowed_special or (), thread_count(options["threads"])
+        stream = encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads)
+        _print_ids(stream, as_json)
     if not quiet:
         report_skipped(corpus.skipped)
     report_dropped(reader.dropped)
@@ -100,8 +96,6 @@ def decode(
     quiet: Quiet = False,
 ) -> None:
     """Print the text of IDs exactly, one document after another."""
-    from tokstage.corpus.id_lines import read_id_lines
-
     say_if_slow(quiet)
     tokenizer = Tokenizer.load(db, at)
     for ids in read_id_lines(file, tokenizer.vocab_size):
@@ -125,7 +119,7 @@ def show(
     """Show a text's tokens, marked and coloured by stage.
 
     Stage 1 is bare, [Stage 2] is in brackets, {Stage 3} in braces and <specials> as they are.
-    ▁ marks the start of a word, and ␣ is a space that has no word after it to imply it.
+    ▁ marks the start of a word, and ␣ is a space that is not implied.
     """
     vocabulary, losses = load_vocabulary(db, at), Losses()
     encoder = DocumentEncoder(current_engine(), vocabulary, losses)
@@ -134,8 +128,7 @@ def show(
     if as_json:
         print_json([vocabulary.token(id) for id in ids])
     else:
-        tokens = map(vocabulary.token, ids)
-        put(" ".join(coloured(_marked(vocabulary, token.id), token.stage) for token in tokens))
+        put(" ".join(coloured(_marked(vocabulary, id), vocabulary.token(id).stage) for id in ids))
         put(" ".join(map(str, ids)))
         put(f"{counted(len(ids), 'ID')} for {counted(len(data), 'byte')}")
     report_losses(losses.characters)

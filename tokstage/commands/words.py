@@ -32,7 +32,9 @@ def freq(
             metavar="[FILE]...", help="Markdown files and folders. By default, standard input."
         ),
     ] = None,
-    top: Annotated[int, typer.Option(min=0, help="How many words the table shows.")] = 20,
+    top: Annotated[
+        int, typer.Option("--top", "-n", min=0, metavar="N", help="How many words the table shows.")
+    ] = 20,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every count to this JSON file.")
     ] = None,

@@ -1,8 +1,9 @@
 """Extends a store. Counting happens first, without a lock; learning and writing take one turn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -13,7 +14,7 @@ from tokstage.corpus.sources import Source
 from tokstage.errors import OptionError, StoreError
 from tokstage.learn import learn
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.options import SELECTING, Growth
+from tokstage.options import DEFAULT_FIELD, Growth
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import has_partial_counts
@@ -127,11 +128,14 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
 
 def _receipts(connection: Connection, request: Request) -> list[Receipt]:
     """What was counted by the runs that took the same text from a file as this one would."""
-    ours = request.settings()
+
+    def selection(settings: Mapping[str, Any]) -> tuple[str, bool]:
+        return settings.get("field", DEFAULT_FIELD), settings.get("strip_markdown", False)
+
     return [
         receipt
         for run, receipts in stored_runs(connection)
-        if all(run.settings.get(name) == ours.get(name) for name in SELECTING)
+        if selection(run.settings) == selection(request.settings())
         for receipt in receipts
     ]
 

@@ -1,0 +1,56 @@
+"""Writes commands.md from the command line's own help: `python docs/make_commands.py`."""
+
+import inspect
+from collections import Counter
+from pathlib import Path
+
+from typer.main import get_command
+
+from tokstage.commands import app
+
+INTRODUCTION = """# Commands
+
+This page is generated from `--help` by `make_commands.py`. Results go to standard output, and
+progress and notes to standard error. A command that only reads also takes a vocabulary file as its
+`--db`, which defaults to `TOKSTAGE_DB`. `tokstage --version` names the release and the engine.
+"""
+TABLE_HEAD = "| Flag | Default | Meaning |\n|---|---|---|"
+
+
+def leaves(command, path):
+    if not hasattr(command, "commands"):
+        yield path, command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from leaves(inner, f"{path} {name}")
+
+
+def row(parameter):
+    is_flag = parameter.opts[0].startswith("-")
+    name = " ".join(filter(None, [", ".join(parameter.opts) * is_flag, parameter.metavar]))
+    default = "required" if parameter.required else parameter.default or ""
+    cells = f"`{name}`", str(default), escaped(parameter.help)
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def escaped(text):
+    return inspect.cleandoc(text).replace("<", r"\<")
+
+
+def page():
+    commands = list(leaves(get_command(app), "tokstage"))
+    uses = Counter(
+        row(each) for _, command in commands for each in command.params if each.opts[0][0] == "-"
+    )
+    shared = [line for line, count in uses.items() if count > 1]
+    parts = [INTRODUCTION, "## Shared flags\n", TABLE_HEAD, *shared, ""]
+    for path, command in commands:
+        own = [row(each) for each in command.params if row(each) not in shared]
+        common = [f"`{each.opts[0]}`" for each in command.params if row(each) in shared]
+        parts += [f"## {path}\n", escaped(command.help) + "\n"]
+        parts += [TABLE_HEAD, *own, ""] * bool(own)
+        parts.append(f"Shared flags: {', '.join(common)}.\n")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("commands.md").write_text(page(), encoding="utf-8")

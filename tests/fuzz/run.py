@@ -5,9 +5,10 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(
-    include=["tokstage.formats", "tokstage.text", "tokstage.vocabulary"]
-):
+# Coverage of the C guides the engine's targets; tracing Python too would only slow them.
+is_parser = sys.argv[1] in ("vocabulary_lines", "mse_glm")
+traced = ["tokstage.formats", "tokstage.vocabulary.rules"] if is_parser else ["tests.fuzz"]
+with atheris.instrument_imports(include=traced):
     from tests.fuzz import targets
 
 target, folder = getattr(targets, sys.argv[1]), Path(sys.argv[2])

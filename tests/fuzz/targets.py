@@ -27,7 +27,10 @@ def splitter(data):
     ids, counts = encoded(REFERENCE, variant, text), drained(REFERENCE, profile, text)
     for engine in engines():
         assert encoded(engine, variant, text, chunk_size=8 * size or 1 << 20) == ids
-        assert drained(engine, profile, text) == counts
+        counter = engine.counter(profile)
+        counter.add([text])
+        blocks, characters = counter.drain()
+        assert (b"".join(blocks), characters) == counts
         assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
 
 
@@ -82,11 +85,12 @@ def mse_glm(data):
 def _seeds():
     small = vocabulary_of("ox ox", specials=["<s>"]).extended([("composition", (9, 4, 7))], 3, "b")
     lossy = vocabulary_of("Ox, yak's", profile=MSE_GLM).extended([("char", "e"), ("word", "ee")], 2)
-    texts = [STORY.encode(), "".join(FRAGMENTS).encode(), b"a".join(BROKEN)]
+    texts = [STORY.encode(), b"a".join(BROKEN)]
+    texts += ["".join(FRAGMENTS[at::5]).encode() for at in range(5)]
     choices = range(len(NAMES))
     return {
         splitter: [bytes([n, 3, 0]) + text for n in choices for text in texts],
-        decoder: [struct.pack("<BB300H", n, n, *range(0, 600, 2)) for n in choices],
+        decoder: [struct.pack("<BB40H", n, n, *range(0, 400, 10)) for n in choices],
         vocabulary_lines: [
             vocabulary_file.serialize(words)
             for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36))

@@ -64,12 +64,13 @@ static PyObject *cut_into_blocks(Records records) {
     return blocks;
 }
 
-static PyObject *characters_to_dict(const uint64_t *counts) {
+static PyObject *characters_to_dict(Characters counted) {
     PyObject *characters = PyDict_New();
-    for (uint32_t point = 0; characters && point < CODE_POINTS; point++) {
-        if (!counts[point]) continue;
+    for (size_t at = 0; characters && at < counted.seen.size; at += sizeof(uint32_t)) {
+        uint32_t point;
+        memcpy(&point, counted.seen.data + at, sizeof point);
         PyObject *key = PyUnicode_FromOrdinal((int)point);
-        PyObject *count = PyLong_FromUnsignedLongLong(counts[point]);
+        PyObject *count = PyLong_FromUnsignedLongLong(counted.counts[point]);
         if (!key || !count || PyDict_SetItem(characters, key, count) < 0) Py_CLEAR(characters);
         Py_XDECREF(key);
         Py_XDECREF(count);
@@ -85,8 +86,8 @@ static PyObject *counter_drain(PyObject *self, PyObject *Py_UNUSED(none)) {
     size_t units = counter->units.used;
 
     PyThreadState *state = release_gil_for(units);
-    uint64_t *characters = calloc(CODE_POINTS, sizeof *characters);
-    bool done = characters && count_report(counter, &records, characters);
+    Characters characters = {.counts = calloc(CODE_POINTS, sizeof *characters.counts)};
+    bool done = characters.counts && count_report(counter, &records, &characters);
     table_free(&counter->units); /* before sorting, which needs about as much again */
     counter->units = empty;
     counter->bytes = 0;
@@ -97,7 +98,8 @@ static PyObject *counter_drain(PyObject *self, PyObject *Py_UNUSED(none)) {
         done ? cut_into_blocks((Records){records.data, records.size}) : PyErr_NoMemory();
     PyObject *result = blocks ? Py_BuildValue("NN", blocks, characters_to_dict(characters)) : NULL;
     buffer_free(&records);
-    free(characters);
+    free(characters.counts);
+    buffer_free(&characters.seen);
     return result;
 }
 

@@ -41,7 +41,13 @@ bool count_chunk(Counter *counter, Chunk chunk) {
     return true;
 }
 
-bool count_report(const Counter *counter, Buffer *records, uint64_t *characters) {
+static inline bool add_character(Characters *characters, uint32_t point, uint64_t count) {
+    bool is_new = count && !characters->counts[point];
+    characters->counts[point] += count;
+    return !is_new || buffer_append(&characters->seen, &point, sizeof point);
+}
+
+bool count_report(const Counter *counter, Buffer *records, Characters *characters) {
     const Table *table = &counter->units;
     uint64_t bytes_in_units = 0;
     for (const Slot *slot = table->slots.first; slot <= table->slots.first + table->slots.mask;
@@ -51,7 +57,7 @@ bool count_report(const Counter *counter, Buffer *records, uint64_t *characters)
         Unit unit = table_unit(table, slot, scratch);
         for (size_t at = 0; at < unit.size;) {
             Character character = read_character(unit.text + at, unit.size - at);
-            characters[character.code_point] += slot->count;
+            if (!add_character(characters, character.code_point, slot->count)) return false;
             at += character.size;
         }
         bytes_in_units += unit.size * slot->count;
@@ -62,6 +68,6 @@ bool count_report(const Counter *counter, Buffer *records, uint64_t *characters)
         records->size = (size_t)(end - records->data);
     }
     /* Where nothing is lost, a byte that is in no unit is an implied space. */
-    if (counter->rules->lossless) characters[' '] += counter->bytes - bytes_in_units;
-    return true;
+    return !counter->rules->lossless ||
+           add_character(characters, ' ', counter->bytes - bytes_in_units);
 }

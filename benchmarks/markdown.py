@@ -22,6 +22,6 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
         for file, size in zip(files, SIZES, strict=True):
             file.write_bytes((text * (size // len(text) + 1))[:size].encode())
         trials = {file.name: partial(command_cost, "freq", file) for file in files}
-        small, large = median_costs(trials, rounds).values()
+        small, large = median_costs(trials, rounds=1).values()
         rows.append([shape, small, large, f"{large.seconds / small.seconds:.1f}"])
-    print_table("Markdown word counts", ["Shape", "1 MB", "10 MB", "Ratio"], rows)
+    print_table("Markdown word counts (one run)", ["Shape", "1 MB", "10 MB", "Ratio"], rows)

@@ -59,9 +59,11 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
     }
     rows = []
     for work, trial in works.items():
-        costs = median_costs({file.name: partial(trial, file) for file in files}, rounds)
+        costs = median_costs({file.name: partial(trial, file) for file in files}, rounds=1)
         small, large = costs.values()
         rows.append([work, small, large, f"{large.seconds / small.seconds:.1f}"])
     sizes = [f"{file.stat().st_size / 1e6:,.0f} MB" for file in files]
     files[-1].unlink()
-    print_table(f"Ten times the corpus ({corpus.name}, repeated)", ["Work", *sizes, "Ratio"], rows)
+    print_table(
+        f"Ten times the corpus ({corpus.name} repeated, one run)", ["Work", *sizes, "Ratio"], rows
+    )

@@ -15,6 +15,8 @@ DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
+_TEXT = re.compile("[^\ud800-\udfff]+")
+_LARGEST_NUMBER = 2**40
 EXTENSION_ONLY = ("add", "rank")
 
 
@@ -42,8 +44,9 @@ class Options:
                 choices = " or ".join(get_args(spec.type))
                 raise OptionError(f"{flag} must be {choices}, not {value!r}.")
             elif least is not None and value is not None:
-                if not hasattr(value, "__index__") or value < least:
-                    raise OptionError(f"{flag} must be a whole number from {least}, not {value!r}.")
+                if not hasattr(value, "__index__") or not least <= value <= _LARGEST_NUMBER:
+                    bounds = f"from {least} to 2**40"
+                    raise OptionError(f"{flag} must be a whole number {bounds}, not {value!r}.")
                 object.__setattr__(self, spec.name, int(value))
 
     def changed(self) -> dict[str, Any]:
@@ -101,9 +104,9 @@ class Reading(Options):
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
     strip_markdown: bool = option(False, "Read each document as Markdown, and keep only its prose.")
-    input_format: Literal["auto", "text", "jsonl", "json", "csv", "tsv", "parquet"] = option(
-        "auto", "The files' format, where their names do not tell."
-    )
+    input_format: Literal[
+        "auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet"
+    ] = option("auto", "The files' format, where their names do not tell.")
     field: str | None = option(
         None, f"The field or column that holds each document; by default `{DEFAULT_FIELD}`."
     )
@@ -120,8 +123,10 @@ class Reading(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("field", "separator"):
-            if getattr(self, name) == "":
-                raise OptionError(f"{flag_of(name)} is empty. Give it a value, or leave it out.")
+            if (text := getattr(self, name)) is not None and not _TEXT.fullmatch(text):
+                raise OptionError(
+                    f"{flag_of(name)} is empty or not UTF-8. Give it a value, or leave it out."
+                )
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)
@@ -174,6 +179,7 @@ class Sharding(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "val", float(self.val))
         if not 0 <= self.val < 1:
             raise OptionError(f"--val must be a fraction below 1, such as 0.01, not {self.val}.")
 

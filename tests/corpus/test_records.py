@@ -121,7 +121,7 @@ def test_records_do_not_depend_on_where_blocks_end(documents, size, indent):
     assert texts(json_records, json.dumps(records(documents), indent=indent)) == documents
     lines = "\r\n".join(json.dumps(each, indent=indent) for each in records(documents))
     assert texts(json_records, lines) == documents
-    assert texts(csv_records, table(documents, ";"), ",") == documents
+    assert texts(csv_records, table(documents, ";"), "csv") == documents
 
 
 @pytest.mark.parametrize(
@@ -185,6 +185,23 @@ def test_a_bad_record_gives_its_line_or_is_dropped_and_reported(cli, name, data,
 def test_what_cannot_be_skipped_is_always_an_error(name, data, message):
     with pytest.raises(CorpusError, match=message):
         read(saved(data, name), errors="skip")
+
+
+def test_tsv_without_quoting_can_be_read_as_such():
+    name = saved(b'id\ttext\n1\t"Hi" there\n2\t"open\n3\t5"\n', "a.tsv")
+    with pytest.raises(CorpusError, match="tsv-unquoted"):
+        read(name)
+    assert read(name, input_format="tsv-unquoted") == ['"Hi" there', '"open', '5"']
+
+
+def test_a_separator_also_splits_strings():
+    assert Store.build("a.db", texts=["aa|bb", "cc"], separator="|").last_change.documents == 3
+
+
+def test_a_plain_file_is_counted_once_whatever_the_field_and_a_dropped_one_not_at_all():
+    store = Store.build("a.db", [saved(b"ox"), saved(b"caf\xe9", "b.txt")], errors="skip")
+    change = store.extend(["a.txt", "b.txt"], encoding="cp1252", field="body")
+    assert (change.already_counted, change.edited, change.files) == (("a.txt",), (), 1)
 
 
 def test_an_endless_record_is_refused(monkeypatch):

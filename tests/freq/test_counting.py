@@ -29,6 +29,7 @@ COUNTS = {
         ("un**believ**able un<b>believ</b><!-- -->able", "unbelievable unbelievable"),
         ("a `b` c\n\n```d\ne\n```\n\n    f", "a c"),
         ('[a](b "c") ![d *e*](f) [g][h] [i](javascript:j)\n\n[h]: k', "a d e g i"),
+        ("详见https://a.b/c [www.d.e](f)g", "详见 g"),
         ("a https://b.c/d (www.e.f) <http://g> <h@i.j> [ftp://k](l)", "a"),
         ('<div title="a > b">c <i>d</i></div><p>e</p>f', "c d e f"),
         (
@@ -80,11 +81,12 @@ def test_the_table_shows_the_top_words_with_bars(cli):
 
 def test_files_and_folders_add_up(cli):
     Path("notes").mkdir()
+    Path("notes/cut.gz").write_bytes(b"\x1f\x8b")
     for name in ("notes/a.md", "notes/B.MD", "notes/c.py", "d.txt"):
         Path(name).write_text("ox")
     result = cli("freq", "notes", "d.txt", "-", "--json", input="ox")
     assert json.loads(result.stdout)["counts"] == [{"word": "ox", "count": 4}]
-    assert "notes/c.py (not Markdown)" in result.stderr
+    assert "notes/c.py (not included)" in result.stderr
 
 
 def test_stopwords_can_be_replaced_or_kept(cli):
@@ -103,7 +105,7 @@ def test_stopwords_can_be_replaced_or_kept(cli):
     [
         (["missing.md"], 1, "does not exist"),
         (["empty"], 1, "no Markdown file"),
-        (["a.md", "--out=a.md"], 1, "would overwrite"),
+        (["a.md", "--out=a.md"], 1, "is no counts file"),
         (["a.md", "--stopwords=a.md", "--keep-stopwords"], 2, "not both"),
     ],
 )

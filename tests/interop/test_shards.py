@@ -194,6 +194,7 @@ def test_the_command_reports_and_never_overwrites(cli, store):
     assert "1 unknown character became <UNK>: 'q'" in result.stderr
     before = files_here()
     assert json.loads(cli(*command, "--json").stdout)["fingerprint"] == store.info().fingerprint
+    assert "already written, and lost characters to <UNK>: 1" in cli(*command).stderr
     assert "other settings" in cli(*command, "--format=bin", code=1).stderr
     assert "--val must" in cli(*command, "--val=1", code=2).stderr
     assert "line 2" in cli("shard", "a.jsonl", "--out=new", code=1).stderr

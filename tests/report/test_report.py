@@ -32,9 +32,12 @@ def test_the_figures_match_a_case_worked_out_on_paper(cli):
     assert list(Path().iterdir()) == [store.path]
 
 
-def test_a_report_needs_a_place_and_overwrites_only_a_page(cli, store):
+def test_a_report_needs_a_place_and_overwrites_only_a_report(cli, store):
     assert "--out" in cli("report", code=2).stderr
-    assert "not a page" in cli("report", "--out=tokstage.db", code=1).stderr
+    for other in ("tokstage.db", "index.html"):
+        Path("index.html").write_text("<p>mine</p>")
+        assert "is no report" in cli("report", "--out", other, code=1).stderr
+    Path("index.html").unlink()
     for _ in range(2):
         cli("report", "--out=report.html")
     assert find_corpus(".", Reading()).sources == ()

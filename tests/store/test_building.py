@@ -135,7 +135,12 @@ def test_a_tampered_store_does_not_load(store):
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_nothing(interruption):
     with subprocess.Popen(
-        [*COMMAND, "db", "build", "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        [*COMMAND, "db", "build", "-"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # ignored in a background job
     ) as process:
         process.stdin.write(STORY.encode() * 40_000)  # returns once the build is reading
         process.send_signal(interruption)

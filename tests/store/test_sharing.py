@@ -148,6 +148,17 @@ def test_import_compares_tokens_not_version_numbers(cli, store):
     assert "partial" in cli("db", "extend", "--add=1").stderr
 
 
+def test_export_neither_shortens_a_file_nor_changes_its_format(cli, store):
+    store.extend(add=1)
+    cli("db", "export", "a.jsonl")
+    before = files_here()
+    assert "at this version" in cli("db", "export", "a.jsonl", "--at=1", code=1).stderr
+    assert (
+        "format tokstage" in cli("db", "export", "a.jsonl", "--format=huggingface", code=1).stderr
+    )
+    assert files_here() == before
+
+
 def test_export_never_overwrites_what_is_not_a_vocabulary_file(cli, store):
     Path("notes.txt").write_text("mine")
     before = files_here()

@@ -1,5 +1,6 @@
 """The commands that read a store."""
 
+import math
 from typing import Annotated
 
 import typer
@@ -110,7 +111,7 @@ def top(
     elif units:
         rows = [(u.frequency, u.text, "word" if u.starts_word else "piece", u.id) for u in units]
         print_table(["count", "text", "as", "id"], rows)
-    else:
+    elif limit:
         say("Nothing to list. A vocabulary file, or a store imported from one, has no counts.")
 
 
@@ -125,12 +126,19 @@ def sql(
     if as_json and as_csv:
         raise OptionError("Choose --json or --csv, not both.")
     columns, found = Store.open(db).sql(query, at=at)
-    rows = [[cell.hex() if isinstance(cell, bytes) else cell for cell in row] for row in found]
+    rows = [list(map(_printable, row)) for row in found]
     if as_json:
         keys = [name + f":{n}" * (name in columns[:n]) for n, name in enumerate(columns)]
         print_json([dict(zip(keys, row, strict=True)) for row in rows])
     else:
         (print_csv if as_csv else print_table)(columns, rows)
+
+
+def _printable(cell: object) -> object:
+    """JSON has neither blobs nor infinity."""
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell
 
 
 def verify(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:

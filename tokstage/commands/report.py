@@ -8,8 +8,9 @@ import typer
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Quiet, with_options
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import as_plain, print_json, progress_bar, say, say_if_slow
+from tokstage.corpus.sniffing import require_replaceable
 from tokstage.corpus.sources import find_corpus
-from tokstage.errors import OptionError, OutputError
+from tokstage.errors import OptionError
 from tokstage.files import write_whole
 from tokstage.options import Reading, Resources, take, thread_count
 from tokstage.store.facade import Store
@@ -35,8 +36,8 @@ def report(
 
     if not (out or as_json):
         raise OptionError("Name the page with --out report.html, or ask for --json.")
-    if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
-        raise OutputError(f"{out} exists and is not a page. Choose another --out.")
+    if out:
+        require_replaceable(out, "report")
     store, vocabulary = Store.open(db), load_vocabulary(db, at)
     measured = None
     if corpus:

@@ -33,8 +33,10 @@ def report_skipped(skipped: Sequence[Skipped]) -> None:
 
 def report_dropped(dropped: Dropped) -> None:
     """Even --quiet does not hide these."""
-    some = ", such as" * (dropped.count > len(dropped.reasons))
-    say_list(f"Dropped {counted(dropped.count, 'document')}{some}:", dropped.reasons)
+    if dropped.count:
+        say(f"Dropped {counted(dropped.count, 'document')}{':' if dropped.reasons else '.'}")
+    for reason in dropped.reasons:
+        say(f"  {reason}")
 
 
 def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:

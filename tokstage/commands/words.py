@@ -11,8 +11,9 @@ from tokstage.commands.flags import Json, Quiet, with_options
 from tokstage.commands.summary import report_skipped
 from tokstage.commands.tables import print_table
 from tokstage.commands.terminal import counted, put, say, visible
+from tokstage.corpus.sniffing import require_replaceable
 from tokstage.corpus.sources import find_corpus
-from tokstage.errors import OptionError, OutputError
+from tokstage.errors import OptionError
 from tokstage.files import write_whole
 from tokstage.options import Reading
 
@@ -54,9 +55,8 @@ def freq(
 
     if stopwords and keep_stopwords:
         raise OptionError("Choose --stopwords or --keep-stopwords, not both.")
-    inputs = [Path(name).resolve() for name in (*(files or ()), stopwords) if name]
-    if out and (out.resolve() in inputs or (out.exists() and out.suffix == ".md")):
-        raise OutputError(f"--out would overwrite {out}, which is no counts file. Choose another.")
+    if out:
+        require_replaceable(out, "counts file")
     lines: list[str] | None = [] if keep_stopwords else None
     if stopwords:
         texts = read_whole(find_corpus(stopwords, Reading()))

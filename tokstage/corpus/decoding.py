@@ -41,7 +41,7 @@ def _choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, in
         return given, 0
     if why_not_text(name, head, None) == "binary":
         raise CorpusError(
-            f"{name} is binary, not text. Leave it out, or name its --encoding if it is text."
+            f"{name} is binary, not text. Leave it out; if it is a corpus, name its --encoding."
         )
     marked, mark_size = marked_encoding(head)
     if not marked and (unmarked := unmarked_encoding(head)):

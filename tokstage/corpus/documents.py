@@ -23,7 +23,14 @@ Document = Iterable[bytes]
 """Blocks of valid UTF-8. Use a document up before asking for the next."""
 OnDrop = Callable[[str], None]
 
-_FORMATS = {"jsonl": "json", "ndjson": "json", "json": "json", "csv": "csv", "tsv": "tsv"}
+_FORMATS = {
+    "jsonl": "json",
+    "ndjson": "json",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv",
+    "parquet": "parquet",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HELD_IN_MEMORY = 8 << 20
 
@@ -44,21 +51,31 @@ def documents_in(
     head = next(blocks, b"")
     blocks, format = chain([head], blocks), _format_of(source, head, reading)
     if format == "text":
-        yield from _plain(name, blocks, reading, on_drop)
+        yield from plain_documents(name, blocks, reading, on_drop)
     elif format == "json":
         yield from _texts(f"{name}, line", json_records(name, blocks, field), reading, on_drop)
     else:
-        records = csv_records(name, blocks, field, usual="," if format == "csv" else "\t")
+        records = csv_records(name, blocks, field, format)
         yield from _texts(f"{name}, line", records, reading, on_drop)
 
 
-def _format_of(source: Source, head: bytes, reading: Reading) -> str:
+def holds_records(source: Source, reading: Reading) -> bool:
+    """Whether a file's name or the options say so, in which case `--field` matters."""
+    return _named_format(source, reading) not in (None, "text")
+
+
+def _named_format(source: Source, reading: Reading) -> str | None:
     if reading.input_format != "auto":
-        return _FORMATS.get(reading.input_format, "text")
+        return _FORMATS.get(reading.input_format, reading.input_format)
     stem = source.name.lower()
     suffix = (stem.rpartition(".")[0] if stem.endswith(SUFFIXES) else stem).rpartition(".")[2]
-    if suffix in _FORMATS or (source.size is not None and not reading.field):
-        return _FORMATS.get(suffix, "text")
+    return _FORMATS.get(suffix)
+
+
+def _format_of(source: Source, head: bytes, reading: Reading) -> str:
+    named = _named_format(source, reading)
+    if named or (source.size is not None and not reading.field):
+        return named or "text"
     # A stream has no name to go by, and --field says that records are expected.
     field = re.escape((reading.field or DEFAULT_FIELD).partition(".")[0].encode())
     if not re.match(rb'[\s\[]*\{\s*(?:"[^\n]*?,\s*)?"%b"\s*:' % field, head):
@@ -70,7 +87,9 @@ def _format_of(source: Source, head: bytes, reading: Reading) -> str:
     )
 
 
-def _plain(name: str, blocks: Document, reading: Reading, on_drop: OnDrop) -> Iterator[Document]:
+def plain_documents(
+    name: str, blocks: Document, reading: Reading, on_drop: OnDrop
+) -> Iterator[Document]:
     if reading.newlines == "lf":
         blocks = with_lf(blocks)
     documents = _separated(blocks, reading.separator) if reading.separator else iter([blocks])

@@ -25,7 +25,8 @@ _FRONT_MATTER = re.compile(
     r"---[ \t]*\n(?=(?:[ \t]*+(?:#.*)?\n)*+(?:[^\s:][^\n:]*:\s|---))"
     r"(?:.*\n)*?(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
 )
-_URL = re.compile(r"(?i)\b(?:[a-z][a-z0-9+]{0,31}://|mailto:|www\.)[^\s<>“”—，。、]+")
+_LINK_END = "\0"  # ends a URL, but not a word
+_URL = re.compile(r"(?i)(?<![a-z0-9])(?:[a-z][a-z0-9+]{0,31}://|mailto:|www\.)[^\s\0<>“”—，。、]+")
 # Whatever is opened and never closed runs to the end, as in a browser.
 _MARKUP = re.compile(
     r"""<!--(?:-?>|.*?(?:-->|\Z)) | <!\[CDATA\[.*?(?:\]\]>|\Z)
@@ -66,7 +67,8 @@ def prose_of(markdown: str, name: str = "The text") -> str:
         elif token.type == "html_block":
             prose.add_html(token.content, is_block=True)
         prose.pieces.append("\n\n")
-    lines = (" ".join(line.split()) for line in _URL.sub("", "".join(prose.pieces)).split("\n"))
+    text = _URL.sub("", "".join(prose.pieces)).replace(_LINK_END, "")
+    lines = (" ".join(line.split()) for line in text.split("\n"))
     text = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
     return text and text + "\n"
 
@@ -113,6 +115,8 @@ class _Prose:
                 self.pieces.append(token.content)
             elif token.type in ("softbreak", "hardbreak"):
                 self.pieces.append("\n")
+            elif token.type == "link_close":
+                self.pieces.append(_LINK_END)
             elif token.type == "html_inline":
                 self.add_html(token.content, is_block=False)
             elif token.type in ("image", "code_inline"):

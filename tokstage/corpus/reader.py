@@ -4,10 +4,10 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
-from tokstage.corpus.decoding import with_lf
-from tokstage.corpus.documents import Document, documents_in
+from tokstage.corpus.documents import Document, documents_in, plain_documents
 from tokstage.corpus.sources import Source, absolute, blocks_of, name_of
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
@@ -55,7 +55,9 @@ class Reader:
             if source.texts is None:
                 documents = documents_in(source, raw, self._reading, self._drop)
             else:
-                documents = (with_lf([x]) if self._reading.newlines == "lf" else [x] for x in raw)
+                documents = chain.from_iterable(
+                    plain_documents(source.name, [text], self._reading, self._drop) for text in raw
+                )
             for document in documents:
                 count += 1
                 yield _prose(source, document) if self._reading.strip_markdown else document

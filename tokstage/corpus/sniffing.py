@@ -2,6 +2,9 @@
 
 import codecs
 import re
+from pathlib import Path
+
+from tokstage.errors import OutputError
 
 HEAD_SIZE = 4096
 
@@ -21,14 +24,14 @@ _BINARY_START = re.compile(
 )
 # Formats that have no signature, or whose first bytes can pass for text.
 _BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
-_OWN_STARTS = (
-    rb'\{\s*"format":\s*"tokstage',  # a vocabulary file, or the manifest of shards
-    rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
-    rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
-    rb'\{\s*"source_path": ".*",\s*"total_tokens":',
-    rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
-)
-_OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS))
+_OWN_STARTS = {
+    "tokstage": rb'\{\s*"format":\s*"tokstage',  # a vocabulary file, or the manifest of shards
+    "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
+    "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
+    "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens":',
+    "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
+}
+_OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 
@@ -42,6 +45,17 @@ def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
         return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+
+
+def require_replaceable(path: Path, output: str) -> None:
+    """An output takes the place only of an earlier one of its kind, or of an empty file."""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(HEAD_SIZE).removeprefix(codecs.BOM_UTF8)
+        if head and not re.match(_OWN_STARTS[output], head):
+            raise OutputError(
+                f"{path} exists and is no {output}. Choose another --out, or remove it."
+            )
 
 
 def is_parquet(name: str, head: bytes) -> bool:

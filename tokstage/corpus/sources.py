@@ -126,6 +126,8 @@ def cannot_read(name: str, error: OSError) -> CorpusError:
 
 def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
     if name == STDIN:
+        if sys.stdin is None:
+            raise CorpusError("Standard input is closed. Name a file.")
         return [Source(STDIN)]
     status = os.stat(name)  # noqa: PTH116 - a Path would take "" for "."
     if stat.S_ISDIR(status.st_mode):

@@ -13,7 +13,7 @@ from tokstage.errors import CorpusError, OptionError
 from tokstage.freq.words import STOPWORDS, stopwords_from, word_of
 from tokstage.options import Reading
 
-MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdown", ".mkd", ".mdx")
+MARKDOWN_NAMES = ("*.md", "*.markdown", "*.mdown", "*.mkd", "*.mdx")
 
 
 class WordCount(NamedTuple):
@@ -107,15 +107,9 @@ def json_bytes(content: object) -> bytes:
 
 def _markdown_files(names: list[str], reading: Reading) -> Corpus:
     """A file named outright is Markdown whatever it is called."""
-    found = find_corpus(names, reading)
-    kept, skipped = [], list(found.skipped)
-    for source in found.sources:
-        if source.name in names or source.name.lower().endswith(MARKDOWN_SUFFIXES):
-            kept.append(source)
-        else:
-            skipped.append(Skipped(source.name, "not Markdown"))
-    if not kept:
+    found = find_corpus(names, replace(reading, include=MARKDOWN_NAMES))
+    if not found.sources:
         raise CorpusError(
             f"There is no Markdown file in {', '.join(names)}. Name the files outright."
         )
-    return replace(found, sources=tuple(kept), skipped=tuple(skipped))
+    return found

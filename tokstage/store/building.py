@@ -61,7 +61,10 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
         difference = "from another corpus"
     else:
         note = f"{path} is up to date: it was built from this corpus with these settings."
-        return change_between(vocabulary, vocabulary, [note])
+        unused = ["Its version keeps the name and note that it has."] * bool(
+            request.name or request.note
+        )
+        return change_between(vocabulary, vocabulary, [note, *unused])
     raise StoreError(
         f"{path} already exists and was built {difference}. A store is never replaced: "
         "grow it with `tokstage db extend`, or name a new one with --db."

@@ -1,15 +1,15 @@
 """Extends a store. Counting happens first, without a lock; learning and writing take one turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection
 
 from tokstage.corpus.counting import count_corpus
 from tokstage.corpus.counts import Counts, MergedRuns, merge_counts
-from tokstage.corpus.reader import Receipt, content_hash, path_of
+from tokstage.corpus.documents import holds_records
+from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Source
 from tokstage.errors import OptionError, StoreError
 from tokstage.learn import learn
@@ -24,13 +24,15 @@ from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.vocabulary import Vocabulary
 
+Runs = Sequence[tuple[Run, list[Receipt]]]
+
 
 def extend(path: Path, request: Request, dry_run: bool) -> Change:
     with opened(path) as connection:
         old = read_vocabulary(driver_of(connection), path)
-        earlier = _receipts(connection, request)
+        earlier = stored_runs(connection)
     _check(old, request)
-    fresh, repeated = _sort_out(request.corpus.sources, earlier)
+    fresh, repeated = _sort_out(request, earlier)
     counts = _count(fresh, old, request)
     given = counts
     if repeated and (request.growth.rank == "new" or _stages(old, request) == 3):
@@ -39,15 +41,10 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
         require_text(request.corpus, counts)
 
     with opened(path, write=not dry_run) as connection:
-        _require_not_counted(path, counts, _receipts(connection, request)[len(earlier) :])
+        _require_not_counted(path, counts, stored_runs(connection)[len(earlier) :])
         change = _grow(connection, path, request, counts, given, dry_run)
-    paths = {receipt.path for receipt in earlier}
-    edited = [
-        source.name for source in fresh if source.size is not None and path_of(source) in paths
-    ]
-    return replace(
-        change, already_counted=tuple(source.name for source in repeated), edited=tuple(edited)
-    )
+    skipped = tuple(source.name for source in repeated)
+    return replace(change, already_counted=skipped, edited=_edited(fresh, counts, earlier))
 
 
 def _grow(
@@ -126,31 +123,32 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     return growth, last._replace(action="extend", settings=request.settings())
 
 
-def _receipts(connection: Connection, request: Request) -> list[Receipt]:
-    """What was counted by the runs that took the same text from a file as this one would."""
-
-    def selection(settings: Mapping[str, Any]) -> tuple[str, bool]:
-        return settings.get("field", DEFAULT_FIELD), settings.get("strip_markdown", False)
-
-    return [
-        receipt
-        for run, receipts in stored_runs(connection)
-        if selection(run.settings) == selection(request.settings())
-        for receipt in receipts
-    ]
-
-
-def _sort_out(
-    sources: Sequence[Source], earlier: Sequence[Receipt]
-) -> tuple[list[Source], list[Source]]:
-    """The sources to count, and the files whose content was counted before."""
-    sizes, hashes = {each.size for each in earlier}, {each.sha256 for each in earlier}
+def _sort_out(request: Request, runs: Runs) -> tuple[list[Source], list[Source]]:
+    """The sources to count, and the files from which an earlier run took the same text."""
+    reading = request.corpus.reading
+    fields: dict[int | None, dict[str, set[str]]] = {}  # by size and hash
+    for run, receipts in runs:
+        if run.settings.get("strip_markdown", False) == reading.strip_markdown:
+            for receipt in (each for each in receipts if each.documents):
+                counted = fields.setdefault(receipt.size, {}).setdefault(receipt.sha256, set())
+                counted.add(run.settings.get("field", DEFAULT_FIELD))
     fresh: list[Source] = []
     repeated: list[Source] = []
-    for source in sources:
-        known = source.size in sizes and content_hash(source) in hashes
+    for source in request.corpus.sources:
+        known = source.size in fields and fields[source.size].get(content_hash(source))
+        if known and holds_records(source, reading):
+            known = known & {reading.field or DEFAULT_FIELD}
         (repeated if known else fresh).append(source)
     return fresh, repeated
+
+
+def _edited(fresh: Sequence[Source], counts: Counts, runs: Runs) -> tuple[str, ...]:
+    before = {each.path: each.sha256 for _, receipts in runs for each in receipts if each.documents}
+    return tuple(
+        source.name
+        for source, receipt in zip(fresh, counts.receipts, strict=False)
+        if source.size is not None and before.get(receipt.path, receipt.sha256) != receipt.sha256
+    )
 
 
 def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
@@ -161,8 +159,8 @@ def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) 
     )
 
 
-def _require_not_counted(path: Path, counts: Counts, meanwhile: Sequence[Receipt]) -> None:
-    hashes = {receipt.sha256 for receipt in meanwhile}
+def _require_not_counted(path: Path, counts: Counts, meanwhile: Runs) -> None:
+    hashes = {receipt.sha256 for _, receipts in meanwhile for receipt in receipts}
     for receipt in counts.receipts:
         if receipt.sha256 in hashes:
             raise StoreError(

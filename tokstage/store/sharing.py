@@ -47,9 +47,10 @@ def load_saved(path: Path, at: VersionRef = None) -> Saved:
 def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
     if format not in _WRITERS:
         raise OptionError(f"--format must be {' or '.join(_WRITERS)}, not {format!r}.")
-    data = _WRITERS[format](load_saved(path, at))
+    saved = load_saved(path, at)
+    data = _WRITERS[format](saved)
     if file.is_file() and file.stat().st_size:
-        _require_replaceable(file, format, load_vocabulary(path))
+        _require_replaceable(file, format, saved.vocabulary)
     write_whole(file, data)
 
 
@@ -59,15 +60,17 @@ def _require_replaceable(file: Path, format: str, ours: Vocabulary) -> None:
     if format == "huggingface" and tokenizer_json.is_earlier_export(file, ours):
         return
     try:
-        theirs = load_vocabulary(file)
+        theirs, limit = read_saved(file)
     except VocabularyError as error:
         raise OutputError(
             f"{file} exists and is not a sound vocabulary file, so it may hold what this store "
             "lacks. Choose another name, or move it away."
         ) from error
+    if (held := "tokstage" if limit is None else "mse-glm") != format:
+        raise OutputError(f"{file} is in the format {held}. Keep that, or choose another name.")
     if shared_size(ours, theirs) < len(theirs) or theirs.stages > ours.stages:
         raise OutputError(
-            f"{file} holds tokens that this store lacks. Take them in first with "
+            f"{file} holds tokens that this store lacks, at this version. Take them in with "
             "`tokstage db import`, or with `tokstage db rebase` if both have grown."
         )
 
@@ -103,6 +106,8 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
 
 def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
     common = last_common_version(ours, theirs)
+    if ours.profile != theirs.profile:
+        return StoreError(f"{path} and {file} have different profiles. Import into a new --db.")
     history = "have no version in common"
     if common:
         history = f"grew apart after version {common.number} ({common.fingerprint[:12]})"

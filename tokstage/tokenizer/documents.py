@@ -62,6 +62,8 @@ class DocumentEncoder:
     def allowed_ids(self, allowed: AllowedSpecials) -> dict[str, int]:
         if not allowed:
             return {}
+        if isinstance(allowed, Iterator):  # it would be used up by the first text
+            raise TypeError("allowed_special takes a collection, not an iterator")
         known = self._vocabulary.special_ids.copy()
         del known[RESERVED[WORD_BOUND]]
         texts = [allowed] if isinstance(allowed, str) else list(allowed)

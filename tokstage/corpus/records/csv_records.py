@@ -16,12 +16,13 @@ from tokstage.corpus.records import (
 from tokstage.errors import CorpusError
 
 _DELIMITERS = ",\t;|"
+_QUOTE_ADVICE = "Mend it, or pass --errors skip or --input-format tsv-unquoted."
 _EXCEL_HINT = re.compile(r"sep=.\s*$")
 
 
-def csv_records(name: str, blocks: Iterator[bytes], field: str, usual: str) -> Iterator[Record]:
-    """`usual` is the delimiter to take where the header has only one column."""
-    rows = _rows(lines_of(name, blocks), field, usual)
+def csv_records(name: str, blocks: Iterator[bytes], field: str, format: str) -> Iterator[Record]:
+    """`format` is csv, tsv, or tsv-unquoted, in which a quote is a character like any other."""
+    rows = _rows(lines_of(name, blocks), field, format)
     line, header = next(rows, (1, [field]))
     if isinstance(header, BadRecord):
         raise CorpusError(f"{name}, line {line}: {header.fault}. Mend the header.")
@@ -38,7 +39,7 @@ def csv_records(name: str, blocks: Iterator[bytes], field: str, usual: str) -> I
 
 
 def _rows(
-    lines: Iterator[str], field: str, usual: str
+    lines: Iterator[str], field: str, format: str
 ) -> Iterator[tuple[int, list[str] | BadRecord]]:
     """From the header on, each with the line where it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
@@ -47,21 +48,26 @@ def _rows(
         start += 1
     if not first:
         return
-    delimiter = _delimiter(first, field, usual)
+    delimiter = _delimiter(first, field, usual="," if format == "csv" else "\t")
     is_spaced = first.count(delimiter + " ") == first.count(delimiter) > 0  # as in `id, text`
     lines = chain([first], lines)
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
+    if format == "tsv-unquoted":
+        rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
+    else:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     while True:
         line = start + rows.line_num
         try:
             yield line, next(rows)
         except csv.Error as error:
-            yield line, BadRecord(f"its quotes are not valid CSV ({error})")
+            yield line, BadRecord(f"its quotes are not valid CSV ({error})", _QUOTE_ADVICE)
         except StopIteration:
             return
 
 
 def _delimiter(header: str, field: str, usual: str) -> str:
+    """`usual` wins where the header has only one column."""
+
     def fit(delimiter: str) -> tuple[bool, int]:
         cells = next(csv.reader([header], delimiter=delimiter))
         return key_for(field, cells) is not None, len(cells)

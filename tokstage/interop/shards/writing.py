@@ -52,7 +52,11 @@ def write_shards(
     }
     if (out / MANIFEST).exists():
         _require_same(out, manifest, found)
-        return Shards.open(out, tokenizer)
+        finished = Shards.open(out, tokenizer)
+        if lost := finished.manifest["unknown_characters"]:
+            message = f"These shards were already written, and lost characters to <UNK>: {lost:,}."
+            warnings.warn(message, UnknownCharacterWarning, stacklevel=2)
+        return replace(finished, dropped=Dropped(finished.manifest["dropped_documents"]))
 
     with work_folder(out, tokenizer.fingerprint) as work:
         threads = thread_count(

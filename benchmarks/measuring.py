@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
+# So that one contender's threads and freed memory do not weigh on the next.
+_SETTLE_SECONDS = 0.05
 # A child starts with its parent's peak memory, so a small process launches the one measured.
 _LAUNCHER = """
 import os, sys, time
@@ -54,6 +56,7 @@ def in_turns(trials: Mapping[str, Callable[[], Result]], rounds: int) -> dict[st
     results: dict[str, list[Result]] = {name: [] for name in trials}
     for _ in range(rounds):
         for name, trial in trials.items():
+            time.sleep(_SETTLE_SECONDS)
             results[name].append(trial())
     return results
 

@@ -106,9 +106,9 @@ def test_long_texts_are_equal_at_every_alignment(path, variant):
 
 @variants
 def test_every_length_around_a_block_and_a_window_is_equal(path, variant):
-    for length in [*range(140), *range(2040, 2056)]:
+    for length in [*range(140), *range(4088, 4104)]:
         for ending in (b"a", b"' ", "’".encode(), b", b"):
-            data = (b"it's the " * 300)[:length] + ending
+            data = (b"it's the " * 500)[:length] + ending
             assert encoded(engine_named(path), variant, data) == encoded(REFERENCE, variant, data)
 
 

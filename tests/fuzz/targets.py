@@ -22,7 +22,7 @@ def engines():
 def splitter(data):
     """The first three bytes choose the vocabulary, the chunk size and the alignment."""
     choice, size, shift = data[:3].ljust(3)
-    variant, text = NAMES[choice % len(NAMES)], b"a " * (1000 if shift == 255 else 0) + data[3:]
+    variant, text = NAMES[choice % len(NAMES)], b"a " * (2030 if shift == 255 else 0) + data[3:]
     profile = vocabulary(variant).profile
     ids, counts = encoded(REFERENCE, variant, text), drained(REFERENCE, profile, text)
     for engine in engines():

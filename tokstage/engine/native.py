@@ -1,6 +1,6 @@
 """Hands profiles and vocabularies to the C engine."""
 
-from functools import cache
+from functools import cache, partial
 
 import tokstage.engine._native as c
 from tokstage.engine.interface import Engine
@@ -27,7 +27,7 @@ def native_engine(*, portable: bool) -> Engine:
         counter=lambda profile: c.Counter(rules(profile)),
         encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
         decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
-        matcher=c.Matcher,
+        matcher=partial(c.Matcher, avx2),
         valid_prefix=c.valid_prefix,
         merge_records=c.merge_records,
         unpack_records=c.unpack_records,

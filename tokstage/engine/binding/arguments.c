@@ -99,7 +99,7 @@ static bool read_token(PyObject *value, Token *tokens, uint32_t id, uint32_t *pa
 bool read_vocabulary(PyObject *kinds, PyObject *values, int stages, OwnedVocabulary *owned) {
     *owned = (OwnedVocabulary){0};
     Py_ssize_t size = PyTuple_GET_SIZE(values);
-    if (size != PyBytes_GET_SIZE(kinds) || size > INT32_MAX || (stages != 2 && stages != 3))
+    if (size != PyBytes_GET_SIZE(kinds) || size >= ID_LIMIT || (stages != 2 && stages != 3))
         return fail(PyExc_ValueError, "not a vocabulary");
     owned->tokens = PyMem_New(Token, (size_t)size);
     owned->parts = PyMem_New(uint32_t, (size_t)size * LONGEST_COMPOSITION);

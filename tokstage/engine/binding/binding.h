@@ -24,6 +24,10 @@ extern PyTypeObject RulesType, CounterType, EncoderType, DecoderType, MatcherTyp
 /* A fresh seed for a hash table. Call it with the GIL. */
 uint64_t new_seed(void);
 
+static inline const Kernel *kernel_for(bool avx2) {
+    return avx2 && avx2_kernel() ? avx2_kernel() : &PORTABLE_KERNEL;
+}
+
 static inline PyThreadState *release_gil_for(size_t work) {
     return work >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
 }

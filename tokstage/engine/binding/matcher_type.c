@@ -13,18 +13,18 @@ static size_t count_of(const Py_buffer *view) { return (size_t)view->len / sizeo
 static bool are_valid(Recipes recipes, size_t symbols) {
     size_t start = 0;
     for (size_t i = 0; i < recipes.count; start = recipes.ends[i++])
-        if (recipes.ends[i] < start + 2 || recipes.ids[i] >= UNNAMED_NODE) return false;
+        if (recipes.ends[i] < start + 2 || recipes.ids[i] >= ID_LIMIT) return false;
     for (size_t i = 0; i < symbols; i++)
-        if (recipes.symbols[i] >= UNNAMED_NODE) return false;
-    return start == symbols && symbols < UNNAMED_NODE;
+        if (recipes.symbols[i] >= ID_LIMIT) return false;
+    return start == symbols;
 }
 
-static PyObject *matcher_from(PyTypeObject *type, const Py_buffer views[3]) {
+static PyObject *matcher_from(PyTypeObject *type, const Kernel *kernel, const Py_buffer views[3]) {
     Recipes recipes = {views[0].buf, views[1].buf, views[2].buf, count_of(&views[1])};
     if (count_of(&views[2]) != recipes.count || !are_valid(recipes, count_of(&views[0])))
         return PyErr_Format(PyExc_ValueError, "bad recipes");
     MatcherObject *self = (MatcherObject *)type->tp_alloc(type, 0);
-    if (!self || trie_init(&self->trie, recipes, new_seed())) return (PyObject *)self;
+    if (!self || trie_init(&self->trie, kernel, recipes, new_seed())) return (PyObject *)self;
     Py_DECREF(self);
     return PyErr_NoMemory();
 }
@@ -32,10 +32,11 @@ static PyObject *matcher_from(PyTypeObject *type, const Py_buffer views[3]) {
 static PyObject *matcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *columns[3];
     Py_buffer views[3];
-    if (!PyArg_ParseTuple(args, "OOO", &columns[0], &columns[1], &columns[2])) return NULL;
+    int avx2;
+    if (!PyArg_ParseTuple(args, "pOOO", &avx2, &columns[0], &columns[1], &columns[2])) return NULL;
     int read = 0;
     while (read < 3 && read_ids(columns[read], &views[read])) read++;
-    PyObject *self = read == 3 ? matcher_from(type, views) : NULL;
+    PyObject *self = read == 3 ? matcher_from(type, kernel_for(avx2), views) : NULL;
     while (read) PyBuffer_Release(&views[--read]);
     return self;
 }

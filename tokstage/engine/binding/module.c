@@ -13,8 +13,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "Sppnp", names, &classes, &lossless,
                                      &folds_case, &longest_unit, &avx2))
         return NULL;
-    const Kernel *kernel = avx2 ? avx2_kernel() : &PORTABLE_KERNEL;
-    if (PyBytes_GET_SIZE(classes) != CODE_POINTS || longest_unit < 16 || !kernel)
+    if (PyBytes_GET_SIZE(classes) != CODE_POINTS || longest_unit < 16)
         return PyErr_Format(PyExc_ValueError, "rules that this engine cannot follow");
     RulesObject *self = (RulesObject *)type->tp_alloc(type, 0);
     if (!self) return NULL;
@@ -24,7 +23,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keyword
         .lossless = lossless,
         .folds_case = folds_case,
         .longest_unit = (size_t)longest_unit,
-        .kernel = kernel,
+        .kernel = kernel_for(avx2),
     };
     rules_prepare(&self->rules);
     return (PyObject *)self;

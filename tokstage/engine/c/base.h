@@ -10,6 +10,8 @@
 
 enum { PAD_ID, UNK_ID, BOS_ID, EOS_ID, WORD_BOUND_ID };
 
+/* Every ID is below this, which leaves three bits beside it. */
+#define ID_LIMIT (1u << 29)
 #define CODE_POINTS 0x110000u
 /* A byte that is not UTF-8 reads as this plus the byte, like Python's surrogateescape. */
 #define ESCAPED_BYTE 0xDC00u
@@ -18,10 +20,12 @@ enum { PAD_ID, UNK_ID, BOS_ID, EOS_ID, WORD_BOUND_ID };
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define NOINLINE __attribute__((noinline))
+#define UNROLLED _Pragma("GCC unroll 4")
 #else
 #define LIKELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
 #define NOINLINE
+#define UNROLLED
 #endif
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }

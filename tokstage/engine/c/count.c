@@ -6,37 +6,42 @@
  * units on the fast path. */
 static inline bool count_unit(Table *table, const Probe *probe, Unit unit) {
     Slot *slot = table_insert(table, probe, unit);
-    if (slot && ++slot->count > 2 * table_home(table, probe)->count)
-        table_promote(table, probe, slot);
+    if (slot && ++slot->count > 2 * home_of(table->slots, probe->hash)->count)
+        promote(table->slots, probe->hash, slot);
     return slot != NULL;
 }
 
-static NOINLINE bool count_run(Counter *counter, const Probe *probe, Unit run) {
-    if (run.size <= SHORT_UNIT) return count_unit(&counter->units, probe, run);
+static NOINLINE bool count_run(Counter *counter, size_t index) {
+    const Window *window = &counter->window;
+    Unit run = scanned_run(&window->scanner, index);
+    if (run.size <= SHORT_UNIT)
+        return count_unit(&counter->units, &(Probe){window->keys[index], window->hashes[index]},
+                          run);
     while (run.size) {
         Unit unit = take_unit(counter->rules, &run);
-        Probe own = table_probe(&counter->units, unit);
-        if (!count_unit(&counter->units, &own, unit)) return false;
+        Probe probe = table_probe(&counter->units, unit);
+        if (!count_unit(&counter->units, &probe, unit)) return false;
     }
     return true;
 }
 
+/* Counts the runs from `index` on for as long as each is at home; returns the first that is not. */
+static inline size_t count_at_home(const Window *window, Slots slots, size_t index) {
+    Slot *home;
+    UNROLLED
+    while (LIKELY(slot_has_key(home = home_of_run(window, slots, index), &window->keys[index])))
+        home->count++, index++;
+    return index;
+}
+
 bool count_chunk(Counter *counter, Chunk chunk) {
-    Scanner scanner;
-    Probes probes;
-    const Slots *slots = &counter->units.slots;
+    Window *window = &counter->window;
     counter->bytes += chunk.size;
-    for (scan_begin(&scanner, counter->rules, chunk); scan_next(&scanner);) {
-        table_probe_window(&counter->units, &scanner, false, &probes);
-        for (size_t i = 0, count = scanner.count; i < count; i++) {
-            Slot *home = &slots->first[probes.hashes[i] & slots->mask];
-            if (LIKELY(slot_has_key(home, probes.keys[i]))) {
-                home->count++;
-            } else {
-                Probe probe = {probes.keys[i], probes.hashes[i]};
-                if (!count_run(counter, &probe, scanned_run(&scanner, i))) return false;
-            }
-        }
+    scan_begin(&window->scanner, counter->rules, chunk);
+    while (window_next(window, &counter->units, false)) {
+        for (size_t i = 0;
+             (i = count_at_home(window, counter->units.slots, i)) < window->scanner.count; i++)
+            if (!count_run(counter, i)) return false;
     }
     return true;
 }
@@ -50,8 +55,8 @@ static inline bool add_character(Characters *characters, uint32_t point, uint64_
 bool count_report(const Counter *counter, Buffer *records, Characters *characters) {
     const Table *table = &counter->units;
     uint64_t bytes_in_units = 0;
-    for (const Slot *slot = table->slots.first; slot <= table->slots.first + table->slots.mask;
-         slot++) {
+    const Slot *end_of_slots = table->slots.first + slot_count(table->slots);
+    for (const Slot *slot = table->slots.first; slot < end_of_slots; slot++) {
         if (slot_is_empty(slot)) continue;
         uint8_t scratch[16];
         Unit unit = table_unit(table, slot, scratch);

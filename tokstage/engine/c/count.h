@@ -2,12 +2,13 @@
 #ifndef TOKSTAGE_COUNT_H
 #define TOKSTAGE_COUNT_H
 
-#include "table.h"
+#include "window.h"
 
 typedef struct {
     const Rules *rules;
     Table units;
     uint64_t bytes; /* of all the text counted */
+    Window window;
 } Counter;
 
 /* How often each character occurs. */

@@ -3,6 +3,7 @@
 static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
 /* Besides its text, a token may write a space, or U+FFFD in place of one byte. */
 #define EXTRA_BYTES 2
+#define NOT_PLAIN UINT8_MAX
 
 /* The flag after a character. */
 static inline bool flag_after(const Rules *rules, uint32_t code_point, bool flag) {
@@ -16,17 +17,19 @@ static void add_text(Decoder *decoder, Writing *writing, const uint8_t *text, ui
     writing->size += size;
     for (uint32_t at = 0; at < size;) {
         Character character = read_character(text + at, size - at);
-        writing->keeps_flag &= decoder->rules->classes[character.code_point] == CLASS_MARK;
-        writing->sets_flag = flag_after(decoder->rules, character.code_point, writing->sets_flag);
+        writing->spacing.keeps_flag &= decoder->rules->classes[character.code_point] == CLASS_MARK;
+        writing->spacing.sets_flag =
+            flag_after(decoder->rules, character.code_point, writing->spacing.sets_flag);
         at += character.size;
     }
 }
 
 /* Only a word start that has nothing but marks before it depends on the incoming flag. */
 static void add_word_start(Decoder *decoder, Writing *writing) {
-    if (writing->keeps_flag) writing->takes_space = true, writing->space_at = writing->size;
-    else if (writing->sets_flag) add_text(decoder, writing, (const uint8_t *)" ", 1);
-    writing->keeps_flag = false, writing->sets_flag = true;
+    if (writing->spacing.keeps_flag)
+        writing->spacing.takes_space = true, writing->space_at = writing->size;
+    else if (writing->spacing.sets_flag) add_text(decoder, writing, (const uint8_t *)" ", 1);
+    writing->spacing.keeps_flag = false, writing->spacing.sets_flag = true;
 }
 
 static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary, uint32_t id) {
@@ -36,7 +39,7 @@ static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary,
             add_token(decoder, writing, vocabulary, token.parts[i]);
     } else if (id == UNK_ID && decoder->rules->lossless) {
         add_text(decoder, writing, REPLACEMENT, sizeof REPLACEMENT);
-        writing->sets_flag = true;
+        writing->spacing.sets_flag = true;
     } else {
         if (token.kind == KIND_WORD || id == WORD_BOUND_ID) add_word_start(decoder, writing);
         if (id != WORD_BOUND_ID) add_text(decoder, writing, token.text, token.size);
@@ -51,37 +54,47 @@ static size_t room_for(Vocabulary vocabulary, Token token) {
     return room;
 }
 
+static Plain plain_form(const Decoder *decoder, Writing writing) {
+    Plain plain = {.size = NOT_PLAIN, .spacing = writing.spacing};
+    if (writing.kind >= KIND_CHAR && writing.size <= sizeof plain.text && writing.space_at == 0) {
+        memcpy(plain.text, decoder->texts.data + writing.offset, writing.size);
+        plain.size = (uint8_t)writing.size;
+    }
+    return plain;
+}
+
 bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
     *decoder = (Decoder){.rules = rules, .size = vocabulary.size};
     decoder->writings = pages_allocate(vocabulary.size * sizeof(Writing));
-    if (!decoder->writings) return false;
+    decoder->plains = pages_allocate(vocabulary.size * sizeof(Plain));
+    if (!decoder->writings || !decoder->plains) return false;
     Buffer *texts = &decoder->texts;
     for (uint32_t id = 0; id < vocabulary.size; id++) {
         Token token = vocabulary.tokens[id];
-        size_t room = 1 + room_for(vocabulary, token) + COPY_SIZE;
+        size_t room = room_for(vocabulary, token);
         if (texts->size + room > UINT32_MAX || !buffer_reserve(texts, room)) return false;
-        texts->data[texts->size++] = ' ';
-        Writing writing = {.offset = (uint32_t)texts->size, .keeps_flag = true};
+        Writing writing = {.offset = (uint32_t)texts->size, .spacing.keeps_flag = true};
         add_token(decoder, &writing, vocabulary, id);
         texts->size += writing.size;
         /* <UNK> and <WORD_BOUND> write as characters and words do. */
         Kind kind = id == WORD_BOUND_ID               ? KIND_WORD
                     : id == UNK_ID && rules->lossless ? KIND_CHAR
                                                       : token.kind;
-        writing.kind = kind & 7;
-        writing.plain = kind >= KIND_CHAR && writing.size < COPY_SIZE && writing.space_at == 0;
+        writing.kind = (uint8_t)kind;
         decoder->writings[id] = writing;
+        decoder->plains[id] = plain_form(decoder, writing);
     }
     return true;
 }
 
 void decoder_free(Decoder *decoder) {
     pages_free(decoder->writings);
+    pages_free(decoder->plains);
     buffer_free(&decoder->texts);
 }
 
 size_t decoded_room(const Decoder *decoder, const uint32_t *ids, size_t count) {
-    size_t room = COPY_SIZE + count * EXTRA_BYTES;
+    size_t room = count * EXTRA_BYTES;
     for (size_t i = 0; i < count; i++) {
         uint32_t id = ids[i];
         if (id >= decoder->size) return SIZE_MAX;
@@ -103,7 +116,11 @@ static inline const Writing *next_writing(const Decoder *decoder, const Cursor *
     if (id >= decoder->size) return NULL;
     const Writing *writing = &decoder->writings[id];
     size_t room = (size_t)(cursor->out_end - cursor->out);
-    return room >= writing->size + EXTRA_BYTES + COPY_SIZE ? writing : NULL;
+    return room >= writing->size + EXTRA_BYTES ? writing : NULL;
+}
+
+static inline bool flag_after_token(Spacing spacing, bool flag) {
+    return (flag & spacing.keeps_flag) | spacing.sets_flag;
 }
 
 static inline void put(Cursor *cursor, const uint8_t *text, size_t size) {
@@ -127,8 +144,8 @@ static void write_bytes(const Decoder *decoder, Cursor *cursor, uint8_t first, b
     cursor->ids += character.size;
 }
 
-static NOINLINE Cursor write_any(const Decoder *decoder, Cursor cursor, const Writing *writing,
-                                 DecodeOptions options) {
+static Cursor write_any(const Decoder *decoder, Cursor cursor, const Writing *writing,
+                        DecodeOptions options) {
     const uint8_t *text = decoder->texts.data + writing->offset;
     if (writing->kind == KIND_BYTE) {
         write_bytes(decoder, &cursor, text[0], options.replace_invalid);
@@ -140,29 +157,36 @@ static NOINLINE Cursor write_any(const Decoder *decoder, Cursor cursor, const Wr
         return cursor;
     }
     put(&cursor, text, writing->space_at);
-    if (writing->takes_space && cursor.flag) *cursor.out++ = ' ';
+    if (writing->spacing.takes_space && cursor.flag) *cursor.out++ = ' ';
     put(&cursor, text + writing->space_at, writing->size - writing->space_at);
-    cursor.flag = (cursor.flag & writing->keeps_flag) | writing->sets_flag;
+    cursor.flag = flag_after_token(writing->spacing, cursor.flag);
     return cursor;
 }
 
-static uint8_t *decode_exact(const Decoder *shared, Cursor cursor, DecodeOptions options) {
-    const Decoder decoder = *shared;
-    while (cursor.ids < cursor.ids_end) {
-        const Writing *writing = next_writing(&decoder, &cursor);
-        if (!writing) return NULL;
-        if (LIKELY(writing->plain)) {
-            Writing plain = *writing;
-            unsigned space = plain.takes_space & cursor.flag;
-            memcpy(cursor.out, decoder.texts.data + plain.offset - space, COPY_SIZE);
-            cursor.out += plain.size + space;
-            cursor.flag = (cursor.flag & plain.keeps_flag) | plain.sets_flag;
-            cursor.ids++;
-        } else {
-            cursor = write_any(shared, cursor, writing, options);
-        }
+/* Writes for as long as the tokens are known and plain, and each has room to be copied whole. */
+static inline Cursor write_plain(const Plain *plains, uint32_t size, Cursor cursor) {
+    size_t fitting = (size_t)(cursor.out_end - cursor.out) / (1 + sizeof(Plain));
+    const uint32_t *stop = cursor.ids + smaller(fitting, (size_t)(cursor.ids_end - cursor.ids));
+    for (uint32_t id; cursor.ids < stop && (id = *cursor.ids) < size; cursor.ids++) {
+        const Plain *plain = &plains[id];
+        if (plain->size == NOT_PLAIN) break;
+        *cursor.out = ' ';
+        cursor.out += plain->spacing.takes_space & cursor.flag;
+        memcpy(cursor.out, plain, sizeof *plain);
+        cursor.out += plain->size;
+        cursor.flag = flag_after_token(plain->spacing, cursor.flag);
     }
-    return cursor.out;
+    return cursor;
+}
+
+static uint8_t *decode_exact(const Decoder *decoder, Cursor cursor, DecodeOptions options) {
+    for (;;) {
+        cursor = write_plain(decoder->plains, decoder->size, cursor);
+        if (cursor.ids == cursor.ids_end) return cursor.out;
+        const Writing *writing = next_writing(decoder, &cursor);
+        if (!writing) return NULL;
+        cursor = write_any(decoder, cursor, writing, options);
+    }
 }
 
 /* mse-glm: takes back the space before the word at `word` if it is all closing marks. */

@@ -6,21 +6,30 @@
 #include "scan.h"
 #include "vocabulary.h"
 
-/* Text is copied this many bytes at a time, so every buffer has as many to spare. */
-#define COPY_SIZE 32
-
-/* What a token writes, and what it does to the flag "expects a space". */
+/* What a token does to the flag "expects a space". */
 typedef struct {
-    uint32_t offset, size; /* of its text, which has a space before it */
-    uint32_t space_at;     /* where a space goes, if `takes_space` and the flag is set */
-    uint8_t takes_space;
-    uint8_t keeps_flag, sets_flag;
-    uint8_t kind : 7, plain : 1; /* plain: short, and a space can only go at its front */
+    bool takes_space, keeps_flag, sets_flag;
+} Spacing;
+
+/* What a token writes. */
+typedef struct {
+    uint32_t offset, size; /* of its text */
+    uint32_t space_at;     /* where a space goes, if it takes one and the flag is set */
+    Spacing spacing;
+    uint8_t kind;
 } Writing;
+
+/* The same for a short text that can take a space only at its front. It is copied whole. */
+typedef struct {
+    uint8_t text[28];
+    uint8_t size; /* NOT_PLAIN for any other token */
+    Spacing spacing;
+} Plain;
 
 typedef struct {
     const Rules *rules;
     Writing *writings;
+    Plain *plains;
     uint32_t size;
     Buffer texts;
 } Decoder;

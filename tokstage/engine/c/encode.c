@@ -5,7 +5,6 @@
 #define MOST_COVER_BYTES ((size_t)8 << 20)
 
 bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed) {
-    *workspace = (Workspace){0};
     return table_init(&workspace->covers, encoder->rules->kernel, 0, seed);
 }
 
@@ -37,95 +36,114 @@ uint32_t *spell_unit(const Encoder *encoder, Unit unit, Buffer *unknown, uint32_
 }
 
 static inline uint32_t *copy_ids(const Slot *slot, uint32_t *out) {
+    size_t count = slot->encoding.count;
     memcpy(out, &slot->encoding, sizeof slot->encoding);
-    return out + slot->encoding.count;
+    return out + count;
 }
 
-/* Two stages: the unit's token, or else its spelling. `probe` is NULL if not yet known. */
-static inline uint32_t *look_up_unit(const Encoder *encoder, Workspace *workspace,
-                                     const Probe *probe, Unit unit, uint32_t *out) {
+/* Two stages: the unit's token, or else its spelling. */
+static uint32_t *look_up_unit(const Encoder *encoder, Workspace *workspace, Unit unit,
+                              uint32_t *out) {
     if (unit.size <= encoder->longest_text) {
         Unit key = unit;
-        if (!probe && encoder->rules->folds_case) {
+        if (encoder->rules->folds_case) {
             if (!buffer_reserve(&workspace->folded, unit.size)) return NULL;
             key.text = workspace->folded.data;
             for (size_t i = 0; i < unit.size; i++)
                 workspace->folded.data[i] = unit.text[i] | ASCII_LOWER;
         }
-        Probe own = probe ? *probe : table_probe(&encoder->units, key);
-        const Slot *slot = table_find(&encoder->units, &own, key);
+        Probe probe = table_probe(&encoder->units, key);
+        const Slot *slot = table_find(&encoder->units, &probe, key);
         if (!slot_is_empty(slot)) return copy_ids(slot, out);
     }
     return spell_unit(encoder, unit, &workspace->unknown, out);
 }
 
 /* A cover that is too long for its slot leaves the place of its IDs there instead. */
-static bool remember_cover(Workspace *workspace, const Probe *probe, Unit unit, const uint32_t *ids,
-                           size_t count) {
-    Table *covers = &workspace->covers;
-    if (covers->used >= MOST_COVERS ||
-        covers->long_texts.size + workspace->long_covers.size >= MOST_COVER_BYTES) {
-        table_clear(covers);
-        workspace->long_covers.size = 0;
-    }
+static bool remember_cover(Workspace *workspace, Unit unit, const uint32_t *ids, size_t count) {
     SlotIds encoding = {{(uint32_t)workspace->long_covers.size}, (uint32_t)count};
     if (count <= SLOT_IDS) memcpy(encoding.ids, ids, count * sizeof *ids);
     else if (!buffer_append(&workspace->long_covers, ids, count * sizeof *ids)) return false;
-    Slot *slot = table_insert(covers, probe, unit);
+    Probe probe = table_probe(&workspace->covers, unit);
+    Slot *slot = table_insert(&workspace->covers, &probe, unit);
     if (slot) slot->encoding = encoding;
     return slot != NULL;
 }
 
+static bool is_full(const Workspace *workspace) {
+    const Table *covers = &workspace->covers;
+    return covers->used >= MOST_COVERS ||
+           covers->long_texts.size + workspace->long_covers.size >= MOST_COVER_BYTES;
+}
+
 /* Three stages: the unit's spelling, covered by Stage 2 tokens. */
-static inline uint32_t *cover_unit(const Encoder *encoder, Workspace *workspace, const Probe *probe,
-                                   Unit unit, uint32_t *out) {
-    Probe own = probe ? *probe : table_probe(&workspace->covers, unit);
-    Slot *slot = table_find(&workspace->covers, &own, unit);
-    if (!slot_is_empty(slot)) {
-        slot = table_promote(&workspace->covers, &own, slot);
-        SlotIds cover = slot->encoding;
-        if (cover.count <= SLOT_IDS) return copy_ids(slot, out);
-        memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
-        return out + cover.count;
-    }
+static NOINLINE uint32_t *cover_unit(const Encoder *encoder, Workspace *workspace, Unit unit,
+                                     uint32_t *out) {
     size_t unknown_before = workspace->unknown.size;
     uint32_t *end = spell_unit(encoder, unit, &workspace->unknown, out);
     if (!end) return NULL;
     size_t count = (size_t)(end - out);
     count = trie_replace(&encoder->stage2, out, count, count, out).written;
     /* A unit with an unknown character is spelled each time, so that each loss is reported. */
-    bool whole = workspace->unknown.size == unknown_before;
-    return whole && !remember_cover(workspace, &own, unit, out, count) ? NULL : out + count;
+    bool keep = workspace->unknown.size == unknown_before && !is_full(workspace);
+    return keep && !remember_cover(workspace, unit, out, count) ? NULL : out + count;
 }
 
-static NOINLINE uint32_t *encode_run(const Encoder *encoder, Workspace *workspace,
-                                     const Probe *probe, Unit run, uint32_t *out) {
-    if (run.size > SHORT_UNIT) probe = NULL;
+static inline uint32_t *recall_cover(Workspace *workspace, uint32_t hash, Slot *slot,
+                                     uint32_t *out) {
+    slot = promote(workspace->covers.slots, hash, slot);
+    SlotIds cover = slot->encoding;
+    if (cover.count <= SLOT_IDS) return copy_ids(slot, out);
+    memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
+    return out + cover.count;
+}
+
+static uint32_t *look_up_cover(const Encoder *encoder, Workspace *workspace, Unit unit,
+                               uint32_t *out) {
+    Probe probe = table_probe(&workspace->covers, unit);
+    Slot *slot = table_find(&workspace->covers, &probe, unit);
+    return slot_is_empty(slot) ? cover_unit(encoder, workspace, unit, out)
+                               : recall_cover(workspace, probe.hash, slot, out);
+}
+
+static NOINLINE uint32_t *encode_long_run(const Encoder *encoder, Workspace *workspace, Unit run,
+                                          uint32_t *out) {
     while (out && run.size) {
         Unit unit = take_unit(encoder->rules, &run);
-        out = encoder->stages == 2 ? look_up_unit(encoder, workspace, probe, unit, out)
-                                   : cover_unit(encoder, workspace, probe, unit, out);
+        out = encoder->stages == 2 ? look_up_unit(encoder, workspace, unit, out)
+                                   : look_up_cover(encoder, workspace, unit, out);
     }
     return out;
 }
 
-static inline uint32_t *encode_window(const Encoder *encoder, Workspace *workspace,
-                                      const Scanner *scanner, uint32_t *out) {
-    const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
-    Probes probes;
-    table_probe_window(table, scanner, encoder->rules->folds_case, &probes);
-    const Slot *first = table->slots.first;
-    size_t mask = table->slots.mask;
-    for (size_t i = 0, count = scanner->count; i < count; i++) {
-        const Slot *home = &first[probes.hashes[i] & mask];
-        if (LIKELY(slot_has_key(home, probes.keys[i]) && home->encoding.count <= SLOT_IDS)) {
-            out = copy_ids(home, out);
-        } else {
-            Probe probe = {probes.keys[i], probes.hashes[i]};
-            out = encode_run(encoder, workspace, &probe, scanned_run(scanner, i), out);
-            if (!out) return NULL;
-            first = table->slots.first, mask = table->slots.mask;
-        }
+static inline uint32_t *encode_run(const Encoder *encoder, Workspace *workspace, Slots slots,
+                                   size_t index, uint32_t *out) {
+    const Window *window = &workspace->window;
+    Unit run = scanned_run(&window->scanner, index);
+    if (run.size > SHORT_UNIT) return encode_long_run(encoder, workspace, run, out);
+    Slot *slot = find_short(slots, &window->keys[index], window->hashes[index]);
+    if (encoder->stages == 2)
+        return slot_is_empty(slot) ? spell_unit(encoder, run, &workspace->unknown, out)
+                                   : copy_ids(slot, out);
+    return slot_is_empty(slot) ? cover_unit(encoder, workspace, run, out)
+                               : recall_cover(workspace, window->hashes[index], slot, out);
+}
+
+static inline bool holds_ids(const Slot *slot, const Key *key) {
+    return slot_has_key(slot, key) && slot->encoding.count <= SLOT_IDS;
+}
+
+static NOINLINE uint32_t *encode_window(const Encoder *encoder, Workspace *workspace,
+                                        const Table *table, uint32_t *out) {
+    const Window *window = &workspace->window;
+    for (size_t i = 0; out; i++) {
+        const Slots slots = table->slots;
+        const Slot *home;
+        UNROLLED
+        while (LIKELY(holds_ids(home = home_of_run(window, slots, i), &window->keys[i])))
+            out = copy_ids(home, out), i++;
+        if (i == window->scanner.count) break;
+        out = encode_run(encoder, workspace, slots, i, out);
     }
     return out;
 }
@@ -142,14 +160,17 @@ static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, 
 }
 
 uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out) {
-    Scanner scanner;
+    const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
+    Window *window = &workspace->window;
     uint32_t *settled = out;
-    for (scan_begin(&scanner, encoder->rules, chunk); out && scan_next(&scanner);) {
-        out = encode_window(encoder, workspace, &scanner, out);
-        if (out && encoder->stages == 3) {
-            size_t held = scanner.position > chunk.size ? 0 : LONGEST_COMPOSITION - 1;
-            out = compose(&encoder->stage3, &settled, out, held);
-        }
+    scan_begin(&window->scanner, encoder->rules, chunk);
+    while (window_next(window, table, encoder->rules->folds_case)) {
+        out = encode_window(encoder, workspace, table, out);
+        if (!out) return NULL;
+        if (encoder->stages == 2) continue;
+        size_t held = window->scanner.position > chunk.size ? 0 : LONGEST_COMPOSITION - 1;
+        out = compose(&encoder->stage3, &settled, out, held);
+        if (is_full(workspace)) table_clear(&workspace->covers), workspace->long_covers.size = 0;
     }
     return out;
 }

@@ -2,9 +2,9 @@
 #ifndef TOKSTAGE_ENCODE_H
 #define TOKSTAGE_ENCODE_H
 
-#include "table.h"
 #include "trie.h"
 #include "vocabulary.h"
+#include "window.h"
 
 /* Never written once built, so threads share it. */
 typedef struct {
@@ -24,11 +24,13 @@ typedef struct {
     Buffer long_covers; /* the IDs that did not fit in their slot */
     Buffer folded;      /* a long unit in lower case */
     Buffer unknown;     /* the code point of each character that became <UNK> */
+    Window window;
 } Workspace;
 
 bool encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed);
 void encoder_free(Encoder *encoder);
 
+/* `workspace` is all zeros. */
 bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed);
 void workspace_free(Workspace *workspace);
 

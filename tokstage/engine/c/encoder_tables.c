@@ -76,7 +76,8 @@ static bool index_recipes(Encoder *encoder, Vocabulary vocabulary, int stage, ui
         else end = start;
     }
     Trie *trie = stage == 2 ? &encoder->stage2 : &encoder->stage3;
-    bool built = trie_init(trie, (Recipes){symbols, ends, ids, count}, seed);
+    bool built =
+        trie_init(trie, encoder->rules->kernel, (Recipes){symbols, ends, ids, count}, seed);
     free(symbols);
     return built;
 }

@@ -1,13 +1,14 @@
-/* The loops that depend on the processor: text to bit masks, masks to runs, and runs to their
- * slots. Bit i of a mask describes byte i of a 64-byte block. */
+/* The loops that depend on the processor: text to bit masks, masks to runs, runs to keys, and IDs
+ * to compositions. Bit i of a mask describes byte i of a 64-byte block. */
 #ifndef TOKSTAGE_KERNEL_H
 #define TOKSTAGE_KERNEL_H
 
+#include "edge.h"
 #include "slot.h"
 
 #define BLOCK 64
-/* `list` may write this many entries past the ones that it counts. */
-#define LIST_SLACK 8
+/* A kernel takes this many numbers at a time, so its arrays have as many to spare. */
+#define LANES 8
 
 /* A set of ASCII characters: c is a member if bit c / 16 of rows[c % 16] is set. */
 typedef struct {
@@ -41,18 +42,19 @@ typedef struct {
     size_t count;
 } Runs;
 
-static inline uint32_t shape_of(uint32_t start, uint32_t end) {
-    uint32_t shape = 2 * (end - start / 2) + (start & 1);
-    return shape < LONG_SHAPE ? shape : LONG_SHAPE;
-}
-
 typedef struct {
     void (*classify)(const AsciiClasses *ascii, const uint8_t *text, size_t blocks, Classes *out);
     /* Appends the borders of blocks that begin at `position`; returns where it stopped. */
     Positions (*list)(const Borders *borders, size_t blocks, uint32_t position, Positions out);
+    /* Gives each run's shape, in a form of the kernel's own. Lists the long runs, and returns
+     * how many there are. */
+    size_t (*measure)(Runs runs, uint32_t *shapes, uint32_t *long_runs);
+    /* Gives each run's key, with `fold` or-ed into its text, and replaces its shape by its hash. */
+    void (*probe)(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint32_t *shapes);
     uint32_t (*hash)(const Key seeds[2], Key key);
-    /* Gives each run's key, with `fold` or-ed into its text, and hash; prefetches its slot. */
-    void (*probe)(const Slots *slots, Runs runs, uint64_t fold, Key *keys, uint32_t *hashes);
+    /* Begins what `trie_replace` does, for recipes of up to LANES symbols. It may end a little
+     * short of `stop`, and read up to LANES IDs past it. NULL where the kernel has none. */
+    Replaced (*replace)(const Edges *edges, const uint32_t *ids, size_t stop, uint32_t *out);
 } Kernel;
 
 extern const Kernel PORTABLE_KERNEL;

@@ -1,14 +1,8 @@
-#include "kernel.h"
+#include "avx2.h"
 
-#if defined(__x86_64__) && defined(__GNUC__)
-#include <immintrin.h>
+#if defined(AVX2)
+_Alignas(32) uint32_t set_bits[256][LANES];
 
-#define AVX2 __attribute__((target("avx2,popcnt,aes")))
-
-/* For each byte, the indices of its set bits. */
-static _Alignas(32) uint32_t set_bits[256][8];
-
-AVX2 static inline __m256i load(const void *at) { return _mm256_loadu_si256(at); }
 AVX2 static inline uint64_t mask_of(__m256i bytes) { return (uint32_t)_mm256_movemask_epi8(bytes); }
 
 AVX2 static inline uint64_t equal_to(__m256i text, char character) {
@@ -43,7 +37,7 @@ AVX2 static void classify(const AsciiClasses *ascii, const uint8_t *text, size_t
  * the text. */
 AVX2 static Positions list(const Borders *borders, size_t blocks, uint32_t position,
                            Positions out) {
-    __m256i base = _mm256_set1_epi32((int)position);
+    __m256i base = each(position);
     for (; blocks; blocks--, borders++) {
         const uint8_t *starts = (const uint8_t *)&borders->starts;
         const uint8_t *ends = (const uint8_t *)&borders->ends;
@@ -53,48 +47,64 @@ AVX2 static Positions list(const Borders *borders, size_t blocks, uint32_t posit
             __m256i bits = load(set_bits[start_bits]);
             __m256i head = _mm256_srlv_epi32(_mm256_set1_epi8((char)heads[i]), bits);
             __m256i doubled = _mm256_slli_epi32(_mm256_add_epi32(base, bits), 1);
-            head = _mm256_and_si256(head, _mm256_set1_epi32(1));
-            _mm256_storeu_si256((void *)out.starts, _mm256_or_si256(doubled, head));
-            _mm256_storeu_si256((void *)out.ends, _mm256_add_epi32(base, load(set_bits[end_bits])));
-            out.starts += __builtin_popcount(start_bits);
-            out.ends += __builtin_popcount(end_bits);
-            base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
+            store(out.starts, _mm256_or_si256(doubled, _mm256_and_si256(head, each(1))));
+            store(out.ends, _mm256_add_epi32(base, load(set_bits[end_bits])));
+            out.starts += count_bits(start_bits);
+            out.ends += count_bits(end_bits);
+            base = _mm256_add_epi32(base, each(8));
         }
     }
     return out;
 }
 
+/* A shape is kept as its offset in KEY_SHAPES. */
+AVX2 static size_t measure(Runs runs, uint32_t *shapes, uint32_t *long_runs) {
+    size_t count = 0;
+    __m256i base = each(0);
+    for (size_t i = 0; i < runs.count; i += LANES, base = _mm256_add_epi32(base, each(LANES))) {
+        __m256i starts = load(runs.starts + i);
+        __m256i sizes = _mm256_sub_epi32(load(runs.ends + i), _mm256_srli_epi32(starts, 1));
+        __m256i shape =
+            _mm256_or_si256(_mm256_slli_epi32(sizes, 1), _mm256_and_si256(starts, each(1)));
+        shape = _mm256_min_epu32(shape, each(LONG_SHAPE));
+        store(shapes + i, _mm256_mullo_epi32(shape, each(sizeof(KeyShape))));
+        unsigned is_long = bits_of(_mm256_cmpeq_epi32(shape, each(LONG_SHAPE)));
+        store(long_runs + count, _mm256_add_epi32(base, load(set_bits[is_long])));
+        count += count_bits(is_long);
+    }
+    while (count && long_runs[count - 1] >= runs.count) count--;
+    return count;
+}
+
 AVX2 static inline __m128i load_key(const void *at) { return _mm_loadu_si128(at); }
 
-/* After two rounds of AES, each byte of the result depends on every byte of the key. */
-AVX2 static inline uint32_t scramble(const Key seeds[2], __m128i key) {
-    __m128i once = _mm_aesenc_si128(_mm_xor_si128(key, load_key(&seeds[0])), load_key(&seeds[1]));
-    return (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(once, load_key(&seeds[0])));
+/* Three rounds of AES. After two, keys that differ only in bytes 0, 5, 10 and 15 would share 256
+ * hashes between them. */
+AVX2 static inline uint32_t scramble(__m128i key, __m128i first, __m128i second) {
+    key = _mm_aesenc_si128(_mm_xor_si128(key, first), second);
+    return (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(_mm_aesenc_si128(key, first), second));
 }
 
 AVX2 static uint32_t hash(const Key seeds[2], Key key) {
-    return scramble(seeds, _mm_set_epi64x((long long)key.high, (long long)key.low));
+    __m128i bytes = _mm_set_epi64x((long long)key.high, (long long)key.low);
+    return scramble(bytes, load_key(&seeds[0]), load_key(&seeds[1]));
 }
 
-AVX2 static void probe(const Slots *shared, Runs runs, uint64_t fold, Key *restrict keys,
-                       uint32_t *restrict hashes) {
-    const Slots slots = *shared;
+AVX2 static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint32_t *shapes) {
     const __m128i lower = _mm_set1_epi64x((long long)fold);
-    /* A loop of its own is vectorised. The shapes wait where the hashes will go. */
-    for (size_t i = 0; i < runs.count; i++)
-        hashes[i] = shape_of(runs.starts[i], runs.ends[i]) * (uint32_t)sizeof(KeyShape);
+    const __m128i first = load_key(&seeds[0]), second = load_key(&seeds[1]);
+    UNROLLED
     for (size_t i = 0; i < runs.count; i++) {
-        const KeyShape *shape = (const void *)((const uint8_t *)KEY_SHAPES + hashes[i]);
+        const KeyShape *shape = (const void *)((const uint8_t *)KEY_SHAPES + shapes[i]);
         __m128i key = _mm_or_si128(load_key((const void *)(runs.base + runs.starts[i] / 2)), lower);
         key = _mm_or_si128(_mm_and_si128(key, load_key(&shape->text_bits)), load_key(&shape->tag));
         _mm_storeu_si128((void *)&keys[i], key);
-        hashes[i] = scramble(slots.seeds, key);
-        PREFETCH(&slots.first[hashes[i] & slots.mask]);
+        shapes[i] = scramble(key, first, second);
     }
 }
 
 const Kernel *avx2_kernel(void) {
-    static const Kernel kernel = {classify, list, hash, probe};
+    static const Kernel kernel = {classify, list, measure, probe, hash, avx2_replace};
     static bool filled;
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("aes")) return NULL;
     for (unsigned byte = 0; !filled && byte < 256; byte++) {

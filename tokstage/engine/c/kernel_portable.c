@@ -38,14 +38,23 @@ static uint32_t hash(const Key seeds[2], Key key) {
     return (uint32_t)mix(key.low ^ seeds[0].low, key.high ^ seeds[0].high);
 }
 
-static void probe(const Slots *shared, Runs runs, uint64_t fold, Key *keys, uint32_t *hashes) {
-    const Slots slots = *shared;
+static size_t measure(Runs runs, uint32_t *shapes, uint32_t *long_runs) {
+    size_t count = 0;
     for (size_t i = 0; i < runs.count; i++) {
-        const KeyShape *shape = &KEY_SHAPES[shape_of(runs.starts[i], runs.ends[i])];
-        keys[i] = short_key((const uint8_t *)(runs.base + runs.starts[i] / 2), shape, fold);
-        hashes[i] = hash(slots.seeds, keys[i]);
-        PREFETCH(&slots.first[hashes[i] & slots.mask]);
+        uint32_t shape = 2 * (runs.ends[i] - runs.starts[i] / 2) + (runs.starts[i] & 1);
+        shapes[i] = (uint32_t)smaller(shape, LONG_SHAPE);
+        long_runs[count] = (uint32_t)i;
+        count += shape >= LONG_SHAPE;
+    }
+    return count;
+}
+
+static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint32_t *shapes) {
+    for (size_t i = 0; i < runs.count; i++) {
+        const uint8_t *text = (const uint8_t *)(runs.base + runs.starts[i] / 2);
+        keys[i] = short_key(text, &KEY_SHAPES[shapes[i]], fold);
+        shapes[i] = hash(seeds, keys[i]);
     }
 }
 
-const Kernel PORTABLE_KERNEL = {classify, list, hash, probe};
+const Kernel PORTABLE_KERNEL = {classify, list, measure, probe, hash, NULL};

@@ -4,7 +4,7 @@
 
 #include "kernel.h"
 
-#define WINDOW 2048
+#define WINDOW 4096
 /* Positions are doubled in 32 bits. */
 #define LARGEST_CHUNK ((size_t)1 << 30)
 
@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     const uint8_t *text;
-    size_t size;
+    uint32_t size;
     bool starts_word;
 } Unit;
 
@@ -53,7 +53,7 @@ typedef struct {
     Carry carry;
     size_t count; /* of the runs that end in the current window */
     bool open;    /* whether starts[count] begins a run that has not ended yet */
-    uint32_t starts[WINDOW + 1 + LIST_SLACK], ends[WINDOW + LIST_SLACK];
+    uint32_t starts[WINDOW + 1 + LANES], ends[WINDOW + LANES];
 } Scanner;
 
 /* Fills `rules->ascii` from `rules->classes`. */

@@ -4,6 +4,10 @@
 
 #include "base.h"
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 #define SHORT_UNIT 15
 #define SLOT_IDS 3
 #define TAG_SHIFT 56
@@ -16,8 +20,9 @@ typedef struct {
     uint64_t low, high;
 } Key;
 
-/* A unit's shape is size * 2 + starts_word. Every long unit has this one, whose key no slot has. */
+/* A unit's shape is size * 2 + starts_word. Every long unit has this one, whose key is NO_KEY. */
 #define LONG_SHAPE (2 * (SHORT_UNIT + 1))
+#define NO_KEY ((Key){0, UINT64_MAX})
 
 typedef struct {
     Key text_bits, tag;
@@ -44,16 +49,15 @@ typedef struct {
     };
 } Slot;
 
-typedef struct {
-    Slot *first;
-    size_t mask;
-    Key seeds[2]; /* random, so that no text can be made to collide */
-} Slots;
-
 static inline bool slot_is_empty(const Slot *slot) { return slot->key.high == 0; }
 
-static inline bool slot_has_key(const Slot *slot, Key key) {
-    return slot->key.low == key.low && slot->key.high == key.high;
+static inline bool slot_has_key(const Slot *slot, const Key *key) {
+#if defined(__SSE2__)
+    __m128i held = _mm_loadu_si128((const void *)&slot->key);
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(held, _mm_loadu_si128((const void *)key))) == 0xFFFF;
+#else
+    return slot->key.low == key->low && slot->key.high == key->high;
+#endif
 }
 
 #endif

@@ -15,12 +15,16 @@ _Alignas(32) const KeyShape KEY_SHAPES[] = {
 
 static inline bool is_long(Key key) { return key.high & LONG_FLAG; }
 
+static Slots new_slots(size_t count) {
+    Slot *first = count <= MOST_SLOTS ? pages_allocate(count * sizeof *first) : NULL;
+    return (Slots){first, (uint32_t)(count - 1) * HASH_STEP};
+}
+
 bool table_init(Table *table, const Kernel *kernel, size_t units, uint64_t seed) {
-    size_t slots = 64;
-    while (slots < units * 2) slots *= 2;
-    *table = (Table){.slots = {.first = pages_allocate(slots * sizeof(Slot)), .mask = slots - 1},
-                     .kernel = kernel};
-    for (Key *key = table->slots.seeds; key < table->slots.seeds + 2; key++) {
+    size_t count = 64;
+    while (count < units * 2) count *= 2;
+    *table = (Table){.slots = new_slots(count), .kernel = kernel};
+    for (Key *key = table->seeds; key < table->seeds + 2; key++) {
         key->low = next_random(&seed);
         key->high = next_random(&seed);
     }
@@ -34,12 +38,12 @@ void table_free(Table *table) {
 }
 
 void table_clear(Table *table) {
-    memset(table->slots.first, 0, (table->slots.mask + 1) * sizeof(Slot));
+    memset(table->slots.first, 0, slot_count(table->slots) * sizeof(Slot));
     table->used = table->long_texts.size = 0;
 }
 
 size_t table_bytes(const Table *table) {
-    return (table->slots.mask + 1) * sizeof(Slot) + table->long_texts.size;
+    return slot_count(table->slots) * sizeof(Slot) + table->long_texts.size;
 }
 
 static inline uint64_t absorb(uint64_t hash, const uint8_t *at, Key seed) {
@@ -47,8 +51,8 @@ static inline uint64_t absorb(uint64_t hash, const uint8_t *at, Key seed) {
 }
 
 Probe table_probe(const Table *table, Unit unit) {
-    const Key *seeds = table->slots.seeds;
-    size_t shape = unit.size * 2 + unit.starts_word;
+    const Key *seeds = table->seeds;
+    size_t shape = (size_t)unit.size * 2 + unit.starts_word;
     if (unit.size <= SHORT_UNIT) {
         uint8_t padded[16] = {0};
         memcpy(padded, unit.text, unit.size);
@@ -59,25 +63,7 @@ Probe table_probe(const Table *table, Unit unit) {
     const uint8_t *last = unit.text + unit.size - 16;
     for (const uint8_t *at = unit.text; at < last; at += 16) hash = absorb(hash, at, seeds[1]);
     hash = absorb(hash, last, seeds[1]);
-    return (Probe){{hash, LONG_FLAG | (uint64_t)unit.starts_word << TAG_SHIFT}, hash};
-}
-
-void table_probe_window(const Table *table, const Scanner *scanner, bool fold, Probes *probes) {
-    const Chunk *chunk = &scanner->chunk;
-    const uint64_t lower = fold ? ASCII_LOWER * 0x0101010101010101u : 0;
-    size_t safe = scanner->count;
-    while (safe && scanner->starts[safe - 1] / 2 + 16 > chunk->size) safe--;
-    Runs runs = {scanner->starts, scanner->ends, (uintptr_t)chunk->data, safe};
-    table->kernel->probe(&table->slots, runs, lower, probes->keys, probes->hashes);
-    if (safe == scanner->count) return;
-
-    /* The last runs are read from a copy, so that no load passes the chunk's end. */
-    uint8_t padded[32] = {0};
-    size_t origin = scanner->starts[safe] / 2;
-    memcpy(padded, chunk->data + origin, chunk->size - origin);
-    runs = (Runs){runs.starts + safe, runs.ends + safe, (uintptr_t)padded - origin,
-                  scanner->count - safe};
-    table->kernel->probe(&table->slots, runs, lower, probes->keys + safe, probes->hashes + safe);
+    return (Probe){{hash, LONG_FLAG | (uint64_t)unit.starts_word << TAG_SHIFT}, (uint32_t)hash};
 }
 
 static inline Unit long_unit(const Table *table, Key key) {
@@ -94,45 +80,40 @@ static inline bool holds_long(const Table *table, const Slot *slot, Key key, Uni
 }
 
 Slot *table_find(const Table *table, const Probe *probe, Unit unit) {
-    for (size_t index = probe->hash;; index++) {
-        Slot *slot = &table->slots.first[index & table->slots.mask];
-        if (slot_is_empty(slot)) return slot;
-        if (is_long(probe->key) ? holds_long(table, slot, probe->key, unit)
-                                : slot_has_key(slot, probe->key))
-            return slot;
+    if (!is_long(probe->key)) return find_short(table->slots, &probe->key, probe->hash);
+    for (uint32_t hash = probe->hash;; hash += HASH_STEP) {
+        Slot *slot = home_of(table->slots, hash);
+        if (holds_long(table, slot, probe->key, unit) || slot_is_empty(slot)) return slot;
     }
 }
 
 static bool grow(Table *table) {
-    size_t mask = table->slots.mask * 2 + 1;
-    Slot *slots = pages_allocate((mask + 1) * sizeof(Slot));
-    if (!slots) return false;
-    for (Slot *slot = table->slots.first; slot <= table->slots.first + table->slots.mask; slot++) {
+    Slots old = table->slots, slots = new_slots(2 * slot_count(old));
+    if (!slots.first) return false;
+    for (Slot *slot = old.first; slot < old.first + slot_count(old); slot++) {
         if (slot_is_empty(slot)) continue;
-        size_t index =
-            is_long(slot->key) ? slot->key.low : table->kernel->hash(table->slots.seeds, slot->key);
-        while (!slot_is_empty(&slots[index & mask])) index++;
-        slots[index & mask] = *slot;
+        Key key = slot->key;
+        uint32_t hash = is_long(key) ? (uint32_t)key.low : table->kernel->hash(table->seeds, key);
+        while (!slot_is_empty(home_of(slots, hash))) hash += HASH_STEP;
+        *home_of(slots, hash) = *slot;
     }
-    pages_free(table->slots.first);
-    table->slots.first = slots;
-    table->slots.mask = mask;
+    pages_free(old.first);
+    table->slots = slots;
     return true;
 }
 
 Slot *table_insert(Table *table, const Probe *probe, Unit unit) {
     Slot *slot = table_find(table, probe, unit);
     if (!slot_is_empty(slot)) return slot;
-    if (table->used * 2 > table->slots.mask) {
+    if (table->used * 2 >= slot_count(table->slots)) {
         if (!grow(table)) return NULL;
         slot = table_find(table, probe, unit);
     }
     Key key = probe->key;
     if (is_long(key)) {
-        uint32_t size = (uint32_t)unit.size;
         key.high |= table->long_texts.size;
-        if (!buffer_append(&table->long_texts, &size, sizeof size) ||
-            !buffer_append(&table->long_texts, unit.text, size))
+        if (!buffer_append(&table->long_texts, &unit.size, sizeof unit.size) ||
+            !buffer_append(&table->long_texts, unit.text, unit.size))
             return NULL;
     }
     slot->key = key;

@@ -50,11 +50,11 @@ static PyObject *matcher_replace(PyObject *self, PyObject *ids) {
     Py_buffer view;
     if (!read_ids(ids, &view)) return NULL;
     size_t count = count_of(&view);
-    PyObject *array = new_id_array(count + 1);
+    PyObject *array = new_id_array(count + LANES);
     if (array) {
         uint32_t *out = (uint32_t *)PyByteArray_AS_STRING(array);
         PyThreadState *state = release_gil_for(count);
-        Replaced done = trie_replace(&((MatcherObject *)self)->trie, view.buf, count, count, out);
+        Replaced done = trie_replace(&((MatcherObject *)self)->trie, view.buf, count, false, out);
         retake_gil(state);
         array = trim_id_array(array, done.written);
     }

@@ -22,7 +22,8 @@ AVX2 static inline unsigned bits_of(__m256i lanes) {
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(lanes));
 }
 
-Replaced avx2_replace(const Edges *edges, const uint32_t *ids, size_t stop, uint32_t *out);
+Replaced avx2_replace(const Edges *edges, const uint32_t *ids, size_t count, bool more,
+                      uint32_t *out);
 #endif
 
 #endif

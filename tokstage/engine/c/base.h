@@ -28,6 +28,9 @@ enum { PAD_ID, UNK_ID, BOS_ID, EOS_ID, WORD_BOUND_ID };
 #define UNROLLED
 #endif
 
+/* A loop asks for memory this many steps before it needs it. */
+#define AHEAD 48
+
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 /* The index of the lowest set bit; `bits` is not zero. */

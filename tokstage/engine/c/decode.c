@@ -4,6 +4,7 @@ static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
 /* Besides its text, a token may write a space, or U+FFFD in place of one byte. */
 #define EXTRA_BYTES 2
 #define NOT_PLAIN UINT8_MAX
+#define HALF (sizeof(Plain) / 2)
 
 /* The flag after a character. */
 static inline bool flag_after(const Rules *rules, uint32_t code_point, bool flag) {
@@ -168,13 +169,18 @@ static inline Cursor write_plain(const Plain *plains, uint32_t size, Cursor curs
     size_t fitting = (size_t)(cursor.out_end - cursor.out) / (1 + sizeof(Plain));
     const uint32_t *stop = cursor.ids + smaller(fitting, (size_t)(cursor.ids_end - cursor.ids));
     for (uint32_t id; cursor.ids < stop && (id = *cursor.ids) < size; cursor.ids++) {
+        if (stop - cursor.ids > AHEAD) PREFETCH(&plains[smaller(cursor.ids[AHEAD], size)]);
         const Plain *plain = &plains[id];
-        if (plain->size == NOT_PLAIN) break;
-        *cursor.out = ' ';
-        cursor.out += plain->spacing.takes_space & cursor.flag;
-        memcpy(cursor.out, plain, sizeof *plain);
-        cursor.out += plain->size;
+        size_t text_size = plain->size, space = plain->spacing.takes_space & cursor.flag;
+        if (text_size == NOT_PLAIN) break;
         cursor.flag = flag_after_token(plain->spacing, cursor.flag);
+        uint8_t front[HALF]; /* read before the stores, which it would otherwise wait for */
+        memcpy(front, plain, HALF);
+        *cursor.out = ' ';
+        memcpy(cursor.out + space, front, HALF);
+        if (!LIKELY(text_size <= HALF))
+            memcpy(cursor.out + space + HALF, (const uint8_t *)plain + HALF, HALF);
+        cursor.out += space + text_size;
     }
     return cursor;
 }

@@ -83,7 +83,7 @@ static NOINLINE uint32_t *cover_unit(const Encoder *encoder, Workspace *workspac
     uint32_t *end = spell_unit(encoder, unit, &workspace->unknown, out);
     if (!end) return NULL;
     size_t count = (size_t)(end - out);
-    count = trie_replace(&encoder->stage2, out, count, count, out).written;
+    count = trie_replace(&encoder->stage2, out, count, false, out).written;
     /* A unit with an unknown character is spelled each time, so that each loss is reported. */
     bool keep = workspace->unknown.size == unknown_before && !is_full(workspace);
     return keep && !remember_cover(workspace, unit, out, count) ? NULL : out + count;
@@ -148,12 +148,12 @@ static NOINLINE uint32_t *encode_window(const Encoder *encoder, Workspace *works
     return out;
 }
 
-/* Composes the IDs from `*settled` to `end` in place, but for the last `held`, which more text
- * could still join. Returns the new end. */
-static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, size_t held) {
+/* Composes the IDs from `*settled` to `end` in place, but for the last ones if `more` text
+ * could still join them. Returns the new end. */
+static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, bool more) {
     uint32_t *ids = *settled;
     size_t count = (size_t)(end - ids);
-    Replaced done = trie_replace(stage3, ids, count, count - smaller(held, count), ids);
+    Replaced done = trie_replace(stage3, ids, count, more, ids);
     *settled += done.written;
     memmove(*settled, ids + done.read, (count - done.read) * sizeof *ids);
     return *settled + (count - done.read);
@@ -168,8 +168,7 @@ uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk
         out = encode_window(encoder, workspace, table, out);
         if (!out) return NULL;
         if (encoder->stages == 2) continue;
-        size_t held = window->scanner.position > chunk.size ? 0 : LONGEST_COMPOSITION - 1;
-        out = compose(&encoder->stage3, &settled, out, held);
+        out = compose(&encoder->stage3, &settled, out, window->scanner.position <= chunk.size);
         if (is_full(workspace)) table_clear(&workspace->covers), workspace->long_covers.size = 0;
     }
     return out;

@@ -34,9 +34,9 @@ void encoder_free(Encoder *encoder);
 bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed);
 void workspace_free(Workspace *workspace);
 
-/* The room that `encode_chunk` needs: a byte gives at most itself and a <WORD_BOUND>, and a
- * slot is always copied whole. */
-static inline size_t most_ids(size_t bytes) { return 2 * bytes + SLOT_IDS + 1; }
+/* The room that `encode_chunk` needs: a byte gives at most itself and a <WORD_BOUND>, and IDs
+ * are written several at a time. */
+static inline size_t most_ids(size_t bytes) { return 2 * bytes + LANES; }
 
 /* Returns the end of the IDs that it wrote, or NULL when memory runs out. */
 uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out);

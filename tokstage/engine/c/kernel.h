@@ -52,9 +52,9 @@ typedef struct {
     /* Gives each run's key, with `fold` or-ed into its text, and replaces its shape by its hash. */
     void (*probe)(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint32_t *shapes);
     uint32_t (*hash)(const Key seeds[2], Key key);
-    /* Begins what `trie_replace` does, for recipes of up to LANES symbols. It may end a little
-     * short of `stop`, and read up to LANES IDs past it. NULL where the kernel has none. */
-    Replaced (*replace)(const Edges *edges, const uint32_t *ids, size_t stop, uint32_t *out);
+    /* `trie_replace`, for recipes of up to LANES symbols. NULL where the kernel has none. */
+    Replaced (*replace)(const Edges *edges, const uint32_t *ids, size_t count, bool more,
+                        uint32_t *out);
 } Kernel;
 
 extern const Kernel PORTABLE_KERNEL;

@@ -107,7 +107,7 @@ bool trie_init(Trie *trie, const Kernel *kernel, Recipes recipes, uint64_t seed)
     *trie = (Trie){.kernel = kernel};
     size_t symbols = 0;
     for (size_t i = 0; i < recipes.count; symbols = recipes.ends[i++])
-        if (recipes.ends[i] - symbols > LANES) trie->kernel = NULL;
+        if (recipes.ends[i] - symbols > trie->longest) trie->longest = recipes.ends[i] - symbols;
     Edge *list = symbols < ID_LIMIT ? malloc((symbols + 1) * sizeof *list) : NULL;
     size_t count = list ? list_edges(recipes, symbols, next_random(&seed) | 1, list) : SIZE_MAX;
     bool built = count != SIZE_MAX && hash_edges(&trie->edges, list, count, &seed);
@@ -121,13 +121,13 @@ void trie_free(Trie *trie) {
     *trie = (Trie){0};
 }
 
-Replaced trie_replace(const Trie *trie, const uint32_t *ids, size_t count, size_t stop,
+Replaced trie_replace(const Trie *trie, const uint32_t *ids, size_t count, bool more,
                       uint32_t *out) {
+    if (trie->kernel->replace && trie->longest <= LANES)
+        return trie->kernel->replace(&trie->edges, ids, count, more, out);
     const Edges edges = trie->edges;
     Replaced done = {0, 0};
-    if (trie->kernel && trie->kernel->replace && count >= 2 * LANES)
-        done = trie->kernel->replace(&edges, ids, smaller(stop, count - LANES), out);
-    while (done.read < stop) {
+    while (count - done.read > (more ? trie->longest : 0)) {
         uint32_t node = ids[done.read++], longest = node;
         for (size_t at = done.read; at < count;) {
             uint32_t symbol = ids[at++], pilot = edges.pilots[bucket_for(&edges, node, symbol)];

@@ -8,7 +8,8 @@
 
 typedef struct {
     Edges edges;
-    const Kernel *kernel; /* NULL if some recipe is too long for `Kernel.replace` */
+    size_t longest; /* recipe */
+    const Kernel *kernel;
 } Trie;
 
 /* Recipe i is symbols[ends[i - 1] .. ends[i]), two or more, and stands for ids[i]. All
@@ -22,8 +23,9 @@ typedef struct {
 bool trie_init(Trie *trie, const Kernel *kernel, Recipes recipes, uint64_t seed);
 void trie_free(Trie *trie);
 
-/* Writes the tokens of ids[0 .. count) that start before `stop`. `out` may be `ids`. */
-Replaced trie_replace(const Trie *trie, const uint32_t *ids, size_t count, size_t stop,
+/* Writes the tokens of ids[0 .. count). If `more` IDs will follow, it leaves some of the last
+ * ones unread. `out` may be `ids`, and has room for `count` + LANES. */
+Replaced trie_replace(const Trie *trie, const uint32_t *ids, size_t count, bool more,
                       uint32_t *out);
 
 #endif

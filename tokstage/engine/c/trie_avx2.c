@@ -145,16 +145,35 @@ AVX2 static Replaced parse(const uint32_t *matches, size_t size, uint32_t *out) 
     return (Replaced){size + (uint8_t)_mm_cvtsi128_si32(entry), written};
 }
 
-AVX2 Replaced avx2_replace(const Edges *edges, const uint32_t *ids, size_t stop, uint32_t *out) {
+/* `size` is a multiple of LANES, and LANES more IDs can be read. */
+AVX2 static Replaced replace_tile(const Edges *edges, const uint32_t *ids, size_t size,
+                                  uint32_t *out) {
     Walks walks;
     uint32_t matches[TILE + 1];
+    size_t alive = match_pairs(*edges, ids, size, &walks, matches);
+    for (uint32_t length = 3; alive && length <= LANES; length++)
+        alive = match_longer(*edges, ids, length, alive, &walks, matches);
+    return parse(matches, size, out);
+}
+
+/* The last IDs are padded with a symbol of no recipe, which comes out as tokens to drop. */
+AVX2 static Replaced replace_last(const Edges *edges, const uint32_t *ids, size_t count,
+                                  uint32_t *out) {
+    uint32_t padded[TILE + 3 * LANES];
+    memcpy(padded, ids, count * sizeof *ids);
+    store(padded + count, each(ID_LIMIT)), store(padded + count + LANES, each(ID_LIMIT));
+    size_t size = smaller((count + LANES - 1) / LANES * LANES, TILE);
+    Replaced done = replace_tile(edges, padded, size, out);
+    return size <= count ? done : (Replaced){count, done.written - (size - count)};
+}
+
+AVX2 Replaced avx2_replace(const Edges *edges, const uint32_t *ids, size_t count, bool more,
+                           uint32_t *out) {
     Replaced done = {0, 0};
-    while (done.read + LANES <= stop) {
-        size_t size = smaller((stop - done.read) / LANES * LANES, TILE);
-        size_t alive = match_pairs(*edges, ids + done.read, size, &walks, matches);
-        for (uint32_t length = 3; alive && length <= LANES; length++)
-            alive = match_longer(*edges, ids + done.read, length, alive, &walks, matches);
-        Replaced tile = parse(matches, size, out + done.written);
+    for (size_t left; (left = count - done.read) >= (more ? TILE + LANES : 1);) {
+        Replaced tile = left >= TILE + LANES
+                            ? replace_tile(edges, ids + done.read, TILE, out + done.written)
+                            : replace_last(edges, ids + done.read, left, out + done.written);
         done.read += tile.read, done.written += tile.written;
     }
     return done;

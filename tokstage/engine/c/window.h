@@ -4,9 +4,6 @@
 
 #include "table.h"
 
-/* A slot starts on its way into the cache this many runs before it is needed. */
-#define AHEAD 48
-
 /* A short run has its key and hash. A long one that the table holds has those that lead straight
  * to its slot, until the table is cleared. Any other has NO_KEY, as has the place after the last.
  */

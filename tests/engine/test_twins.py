@@ -139,6 +139,28 @@ def test_longest_matches_are_equal(path, recipes, ids, repeats):
     )
 
 
+def test_longest_matches_are_equal_at_every_length_around_a_tile(path):
+    recipes = [(1, 1, 2), (2, 1), (1,) * 8, (2, 2, 1, 1, 1)]
+    parts, ends = [part for recipe in recipes for part in recipe], accumulate(map(len, recipes))
+    columns = [array("I", column) for column in (parts, ends, range(10, 14))]
+    native, reference = engine_named(path).matcher(*columns), REFERENCE.matcher(*columns)
+    choices = random.Random(0).choices
+    for length in [*range(20), *range(500, 540), *range(1020, 1050)]:
+        ids = array("I", choices([1, 2], [5, 1], k=length))
+        assert native.replace(ids) == reference.replace(ids)
+
+
+def test_covers_stay_right_when_the_cache_of_them_is_emptied(path):
+    """The cache holds 250,000 units. Long ones that recur are found by a shortcut into it."""
+    words, recurring = vocabulary("three stages, bytes"), f" {'ab' * 10} {'東' * 9} the "
+    text = "".join(f"{n:x}{recurring * (n % 50 == 0)} " for n in range(300_000))
+    lines = [text[at : at + 9000] for at in range(0, len(text), 9000)]
+    ids, bounds = engine_named(path).encoder(words, print).encode_batch(lines, False, False)
+    reference = REFERENCE.encoder(words, print)
+    for index in range(len(lines) * 3 // 4, len(lines)):
+        assert ids[bounds[index] : bounds[index + 1]].tolist() == reference.encode(lines[index])
+
+
 @given(st.text("aab", max_size=400), st.integers(1, 300), st.integers(1, 3))
 def test_compositions_span_chunk_borders(path, letters, size, threads):
     """Runs of one word keep a chunk out of step with the whole for as long as they last."""

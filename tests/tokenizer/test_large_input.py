@@ -26,6 +26,15 @@ def test_a_text_of_many_chunks_gives_the_ids_of_its_parts():
     assert tok.decode(expected) == text
 
 
+@pytest.mark.parametrize("stages", [2, 3])
+def test_a_large_batch_gives_the_ids_of_each_text(stages):
+    tok = Tokenizer(vocabulary_of(STORY * 3, vocab_size=60, stages=stages))
+    texts = [STORY * 150, "", STORY[5:] * 90]
+    expected = [tok.encode(text, bos=True) for text in texts]
+    for index, row in enumerate(tok.encode_batch(texts * 1500, bos=True, threads=2)):
+        assert row.tolist() == expected[index % 3]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 @pytest.mark.parametrize("character", ["z", "あ"])
 def test_100_mb_on_one_line_is_never_held_whole(character):

@@ -20,6 +20,7 @@ from tokstage.text.profile import Profile
 
 # A table that doubles briefly needs three times its size.
 _GROWTH_FACTOR = 3
+_LARGEST_TABLE = 16 << 30  # half of what the C engine can address
 _MERGED_AT_ONCE = 32
 
 
@@ -52,7 +53,7 @@ def count_documents(
     chunk_size: int = CHUNK_SIZE,
 ) -> Counts:
     threads = thread_count(resources.threads)
-    largest_table = resources.memory_bytes // (threads * _GROWTH_FACTOR)
+    largest_table = min(resources.memory_bytes // (threads * _GROWTH_FACTOR), _LARGEST_TABLE)
     idle = [current_engine().counter(profile) for _ in range(threads)]
     sample, spills = Sample(), _Spills()
 

@@ -9,6 +9,8 @@ from tokstage.text.profile import Profile
 from tokstage.vocabulary import Vocabulary
 
 Text = str | Bytes | Chunk
+Ids = memoryview
+"""Unsigned 32-bit IDs."""
 IdBuffer = Any
 """Any contiguous buffer of uint32: an `array("I")`, a memoryview or a NumPy array."""
 Columns = tuple[list[str], list[int], list[int]]
@@ -30,9 +32,7 @@ class Counter(Protocol):
 class Encoder(Protocol):
     def encode(self, text: Text, /) -> list[int]: ...
 
-    def encode_batch(
-        self, texts: Sequence[Text], bos: bool, eos: bool, /
-    ) -> tuple[bytearray, list[int]]:
+    def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
         """All the IDs, and their bounds: text i has those from `bounds[i]` to `bounds[i + 1]`."""
 
 
@@ -42,7 +42,7 @@ class Decoder(Protocol):
 
 
 class Matcher(Protocol):
-    def replace(self, ids: IdBuffer, /) -> bytearray:
+    def replace(self, ids: IdBuffer, /) -> Ids:
         """Replaces the longest matching recipe by its ID, from the left."""
 
 

@@ -5,13 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
 
-from tokstage.engine.interface import Encoder, Engine, Matcher
+from tokstage.engine.interface import Encoder, Engine, Ids, Matcher
 from tokstage.engine.threads import map_in_order
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, batches_of
 from tokstage.vocabulary import LONGEST_COMPOSITION, Vocabulary
-
-Ids = memoryview
-"""Unsigned 32-bit IDs."""
 
 
 def ids_from(ids: Iterable[int]) -> Ids:
@@ -33,8 +30,7 @@ class ChunkEncoder:
         return encoded if self._vocabulary.stages == 2 else self._mend_seams(encoded)
 
     def _encode_batch(self, batch: list[Chunk]) -> list[tuple[Ids, bool]]:
-        buffer, bounds = self._encoder.encode_batch(batch, False, False)
-        ids = memoryview(buffer).cast("I")
+        ids, bounds = self._encoder.encode_batch(batch, False, False)
         spans = zip(batch, pairwise(bounds), strict=True)
         return [(ids[start:end], not chunk.after) for chunk, (start, end) in spans]
 
@@ -68,7 +64,7 @@ class ChunkEncoder:
     def _compose(self, ids: Sequence[int]) -> Ids:
         kinds, values = self._vocabulary.kinds, self._vocabulary.values
         parts = (values[id] if kinds[id] == "composition" else (id,) for id in ids)
-        return memoryview(self._stage3.replace(ids_from(chain.from_iterable(parts)))).cast("I")
+        return self._stage3.replace(ids_from(chain.from_iterable(parts)))
 
     @cached_property
     def _stage3(self) -> Matcher:

@@ -1,7 +1,7 @@
 """Runs engine calls on several threads. No pool outlives its call, so a fork is always safe."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -31,3 +31,29 @@ def map_in_order(
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_at_once(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> list[Result]:
+    """Like `map`, for results that are all kept. The calling thread is one of the `threads`."""
+    helpers = min(threads, len(tasks)) - 1
+    if helpers < 1:
+        return list(map(work, tasks))
+    from concurrent.futures import ThreadPoolExecutor
+
+    waiting, results = iter(list(enumerate(tasks))), {}
+
+    def take_turns() -> None:
+        try:
+            for index, task in waiting:
+                results[index] = work(task)
+        finally:
+            deque(waiting, maxlen=0)  # a failure leaves the others nothing more to do
+
+    with ThreadPoolExecutor(helpers) as pool:
+        running = [pool.submit(take_turns) for _ in range(helpers)]
+        take_turns()
+    for helper in running:
+        helper.result()
+    return [results[index] for index in range(len(tasks))]

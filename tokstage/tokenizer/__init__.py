@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Decoder
-from tokstage.engine.threads import map_in_order
+from tokstage.engine.threads import map_at_once
 from tokstage.files import StrPath
 from tokstage.options import thread_count
 from tokstage.store.loading import load_vocabulary
@@ -152,7 +152,7 @@ class Tokenizer:
             return [ids[start:end] for start, end in pairwise(bounds)]
 
         try:
-            shares = map_in_order(encode_share, _shares(texts, threads), threads)
+            shares = map_at_once(encode_share, list(_shares(texts, threads)), threads)
             return list(chain.from_iterable(shares))
         except UnicodeEncodeError as error:
             raise unencodable(error, f"Text {texts.index(error.object)}") from None

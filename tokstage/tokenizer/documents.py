@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from tokstage.engine.interface import Engine
-from tokstage.engine.streaming import ChunkEncoder, Ids, ids_from
+from tokstage.engine.interface import Engine, Ids
+from tokstage.engine.streaming import ChunkEncoder, ids_from
 from tokstage.errors import OptionError
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
 from tokstage.text.partition import Partition

@@ -129,16 +129,3 @@ bool read_ids(PyObject *object, Py_buffer *view) {
     PyBuffer_Release(view);
     return fail(PyExc_TypeError, "expected a buffer of uint32");
 }
-
-PyObject *new_id_array(size_t count) {
-    if (count > PY_SSIZE_T_MAX / sizeof(uint32_t)) return PyErr_NoMemory();
-    size_t size = count * sizeof(uint32_t);
-    PyObject *array = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
-    if (array) prefer_huge_pages(PyByteArray_AS_STRING(array), size);
-    return array;
-}
-
-PyObject *trim_id_array(PyObject *array, size_t count) {
-    if (PyByteArray_Resize(array, (Py_ssize_t)(count * sizeof(uint32_t))) < 0) Py_CLEAR(array);
-    return array;
-}

@@ -65,9 +65,14 @@ void release_vocabulary(OwnedVocabulary *owned);
 /* A contiguous, aligned buffer of uint32. Release `view` after a success. */
 bool read_ids(PyObject *object, Py_buffer *view);
 
-/* A bytearray with room for `count` IDs, and one cut down to `count`; NULL on failure. */
-PyObject *new_id_array(size_t count);
-PyObject *trim_id_array(PyObject *array, size_t count);
+typedef struct {
+    PyObject *owner; /* NULL after a failure */
+    uint32_t *ids;
+} IdArray;
+
+IdArray new_id_array(size_t count);
+/* Gives up `owner` for a memoryview of the first `count` IDs; NULL on failure. */
+PyObject *finish_id_array(IdArray array, size_t count);
 
 PyObject *merge_records(PyObject *module, PyObject *args);
 PyObject *unpack_records(PyObject *module, PyObject *block);

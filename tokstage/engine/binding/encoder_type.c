@@ -149,22 +149,27 @@ static PyObject *list_of_sizes(const size_t *sizes, size_t count) {
     return list;
 }
 
+static PyObject *encode_to_view(EncoderObject *self, const Batch *batch, bool bos, bool eos,
+                                size_t *bounds) {
+    IdArray array = new_id_array(most_ids(batch->bytes) + 2 * batch->count);
+    if (!array.owner) return NULL;
+    if (encode_batch(self, batch, bos, eos, array.ids, bounds + 1))
+        return finish_id_array(array, bounds[batch->count]);
+    Py_DECREF(array.owner);
+    return NULL;
+}
+
 static PyObject *encoder_encode_batch(PyObject *self, PyObject *args) {
     PyObject *texts, *result = NULL;
     int bos, eos;
     if (!PyArg_ParseTuple(args, "Opp", &texts, &bos, &eos)) return NULL;
     Batch batch;
     if (read_batch(texts, &batch)) {
-        size_t *ends = PyMem_Calloc(batch.count + 1, sizeof *ends); /* after a leading zero */
-        PyObject *array =
-            ends ? new_id_array(most_ids(batch.bytes) + 2 * batch.count) : PyErr_NoMemory();
-        if (array && encode_batch((EncoderObject *)self, &batch, bos, eos,
-                                  (uint32_t *)PyByteArray_AS_STRING(array), ends + 1)) {
-            array = trim_id_array(array, ends[batch.count]);
-            if (array) result = Py_BuildValue("ON", array, list_of_sizes(ends, batch.count + 1));
-        }
-        Py_XDECREF(array);
-        PyMem_Free(ends);
+        size_t *bounds = PyMem_Calloc(batch.count + 1, sizeof *bounds);
+        PyObject *view = bounds ? encode_to_view((EncoderObject *)self, &batch, bos, eos, bounds)
+                                : PyErr_NoMemory();
+        if (view) result = Py_BuildValue("NN", view, list_of_sizes(bounds, batch.count + 1));
+        PyMem_Free(bounds);
     }
     release_batch(&batch);
     return result;

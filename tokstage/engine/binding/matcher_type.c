@@ -50,16 +50,17 @@ static PyObject *matcher_replace(PyObject *self, PyObject *ids) {
     Py_buffer view;
     if (!read_ids(ids, &view)) return NULL;
     size_t count = count_of(&view);
-    PyObject *array = new_id_array(count + LANES);
-    if (array) {
-        uint32_t *out = (uint32_t *)PyByteArray_AS_STRING(array);
+    IdArray array = new_id_array(count + LANES);
+    PyObject *tokens = NULL;
+    if (array.owner) {
         PyThreadState *state = release_gil_for(count);
-        Replaced done = trie_replace(&((MatcherObject *)self)->trie, view.buf, count, false, out);
+        Replaced done =
+            trie_replace(&((MatcherObject *)self)->trie, view.buf, count, false, array.ids);
         retake_gil(state);
-        array = trim_id_array(array, done.written);
+        tokens = finish_id_array(array, done.written);
     }
     PyBuffer_Release(&view);
-    return array;
+    return tokens;
 }
 
 static PyMethodDef matcher_methods[] = {

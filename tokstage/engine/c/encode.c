@@ -19,7 +19,9 @@ uint32_t *spell_unit(const Encoder *encoder, Unit unit, Buffer *unknown, uint32_
     const uint32_t *char_ids = encoder->char_ids, char_limit = encoder->char_limit;
     *out = WORD_BOUND_ID;
     out += unit.starts_word;
-    for (const uint8_t *at = unit.text, *end = at + unit.size; at < end;) {
+    const uint8_t *at = unit.text, *end = at + unit.size;
+    for (; at < end && *at < 0x80 && char_ids[*at]; at++) *out++ = char_ids[*at];
+    while (at < end) {
         Character character = read_character(at, (size_t)(end - at));
         uint32_t point = character.code_point;
         if (LIKELY(point < char_limit && char_ids[point])) {

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #endif
 
-#define HUGE_PAGE ((size_t)2 << 20)
 #define CACHE_LINE 64
 
 bool buffer_reserve(Buffer *buffer, size_t extra) {

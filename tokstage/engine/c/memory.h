@@ -4,6 +4,8 @@
 
 #include "base.h"
 
+#define HUGE_PAGE ((size_t)2 << 20)
+
 typedef struct {
     uint8_t *data;
     size_t size, capacity;

@@ -51,9 +51,9 @@ class Encoder:
 
     def encode_batch(
         self, texts: Sequence[Text], bos: bool, eos: bool, /
-    ) -> tuple[bytearray, list[int]]:
+    ) -> tuple[memoryview, list[int]]:
         ids, bounds = array("I"), [0]
         for text in texts:
             ids.extend([BOS] * bos + self.encode(text) + [EOS] * eos)
             bounds.append(len(ids))
-        return bytearray(ids), bounds
+        return memoryview(ids), bounds

@@ -39,5 +39,5 @@ class Matcher:
             start = end
         return replaced
 
-    def replace(self, ids: IdBuffer, /) -> bytearray:
-        return bytearray(array("I", self.apply(ids.tolist())))
+    def replace(self, ids: IdBuffer, /) -> memoryview:
+        return memoryview(array("I", self.apply(ids.tolist())))

@@ -91,13 +91,18 @@ static NOINLINE uint32_t *cover_unit(const Encoder *encoder, Workspace *workspac
     return keep && !remember_cover(workspace, unit, out, count) ? NULL : out + count;
 }
 
+static inline uint32_t *copy_long_cover(const Workspace *workspace, const Slot *slot,
+                                        uint32_t *out) {
+    SlotIds cover = slot->encoding;
+    memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
+    return out + cover.count;
+}
+
 static inline uint32_t *recall_cover(Workspace *workspace, uint32_t hash, Slot *slot,
                                      uint32_t *out) {
     slot = promote(workspace->covers.slots, hash, slot);
-    SlotIds cover = slot->encoding;
-    if (cover.count <= SLOT_IDS) return copy_ids(slot, out);
-    memcpy(out, workspace->long_covers.data + cover.ids[0], cover.count * sizeof *out);
-    return out + cover.count;
+    return slot->encoding.count <= SLOT_IDS ? copy_ids(slot, out)
+                                            : copy_long_cover(workspace, slot, out);
 }
 
 static uint32_t *look_up_cover(const Encoder *encoder, Workspace *workspace, Unit unit,
@@ -145,7 +150,8 @@ static NOINLINE uint32_t *encode_window(const Encoder *encoder, Workspace *works
         while (LIKELY(holds_ids(home = home_of_run(window, slots, i), &window->keys[i])))
             out = copy_ids(home, out), i++;
         if (i == window->scanner.count) break;
-        out = encode_run(encoder, workspace, slots, i, out);
+        out = slot_has_key(home, &window->keys[i]) ? copy_long_cover(workspace, home, out)
+                                                   : encode_run(encoder, workspace, slots, i, out);
     }
     return out;
 }

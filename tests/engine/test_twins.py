@@ -125,6 +125,20 @@ def test_any_ids_decode_equally(path, variant, data, show, replace):
     assert found == REFERENCE.decoder(words).decode(ids, show, replace)
 
 
+def test_a_character_of_bytes_decodes_wherever_the_first_guess_at_the_size_ends(path):
+    """The C engine first allows ten bytes for each ID, and these words need more."""
+    word = "internationalization"
+    words = vocabulary_of(f"{word} {word},", byte_fallback=True)
+    encode, decode = (
+        REFERENCE.encoder(words, print).encode,
+        engine_named(path).decoder(words).decode,
+    )
+    for commas in range(25):
+        for before in range(200, 220):
+            text = " ".join([word] * before) + "," * commas + "🦉" + " ".join([word] * 200)
+            assert decode(array("I", encode(text)), False, True) == text.encode()
+
+
 @given(
     st.lists(st.lists(st.integers(1, 3), min_size=2, max_size=9), max_size=30),
     st.lists(st.integers(0, 3), max_size=40),

@@ -3,6 +3,7 @@
 import struct
 from array import array
 from contextlib import suppress
+from functools import cache
 
 from tests.engine.test_twins import VARIANTS, drained, encoded, vocabulary
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, vocabulary_of
@@ -34,18 +35,26 @@ def splitter(data):
         assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
 
 
-_DECODERS = {}
+@cache
+def _decoders(variant):
+    return [engine.decoder(vocabulary(variant)) for engine in (REFERENCE, engine_named("c"))]
+
+
+@cache
+def _longest_token(variant):
+    words = vocabulary(variant)
+    return max(range(len(words)), key=lambda id: len(words.text(id).encode()))
 
 
 def decoder(data):
     choice, flags = data[:2].ljust(2)
     variant = NAMES[choice % len(NAMES)]
     words = vocabulary(variant)
-    if variant not in _DECODERS:
-        _DECODERS[variant] = [engine.decoder(words) for engine in (REFERENCE, engine_named("c"))]
     numbers = struct.unpack_from(f"<{max(len(data) - 2, 0) // 2}H", data.ljust(2), 2)
-    ids, results = array("I", [number % (len(words) + 1) for number in numbers]), []
-    for each in _DECODERS[variant]:
+    # Long tokens take the text past the C engine's first guess at its size.
+    ids, results = array("I", [_longest_token(variant)] * (flags >> 2)), []
+    ids.extend(number % (len(words) + 1) for number in numbers)
+    for each in _decoders(variant):
         try:
             results.append(each.decode(ids, bool(flags & 1), bool(flags & 2)))
         except IndexError:

@@ -1,8 +1,8 @@
 #include "decode.h"
 
 static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
-/* Besides its text, a token may write a space, or U+FFFD in place of one byte. */
-#define EXTRA_BYTES 2
+/* Besides its text, a token may write a space, and a byte token the rest of its character. */
+#define EXTRA_BYTES 3
 #define NOT_PLAIN UINT8_MAX
 #define HALF (sizeof(Plain) / 2)
 

@@ -51,7 +51,8 @@ static bool try_pilot(Edges *edges, const Edge *list, const uint32_t *next, Buck
     uint32_t placed = 0;
     for (uint32_t i = bucket.first; placed < bucket.size; i = next[i], placed++) {
         Edge *slot = slot_for(edges, list[i].parent, list[i].symbol, pilot);
-        if (is_edge(slot, list[i].parent, list[i].symbol)) continue; /* an ID is also a symbol */
+        /* Only invalid recipes list an edge twice, and then no pilot would ever do. */
+        if (is_edge(slot, list[i].parent, list[i].symbol)) continue;
         if (slot->parent != NO_NODE) break;
         *slot = list[i];
     }

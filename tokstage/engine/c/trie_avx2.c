@@ -47,8 +47,9 @@ AVX2 static void locate(Edges edges, const uint32_t *nodes, const uint32_t *symb
 
 AVX2 static inline __m256i two_edges(const Edge *slots, const uint32_t *places) {
     const uint64_t *halves = (const void *)slots;
-    return _mm256_loadu2_m128i((const void *)(halves + places[LANES / 2]),
-                               (const void *)(halves + places[0]));
+    __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)(halves + places[0])));
+    return _mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(halves + places[LANES / 2])),
+                                   1);
 }
 
 /* Loads eight edges whole and turns them into columns, which is faster than four gathers. */

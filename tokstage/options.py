@@ -100,7 +100,7 @@ class Reading(Options):
     errors: Literal["strict", "replace", "skip"] = option(
         "strict",
         "On bytes that do not decode: stop, put U+FFFD there, or skip the document. "
-        "Skipping also drops bad records.",
+        "Skipping also drops bad records; freq and freq-step refuse it.",
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
     strip_markdown: bool = option(False, "Read each document as Markdown, and keep only its prose.")

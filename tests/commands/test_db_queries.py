@@ -50,6 +50,8 @@ def test_diff_gives_each_new_token_its_older_ids(cli, grown):
         (11, "oo", [4, 7, 7]),
         (12, "y", [1]),
     ]
+    new = json.loads(cli("db", "diff", 1, "--json").stdout)["new"]
+    assert new.items() <= json.loads(cli("db", "info", "--json").stdout).items()
     assert "1 new ID" in cli("db", "diff", 1, "more").stdout
     assert "older one first" in cli("db", "diff", 2, 1, code=2).stderr
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import files_here
 from tokstage import Store, Tokenizer, count_words
-from tokstage.errors import LimitError
+from tokstage.errors import LimitError, OptionError
 
 DOCUMENT = '---\ntitle: Hidden\n---\n# Café\n\nThe "naïve" café isn\'t 42px.\n\n    code\n'
 COUNTS = {
@@ -154,3 +154,14 @@ def test_a_corpus_can_be_read_as_prose_and_listed_without_stopwords(cli):
     store = Store.open("tokstage.db")
     assert store.extend("a.md", strip_markdown=True).already_counted == ("a.md",)
     assert store.extend("a.md").files == 1
+
+
+def test_a_file_name_is_not_taken_for_a_stopword():
+    with pytest.raises(OptionError, match="list of words"):
+        count_words(text="the ox", stopwords="stop.txt")
+
+
+def test_bad_bytes_can_be_replaced_but_not_skipped(cli):
+    Path("a.md").write_bytes(b"ox \xff yak")
+    assert json.loads(cli("freq", "a.md", "--errors=replace", "--json").stdout)["unique_words"] == 2
+    assert "--errors replace" in cli("freq", "a.md", "--errors=skip", code=2).stderr

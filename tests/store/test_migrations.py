@@ -74,12 +74,12 @@ def test_a_new_revision_loses_no_guard_check_or_row(cli, store, add_revision):
     before = content()
     add_revision("guards_lifted(op.get_bind())", list(schema.metadata.tables))
     assert "db upgrade" in cli("db", "info", code=1).stderr
-    assert "went from format 0001" in cli("db", "upgrade").stdout
+    assert "went from format 0001" in cli("db", "upgrade").stderr
     assert content() == before
     assert store.verify() == []
     assert rows(store.path, "SELECT count(extra) FROM tokens") == [(0,)]
     assert store.extend(add=1).version == 2
-    assert "already" in cli("db", "upgrade").stdout
+    assert "already" in cli("db", "upgrade").stderr
 
 
 def test_a_revision_that_would_drop_a_guard_is_rolled_back(store, add_revision):

@@ -113,6 +113,13 @@ def test_a_lone_surrogate_gives_its_position():
             encode("q\ud912")
 
 
+@pytest.mark.parametrize("allowed", [(), "all"])
+def test_a_batch_names_the_first_text_with_a_lone_surrogate(allowed):
+    texts = ["q" * 1000] * 400 + ["\ud800", "q" * 1000] * 400
+    with pytest.raises(EncodeError, match="Text 400 has"):
+        tokenizer_of("q").encode_batch(texts, allowed_special=allowed, threads=3)
+
+
 def test_what_is_not_text_is_a_type_error():
     tok = tokenizer_of("q")
     for call in (

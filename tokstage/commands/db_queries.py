@@ -88,7 +88,7 @@ def diff(
         found.old.stages < found.new.stages
     )
     added = counted(len(found.tokens), "new ID")
-    put(f"Version {found.old.number} to {found.new.number}: {added}{stages}")
+    put(f"Version {found.old.version} to {found.new.version}: {added}{stages}")
     rows = [(t.id, t.kind, t.text, " ".join(map(str, t.old_ids))) for t in found.tokens]
     print_table(["id", "kind", "text", "was"], rows)
 

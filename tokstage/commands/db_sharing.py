@@ -7,7 +7,7 @@ import typer
 
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet
 from tokstage.commands.summary import report_change
-from tokstage.commands.terminal import put, say, visible
+from tokstage.commands.terminal import say
 from tokstage.store.facade import Store
 
 Theirs = Annotated[
@@ -57,4 +57,4 @@ def upgrade(db: Db = DEFAULT_DB, quiet: Quiet = False) -> None:
     before, after = Store.upgrade(db)
     if not quiet:
         done = "already has" if before == after else f"went from format {before} to"
-        put(visible(f"{db} {done} the current format, {after}."))
+        say(f"{db} {done} the current format, {after}.")

@@ -65,7 +65,7 @@ def count_words(
     if bool(names) == (text is not None):
         raise OptionError("Give either files or text= to count.")
     if isinstance(stopwords, str):
-        stopwords = [stopwords]
+        raise OptionError("stopwords takes a list of words, not one string or a file's name.")
     left_out = STOPWORDS if stopwords is None else stopwords_from(stopwords)
     if text is not None:
         return tally("<text>", [prose_of(text)], left_out)

@@ -2,7 +2,7 @@
 
 from tokstage.engine import current_engine
 from tokstage.errors import OptionError
-from tokstage.store.results import Diff, NewToken
+from tokstage.store.results import Diff, NewToken, Side
 from tokstage.text.chunks import Chunk
 from tokstage.vocabulary import Vocabulary
 
@@ -18,7 +18,7 @@ def diff(old: Vocabulary, new: Vocabulary) -> Diff:
         NewToken(*new.token(id), old_ids=tuple(encoder.encode(_as_text(new, id))))
         for id in range(len(old), len(new))
     ]
-    return Diff(old.version, new.version, tuple(tokens))
+    return Diff(Side(*old.version), Side(*new.version), tuple(tokens))
 
 
 def _as_text(vocabulary: Vocabulary, id: int) -> Chunk:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.vocabulary import Kind, Token, Version
+from tokstage.vocabulary import Kind, Token
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,19 @@ class NewToken(NamedTuple):
     """How the older version encodes this token's text."""
 
 
+class Side(NamedTuple):
+    """One of the two versions in a `Diff`."""
+
+    version: int
+    name: str | None
+    stages: int
+    vocab_size: int
+    fingerprint: str
+
+
 class Diff(NamedTuple):
-    old: Version
-    new: Version
+    old: Side
+    new: Side
     tokens: tuple[NewToken, ...]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Decoder
 from tokstage.engine.threads import map_at_once
+from tokstage.errors import EncodeError
 from tokstage.files import StrPath
 from tokstage.options import thread_count
 from tokstage.store.loading import load_vocabulary
@@ -154,8 +155,10 @@ class Tokenizer:
         try:
             shares = map_at_once(encode_share, list(_shares(texts, threads)), threads)
             return list(chain.from_iterable(shares))
-        except UnicodeEncodeError as error:
-            raise unencodable(error, f"Text {texts.index(error.object)}") from None
+        except (UnicodeEncodeError, EncodeError):
+            for index, text in enumerate(texts):  # the first at fault, whichever thread met one
+                as_utf8(text, f"Text {index}")
+            raise
 
     def encode_padded(
         self,

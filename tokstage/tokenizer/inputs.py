@@ -9,7 +9,7 @@ from tokstage.engine.interface import IdBuffer
 from tokstage.errors import DecodeError, EncodeError
 
 
-def as_utf8(text: str | bytes) -> bytes:
+def as_utf8(text: str | bytes, subject: str = "The text") -> bytes:
     if isinstance(text, bytes | bytearray | memoryview):
         return bytes(text)
     if not isinstance(text, str):
@@ -17,7 +17,7 @@ def as_utf8(text: str | bytes) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise unencodable(error) from None
+        raise unencodable(error, subject) from None
 
 
 def unencodable(error: UnicodeEncodeError, subject: str = "The text") -> EncodeError:

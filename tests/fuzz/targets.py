@@ -97,9 +97,11 @@ def _seeds():
     texts = [STORY.encode(), b"a".join(BROKEN)]
     texts += ["".join(FRAGMENTS[at::5]).encode() for at in range(5)]
     choices = range(len(NAMES))
+    owl = list(map(vocabulary(NAMES[1]).ids_of("byte").get, "🦉".encode()))
     return {
         splitter: [bytes([n, 3, 0]) + text for n in choices for text in texts],
-        decoder: [struct.pack("<BB40H", n, n, *range(0, 400, 10)) for n in choices],
+        decoder: [struct.pack("<BB40H", n, n, *range(0, 400, 10)) for n in choices]
+        + [struct.pack("<BB40H", 1, 16, *owl * 10)],
         vocabulary_lines: [
             vocabulary_file.serialize(words)
             for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36))

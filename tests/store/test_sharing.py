@@ -166,3 +166,15 @@ def test_export_never_overwrites_what_is_not_a_vocabulary_file(cli, store):
     assert "is a database" in cli("db", "export", "tokstage.db", code=1).stderr
     assert "--format must be" in cli("db", "export", "a", "--format=xml", code=2).stderr
     assert files_here() == before
+
+
+def test_an_export_keeps_the_versions_that_the_file_has(store):
+    theirs = Store.open(shutil.copy(store, "theirs.db"))
+    pinned = theirs.extend(add=1, name="pinned").fingerprint
+    theirs.export("v.jsonl")
+    published = Path("v.jsonl").read_bytes()
+    store.extend(add=3)
+    store.export("v.jsonl")
+    assert Path("v.jsonl").read_bytes().startswith(published)
+    assert Tokenizer.load("v.jsonl", at="pinned").fingerprint == pinned
+    assert Tokenizer.load("v.jsonl").fingerprint == store.info().fingerprint

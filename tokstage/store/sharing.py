@@ -48,17 +48,17 @@ def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
     if format not in _WRITERS:
         raise OptionError(f"--format must be {' or '.join(_WRITERS)}, not {format!r}.")
     saved = load_saved(path, at)
-    data = _WRITERS[format](saved)
     if file.is_file() and file.stat().st_size:
-        _require_replaceable(file, format, saved.vocabulary)
-    write_whole(file, data)
+        saved = saved._replace(vocabulary=_replacement(file, format, saved.vocabulary))
+    write_whole(file, _WRITERS[format](saved))
 
 
-def _require_replaceable(file: Path, format: str, ours: Vocabulary) -> None:
+def _replacement(file: Path, format: str, ours: Vocabulary) -> Vocabulary:
+    """Our tokens under the file's own versions, which others may have pinned, and then ours."""
     if is_database(file):
         raise OutputError(f"{file} is a database, and is never overwritten. Choose another name.")
     if format == "huggingface" and tokenizer_json.is_earlier_export(file, ours):
-        return
+        return ours
     try:
         theirs, limit = read_saved(file)
     except VocabularyError as error:
@@ -73,6 +73,7 @@ def _require_replaceable(file: Path, format: str, ours: Vocabulary) -> None:
             f"{file} holds tokens that this store lacks, at this version. Take them in with "
             "`tokstage db import`, or with `tokstage db rebase` if both have grown."
         )
+    return fast_forward(theirs, ours)
 
 
 def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:

@@ -197,3 +197,8 @@ def test_what_the_profile_lacks_is_an_error(cli, flag):
 
 def test_an_exact_store_has_no_mse_glm_form(cli, store):
     assert "--profile mse-glm" in cli("db", "export", "a.json", "--format=mse-glm", code=1).stderr
+
+
+def test_lineage_finds_a_word_in_any_case_and_a_special_as_it_is():
+    store = Store.build("a.db", texts=["the ox"], profile="mse-glm")
+    assert [store.lineage(text)[0].text for text in ("THE", "<PAD>")] == ["the", "<PAD>"]

@@ -11,7 +11,7 @@ from tokstage.vocabulary import VersionRef, find_version
 from tokstage.vocabulary.rules import fault_in_text
 
 _IDS_WITH_TEXT = """
-SELECT id FROM tokens WHERE text = ?
+SELECT id FROM tokens WHERE text IN (?, ?)
 UNION SELECT id FROM characters WHERE code_point = ? ORDER BY id
 """
 
@@ -32,8 +32,10 @@ def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[
 
 
 def _ids_with_text(connection: sqlite3.Connection, path: Path, text: str) -> list[int | None]:
-    folded = read_profile(connection, path).fold(text)
-    keys = None if fault_in_text(folded) else folded, ord(text) if len(text) == 1 else None
+    texts = (
+        (None, None) if fault_in_text(text) else (text, read_profile(connection, path).fold(text))
+    )
+    keys = *texts, ord(text) if len(text) == 1 else None
     return [id for (id,) in connection.execute(_IDS_WITH_TEXT, keys)]
 
 

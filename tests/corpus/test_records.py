@@ -94,6 +94,10 @@ def test_parquet_failures_are_named(monkeypatch):
         read("a.parquet", field="body")
     with pytest.raises(CorpusError, match="cut-off"):
         read(saved(Path("a.parquet").read_bytes()[:-9], "b.parquet"), errors="skip")
+    times = pyarrow.table({"text": pyarrow.array([2**62], pyarrow.timestamp("ms"))})
+    pyarrow.parquet.write_table(times, "c.parquet")
+    with pytest.raises(CorpusError, match="not text"):
+        read("c.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(CorpusError, match=r"\[parquet\]"):
         read("a.parquet")
@@ -133,6 +137,7 @@ def test_records_do_not_depend_on_where_blocks_end(documents, size, indent):
         ("a.tsv", "text\na, b\nc\n"),
         ("a.json", '{"text": "a, b"}\n\n\ufeff{"TEXT": "c"}'),
         ("a.ndjson", '["a, b", "c"]'),
+        ("a.jsonl", '["a, b",\n"c"\n]'),
     ],
 )
 def test_records_as_people_save_them(name, content):
@@ -158,6 +163,8 @@ def test_records_as_people_save_them(name, content):
         ("a.jsonl", b'{"text": "\\ud800"}\n{"text": "b"}', "line 1: .* lone surrogate", ["b"]),
         ("a.jsonl", b'{"text": "\xff"}\n{"text": "b"}', "offset 10", ["b"]),
         ("a.jsonl", b'{"text": "a"}\n' + b"[" * 10**5, "line 2: not valid JSON", ["a"]),
+        ("a.jsonl", b'["user", "a"]\n{"text": "b"}', "line 1: the record is of type list", ["b"]),
+        ("a.jsonl", b'[INFO] started\n{"text": "b"}', "line 1: not valid JSON", ["b"]),
         ("a.json", b'[\n"a",\nnull]', "line 3: the record is null", ["a"]),
         ("a.csv", b'id,text\n1,"a\nb"\n2,c,d\n', "line 4: it has 3 cells", ["a\nb"]),
         ("a.csv", b'id,text\n1,a\n2,"b\n', "line 3: its quotes", ["a"]),
@@ -179,6 +186,7 @@ def test_a_bad_record_gives_its_line_or_is_dropped_and_reported(cli, name, data,
         ("a.json", b'["a", "b"', "cut off"),
         ("a.json", b'["a",\n"b', "line 2: not valid JSON"),
         ("a.csv", b"id,body\n1,a", "the fields are 'id', 'body'"),
+        ("a.csv", b'id,text\n1,"open\n2,b\n3,c\n', "line 2: a quote is still open .* line 4"),
         ("a.csv", b"text,text\na,b", "two columns"),
     ],
 )
@@ -229,6 +237,12 @@ def test_include_and_exclude_choose_within_folders():
         saved(name.encode(), f"corpus/{name}")
     assert read("corpus", include="*.txt", exclude=["old/", "a*"]) == ["B.TXT", "new/e.txt"]
     assert read("corpus", include=["new/*", "**/c.log"]) == ["c.log", "new/e.txt"]
+    for pattern in ("./old", "corpus/old/", "old/**/*.txt"):
+        assert read("./corpus/", include="?.txt", exclude=pattern) == [
+            "B.TXT",
+            "a.txt",
+            "new/e.txt",
+        ]
 
 
 def test_another_field_of_a_counted_file_is_new_text():
@@ -236,3 +250,30 @@ def test_another_field_of_a_counted_file_is_new_text():
     same_text = store.extend("a.jsonl", field="text", input_format="jsonl")
     assert same_text.already_counted == ("a.jsonl",)
     assert store.extend("a.jsonl", field="title").added == {"char": 3, "word": 1}
+
+
+def test_a_field_is_never_passed_over_in_silence(cli, store):
+    spread = b'{\n "id": 1,\n "n": 2,\n "body": "the"\n}'
+    assert read(saved(spread, "part-0"), field="Body") == ["the"]
+    with pytest.raises(CorpusError, match="the fields are 'id', 'n', 'body'"):
+        read("part-0", field="content")
+    with pytest.raises(CorpusError, match="--input-format csv"):
+        read(saved(b"id;body\r\n1;the", "part-1"), field="body")
+    assert "--input-format csv" in cli("encode", "--field=body", input="the", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "before", "now", "is_new"),
+    [
+        (b'{"a": "ox", "b": "yak"}', {"field": "a"}, {"field": "b"}, True),
+        (b'{"text": "ox"}', {}, {"input_format": "jsonl"}, True),
+        (b"caf\xe9", {"errors": "replace"}, {"encoding": "cp1252"}, True),
+        (b"cafe", {"errors": "replace"}, {"encoding": "cp1252"}, False),
+        ("café".encode(), {}, {"encoding": "cp1252"}, False),
+        (b"a\r\nb", {}, {"newlines": "lf", "separator": "a"}, False),
+    ],
+)
+def test_a_counted_file_counts_again_only_if_it_gives_other_text(data, before, now, is_new):
+    store = Store.build("a.db", saved(data), **before)
+    assert store.extend("a.txt", **now).files == is_new
+    assert store.extend("a.txt", **now).already_counted == ("a.txt",)

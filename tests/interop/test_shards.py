@@ -202,3 +202,17 @@ def test_the_command_reports_and_never_overwrites(cli, store):
     assert (files_here(), Path("new").exists()) == (before, False)
     Path("out/manifest.json").unlink()
     assert "already holds train-000000.npy" in cli(*command, code=1).stderr
+
+
+def test_finished_shards_are_not_taken_for_those_of_a_renamed_file(cli, store):
+    Path("a.txt").write_text('{"text": "the"}')
+    cli("shard", "a.txt", "--out=out")
+    Path("a.txt").rename("a.jsonl")
+    assert "other settings" in cli("shard", "a.jsonl", "--out=out", code=1).stderr
+
+
+def test_a_manifest_that_lacks_a_key_is_refused(cli, store):
+    cli("shard", "-", "--out=out", input="the")
+    path = Path("out/manifest.json")
+    path.write_text(path.read_text().replace('"splits"', '"parts"'))
+    assert "not a manifest" in cli("shard", "-", "--out=out", input="the", code=1).stderr

@@ -9,7 +9,7 @@ from itertools import chain
 from tokstage.corpus.compression import SUFFIXES, unpacked
 from tokstage.corpus.decoding import UNDECODABLE, utf8_blocks, with_lf
 from tokstage.corpus.records import BadRecord, Record
-from tokstage.corpus.records.csv_records import csv_records
+from tokstage.corpus.records.csv_records import csv_records, is_header
 from tokstage.corpus.records.json_records import json_records
 from tokstage.corpus.records.parquet_records import parquet_records
 from tokstage.corpus.sniffing import is_parquet
@@ -24,8 +24,8 @@ Document = Iterable[bytes]
 OnDrop = Callable[[str], None]
 
 _FORMATS = {
-    "jsonl": "json",
-    "ndjson": "json",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
     "json": "json",
     "csv": "csv",
     "tsv": "tsv",
@@ -52,39 +52,41 @@ def documents_in(
     blocks, format = chain([head], blocks), _format_of(source, head, reading)
     if format == "text":
         yield from plain_documents(name, blocks, reading, on_drop)
-    elif format == "json":
-        yield from _texts(f"{name}, line", json_records(name, blocks, field), reading, on_drop)
     else:
-        records = csv_records(name, blocks, field, format)
-        yield from _texts(f"{name}, line", records, reading, on_drop)
+        records_in = json_records if format in ("json", "jsonl") else csv_records
+        yield from _texts(
+            f"{name}, line", records_in(name, blocks, field, format), reading, on_drop
+        )
 
 
-def holds_records(source: Source, reading: Reading) -> bool:
-    """Whether a file's name or the options say so, in which case `--field` matters."""
-    return _named_format(source, reading) not in (None, "text")
-
-
-def _named_format(source: Source, reading: Reading) -> str | None:
+def named_format(name: str, reading: Reading) -> str | None:
+    """The format that the options or a file's name give, if any."""
     if reading.input_format != "auto":
-        return _FORMATS.get(reading.input_format, reading.input_format)
-    stem = source.name.lower()
+        return reading.input_format
+    stem = name.lower()
     suffix = (stem.rpartition(".")[0] if stem.endswith(SUFFIXES) else stem).rpartition(".")[2]
     return _FORMATS.get(suffix)
 
 
 def _format_of(source: Source, head: bytes, reading: Reading) -> str:
-    named = _named_format(source, reading)
-    if named or (source.size is not None and not reading.field):
+    named, is_stream = named_format(source.name, reading), source.size is None
+    if named or not (is_stream or reading.field):
         return named or "text"
     # A stream has no name to go by, and --field says that records are expected.
     field = re.escape((reading.field or DEFAULT_FIELD).partition(".")[0].encode())
-    if not re.match(rb'[\s\[]*\{\s*(?:"[^\n]*?,\s*)?"%b"\s*:' % field, head):
-        return "text"
-    if reading.field:
+    is_json = re.match(rb'[\s\[]*\{\s*"', head)
+    if is_json and reading.field:
         return "json"
-    raise CorpusError(
-        f"{name_of(source)} looks like JSON records. Pass --input-format jsonl or text."
-    )
+    if is_json and re.search(rb'"%b"\s*:' % field, head):
+        raise CorpusError(
+            f"{name_of(source)} looks like JSON records. Pass --input-format jsonl or text."
+        )
+    if reading.field and (is_stream or is_header(head, reading.field)):
+        raise CorpusError(
+            f"{name_of(source)} is not JSON, so --field needs its format. "
+            "Pass --input-format csv, tsv or text."
+        )
+    return "text"
 
 
 def plain_documents(

@@ -171,8 +171,14 @@ class _Walk:
         if not patterns:
             return False
         names = entry.name.lower(), Path(entry).relative_to(self._root).as_posix().lower()
-        globs = (pattern.lower().removeprefix("**/").rstrip("/") for pattern in patterns)
+        globs = (glob for pattern in patterns for glob in self._readings_of(pattern))
         return any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+    def _readings_of(self, pattern: str) -> set[str]:
+        """A pattern may start with the root, as a shell completes it, and `**/` may be nothing."""
+        glob, root = (Path(path).as_posix().lower() for path in (pattern, self._root))
+        globs = {glob, glob.removeprefix(f"{root}/")}
+        return globs | {each.replace("**/", "") for each in globs}
 
     def _file(self, entry: os.DirEntry[str]) -> Source | Skipped:
         if self._reading.include and not self._matches(entry, self._reading.include):

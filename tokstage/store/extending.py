@@ -8,23 +8,20 @@ from sqlalchemy import Connection
 
 from tokstage.corpus.counting import count_corpus
 from tokstage.corpus.counts import Counts, MergedRuns, merge_counts
-from tokstage.corpus.documents import holds_records
-from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Source
-from tokstage.errors import OptionError, StoreError
+from tokstage.errors import OptionError
 from tokstage.learn import learn
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.options import DEFAULT_FIELD, Growth
+from tokstage.options import Growth
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import has_partial_counts
+from tokstage.store.recounting import edited, require_not_counted, sort_out
 from tokstage.store.request import Request, change_between, check_growth, require_text, with_corpus
 from tokstage.store.results import Change
 from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.vocabulary import Vocabulary
-
-Runs = Sequence[tuple[Run, list[Receipt]]]
 
 
 def extend(path: Path, request: Request, dry_run: bool) -> Change:
@@ -32,7 +29,7 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
         old = read_vocabulary(driver_of(connection), path)
         earlier = stored_runs(connection)
     _check(old, request)
-    fresh, repeated = _sort_out(request, earlier)
+    fresh, repeated = sort_out(request.corpus, earlier)
     counts = _count(fresh, old, request)
     given = counts
     if repeated and (request.growth.rank == "new" or _stages(old, request) == 3):
@@ -41,10 +38,10 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
         require_text(request.corpus, counts)
 
     with opened(path, write=not dry_run) as connection:
-        _require_not_counted(path, counts, stored_runs(connection)[len(earlier) :])
+        require_not_counted(path, counts.receipts, stored_runs(connection)[len(earlier) :])
         change = _grow(connection, path, request, counts, given, dry_run)
     skipped = tuple(source.name for source in repeated)
-    return replace(change, already_counted=skipped, edited=_edited(fresh, counts, earlier))
+    return replace(change, already_counted=skipped, edited=edited(fresh, counts.receipts, earlier))
 
 
 def _grow(
@@ -123,47 +120,9 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     return growth, last._replace(action="extend", settings=request.settings())
 
 
-def _sort_out(request: Request, runs: Runs) -> tuple[list[Source], list[Source]]:
-    """The sources to count, and the files from which an earlier run took the same text."""
-    reading = request.corpus.reading
-    fields: dict[int | None, dict[str, set[str]]] = {}  # by size and hash
-    for run, receipts in runs:
-        if run.settings.get("strip_markdown", False) == reading.strip_markdown:
-            for receipt in (each for each in receipts if each.documents):
-                counted = fields.setdefault(receipt.size, {}).setdefault(receipt.sha256, set())
-                counted.add(run.settings.get("field", DEFAULT_FIELD))
-    fresh: list[Source] = []
-    repeated: list[Source] = []
-    for source in request.corpus.sources:
-        known = source.size in fields and fields[source.size].get(content_hash(source))
-        if known and holds_records(source, reading):
-            known = known & {reading.field or DEFAULT_FIELD}
-        (repeated if known else fresh).append(source)
-    return fresh, repeated
-
-
-def _edited(fresh: Sequence[Source], counts: Counts, runs: Runs) -> tuple[str, ...]:
-    before = {each.path: each.sha256 for _, receipts in runs for each in receipts if each.documents}
-    return tuple(
-        source.name
-        for source, receipt in zip(fresh, counts.receipts, strict=False)
-        if source.size is not None and before.get(receipt.path, receipt.sha256) != receipt.sha256
-    )
-
-
 def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
     corpus = replace(request.corpus, sources=tuple(sources))
     profile, sampled = vocabulary.profile, _stages(vocabulary, request) == 3
     return count_corpus(
         corpus, profile, request.resources, sampled=sampled, progress=request.progress
     )
-
-
-def _require_not_counted(path: Path, counts: Counts, meanwhile: Runs) -> None:
-    hashes = {receipt.sha256 for _, receipts in meanwhile for receipt in receipts}
-    for receipt in counts.receipts:
-        if receipt.sha256 in hashes:
-            raise StoreError(
-                f"Another command has just counted {receipt.path} into {path}. "
-                "Nothing changed; run this one again to add the rest."
-            )

@@ -22,7 +22,7 @@ _EXCEL_HINT = re.compile(r"sep=.\s*$")
 
 def csv_records(name: str, blocks: Iterator[bytes], field: str, format: str) -> Iterator[Record]:
     """`format` is csv, tsv, or tsv-unquoted, in which a quote is a character like any other."""
-    rows = _rows(lines_of(name, blocks), field, format)
+    rows = _rows(name, lines_of(name, blocks), field, format)
     line, header = next(rows, (1, [field]))
     if isinstance(header, BadRecord):
         raise CorpusError(f"{name}, line {line}: {header.fault}. Mend the header.")
@@ -38,8 +38,14 @@ def csv_records(name: str, blocks: Iterator[bytes], field: str, format: str) -> 
             yield line, row[column]
 
 
+def is_header(head: bytes, field: str) -> bool:
+    """Whether a file's first line names several columns, and `field` among them."""
+    cells = re.split(f"[{_DELIMITERS}]", head.partition(b"\n")[0].decode(errors="replace"))
+    return len(cells) > 1 and key_for(field, [cell.strip('" \r') for cell in cells]) is not None
+
+
 def _rows(
-    lines: Iterator[str], field: str, format: str
+    name: str, lines: Iterator[str], field: str, format: str
 ) -> Iterator[tuple[int, list[str] | BadRecord]]:
     """From the header on, each with the line where it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
@@ -60,6 +66,11 @@ def _rows(
         try:
             yield line, next(rows)
         except csv.Error as error:
+            if (last := start + rows.line_num - 1) > line:  # no telling how many rows it swallowed
+                raise CorpusError(
+                    f"{name}, line {line}: a quote is still open or out of place at line {last}. "
+                    "Mend it, or pass --input-format tsv-unquoted."
+                ) from None
             yield line, BadRecord(f"its quotes are not valid CSV ({error})", _QUOTE_ADVICE)
         except StopIteration:
             return

@@ -11,15 +11,18 @@ from tokstage.errors import CorpusError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
 _SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
+_ARRAY_A_LINE = re.compile(rb"\s*\[[^\r\n]*[^\s\[{,][ \t]*[\r\n]\s*[^\s\],]")
 _NOT_SPACE = re.compile(r"\S")
 # An error this close to the end of what has been read may only mean that more is to come.
 _LONGEST_LITERAL = 16
 
 
-def json_records(name: str, blocks: Iterator[bytes], field: str) -> Iterator[Record]:
+def json_records(
+    name: str, blocks: Iterator[bytes], field: str, format: str = "json"
+) -> Iterator[Record]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    if _SPREAD_OVER_LINES.match(first):
+    if _SPREAD_OVER_LINES.match(first) and not (format == "jsonl" and _ARRAY_A_LINE.match(first)):
         yield from ((line, text_in(value, field)) for line, value in _Stream(name, blocks).values())
         return
     for number, line in enumerate(lines_of(name, blocks), 1):

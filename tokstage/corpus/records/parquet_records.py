@@ -37,3 +37,5 @@ def parquet_records(name: str, field: str) -> Iterator[Record]:
         raise CorpusError(
             f"{name} is a cut-off or damaged Parquet file: {cause}. Fetch it again."
         ) from error
+    except (OverflowError, ValueError) as error:  # a time that Python cannot hold
+        raise CorpusError(f"{name}: {field!r} is not text. Name another with --field.") from error

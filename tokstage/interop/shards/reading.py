@@ -18,6 +18,14 @@ from tokstage.tokenizer import Tokenizer
 from tokstage.vocabulary import EOS
 
 _SCANNED_AT_ONCE = 1 << 22
+_KEYS = {
+    "fingerprint",
+    "dtype",
+    "corpus_sha256",
+    "unknown_characters",
+    "dropped_documents",
+    "splits",
+}
 
 
 @dataclass(frozen=True)
@@ -86,9 +94,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         ) from error
     except ValueError:
         manifest = None
-    if not isinstance(manifest, dict) or not MANIFEST_FORMAT.items() <= manifest.items():
+    is_whole = isinstance(manifest, dict) and manifest.keys() >= _KEYS
+    if not is_whole or not MANIFEST_FORMAT.items() <= manifest.items():
         raise ShardError(
             f"{path} is not a manifest that this release can read. "
             "Choose another folder, or upgrade tokstage."
         )
-    return manifest
+    return dict(manifest)

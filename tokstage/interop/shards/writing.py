@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tokstage.corpus.documents import named_format
 from tokstage.corpus.reader import Dropped, Progress, content_hash
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
 from tokstage.errors import OutputError, UnknownCharacterWarning
@@ -49,6 +50,9 @@ def write_shards(
         "layout": sharding.format,
         "dtype": dtype.name,
         "settings": sharding.changed() | reading.changed(),
+        "input_formats": sorted(
+            {named_format(each.name, reading) or "auto" for each in found.sources}
+        ),
     }
     if (out / MANIFEST).exists():
         _require_same(out, manifest, found)
@@ -112,9 +116,8 @@ def _require_same(out: Path, wanted: dict[str, Any], corpus: Corpus) -> None:
     found = read_manifest(out)
     if found["fingerprint"] != wanted["fingerprint"]:
         raise other_vocabulary(out, found["fingerprint"])
-    if found["settings"] != wanted["settings"] or found["corpus_sha256"] != _digest(
-        map(content_hash, corpus.sources)
-    ):
+    is_alike = wanted.items() <= found.items()
+    if not is_alike or found["corpus_sha256"] != _digest(map(content_hash, corpus.sources)):
         raise OutputError(
             f"{out} has finished shards of another corpus, or with other settings. "
             "Choose another folder, or remove that one."

@@ -101,6 +101,7 @@ static bool encode_batch(EncoderObject *self, const Batch *batch, bool bos, bool
     uint32_t *out = loan ? ids : NULL;
     PyThreadState *state = release_gil_for(batch->bytes);
     for (size_t i = 0; out && i < batch->count; i++) {
+        if (i + 1 < batch->count) scan_prefetch(batch->chunks[i + 1]);
         if (bos) *out++ = BOS_ID;
         out = encode_chunk(&self->encoder, &loan->workspace, batch->chunks[i], out);
         if (out && eos) *out++ = EOS_ID;

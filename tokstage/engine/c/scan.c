@@ -125,6 +125,29 @@ static size_t classify_window(const Scanner *scanner, Classes *classes) {
     return blocks + 1;
 }
 
+static void split_window(Scanner *scanner, const Classes *classes, size_t blocks,
+                         Borders *borders) {
+    const size_t position = scanner->position;
+    const uintptr_t next_window = (uintptr_t)scanner->chunk.data + position + WINDOW;
+    const bool lossless = scanner->rules->lossless;
+    Carry carry = scanner->carry;
+    size_t i = 0;
+    /* The usual case has a loop of its own: a whole block, with the class of what follows known. */
+    for (; lossless && i + 2 < blocks; i++) {
+        Block block = {position + i * BLOCK, UINT64_MAX, classes[i + 1].word << 63};
+        if (!LIKELY(!(classes[i + 1].non_ascii & 1))) block = block_at(scanner, block.position);
+        PREFETCH((const void *)(next_window + i * BLOCK));
+        borders[i] = split_exact(scanner, block, classes[i], &carry);
+    }
+    for (; i < blocks; i++) {
+        Block block = block_at(scanner, position + i * BLOCK);
+        PREFETCH((const void *)(next_window + i * BLOCK));
+        borders[i] = lossless ? split_exact(scanner, block, classes[i], &carry)
+                              : split_mse_glm(block, classes[i], &carry);
+    }
+    scanner->carry = carry;
+}
+
 void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk) {
     scanner->rules = rules;
     scanner->chunk = chunk;
@@ -142,15 +165,7 @@ bool scan_next(Scanner *scanner) {
     Classes classes[WINDOW / BLOCK];
     Borders borders[WINDOW / BLOCK];
     size_t blocks = classify_window(scanner, classes);
-    Carry carry = scanner->carry;
-    for (size_t i = 0; i < blocks; i++) {
-        Block block = block_at(scanner, scanner->position + i * BLOCK);
-        if (block.position + WINDOW < scanner->chunk.size)
-            PREFETCH(scanner->chunk.data + block.position + WINDOW);
-        borders[i] = scanner->rules->lossless ? split_exact(scanner, block, classes[i], &carry)
-                                              : split_mse_glm(block, classes[i], &carry);
-    }
-    scanner->carry = carry;
+    split_window(scanner, classes, blocks, borders);
 
     if (scanner->open) scanner->starts[0] = scanner->starts[scanner->count];
     Positions out = {scanner->starts + scanner->open, scanner->ends};

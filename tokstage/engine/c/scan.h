@@ -63,6 +63,11 @@ void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk);
 /* Moves to the next window; false once the chunk is done. */
 bool scan_next(Scanner *scanner);
 
+/* Starts a chunk's first window on its way into the cache. Scanning does so for the others. */
+static inline void scan_prefetch(Chunk chunk) {
+    for (size_t at = 0; at < smaller(WINDOW, chunk.size); at += BLOCK) PREFETCH(chunk.data + at);
+}
+
 static inline Unit scanned_run(const Scanner *scanner, size_t index) {
     uint32_t start = scanner->starts[index];
     return (Unit){scanner->chunk.data + start / 2, scanner->ends[index] - start / 2, start & 1};

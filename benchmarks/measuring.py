@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 
 # So that one contender's threads and freed memory do not weigh on the next.
 _SETTLE_SECONDS = 0.05
+_RUN_ONCE_SECONDS = 60
 # A child starts with its parent's peak memory, so a small process launches the one measured.
 _LAUNCHER = """
 import os, sys, time
@@ -54,10 +55,14 @@ def seconds_for(work: Callable[[], object]) -> float:
 
 def in_turns(trials: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
     results: dict[str, list[Result]] = {name: [] for name in trials}
+    waiting = dict(trials)
     for _ in range(rounds):
-        for name, trial in trials.items():
+        for name, trial in list(waiting.items()):
             time.sleep(_SETTLE_SECONDS)
+            start = time.perf_counter()
             results[name].append(trial())
+            if time.perf_counter() - start > _RUN_ONCE_SECONDS:
+                del waiting[name]
     return results
 
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from tokstage.engine.threads import map_at_once, map_in_order
+from tokstage.engine.threads import alongside, map_at_once, map_in_order
 
 both = pytest.mark.parametrize("mapper", [map_at_once, map_in_order])
 
@@ -30,3 +30,10 @@ def test_a_failure_on_any_thread_reaches_the_caller(caller_fails):
 
     with pytest.raises(KeyError, match="lost"):
         map_at_once(work, range(2), 2)
+
+
+def test_work_alongside_is_done_in_order_by_the_time_the_tasks_end():
+    done = []
+    assert list(alongside(done.append, range(50))) == done == list(range(50))
+    with pytest.raises(ZeroDivisionError):
+        list(alongside((1).__truediv__, [1, 0]))

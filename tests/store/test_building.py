@@ -1,3 +1,4 @@
+import hashlib
 import os
 import signal
 import sqlite3
@@ -151,3 +152,10 @@ def test_an_interrupted_build_leaves_nothing(interruption):
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="vocabsize"):
         Store.build("a.db", texts=["a"], vocabsize=9)
+
+
+def test_a_large_file_gets_its_own_hash():
+    data = b"".join(b"%d the ox " % (n % 1009) for n in range(900_000))
+    Path("a.txt").write_bytes(data)
+    store = Store.build("a.db", "a.txt")
+    assert store.sql("SELECT sha256 FROM sources").rows == [(hashlib.sha256(data).hexdigest(),)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tokstage.corpus.documents import Document, documents_in, plain_documents
 from tokstage.corpus.sources import Source, absolute, blocks_of, name_of
+from tokstage.engine.threads import alongside
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
 
@@ -16,6 +17,7 @@ Progress = Callable[[int, int | None], None]
 """Is told the bytes read so far, and the total if that is known."""
 
 _REASONS_KEPT = 5
+_WORTH_A_THREAD = 8 << 20
 
 
 class Receipt(NamedTuple):
@@ -72,10 +74,7 @@ class Reader:
         return digest.hexdigest()
 
     def _tallied(self, source: Source, add_to_hash: Callable[[bytes], None]) -> Iterator[bytes]:
-        for data in blocks_of(source) if source.texts is None else _encoded(source.texts):
-            add_to_hash(data)
-            if source.texts is not None:
-                add_to_hash(b"\xff")  # no text holds this byte
+        for data in _hashed(source, add_to_hash):
             self._done += len(data)
             if self._progress:
                 self._progress(self._done, self._total)
@@ -92,6 +91,18 @@ def content_hash(source: Source) -> str:
 def path_of(source: Source) -> str:
     """The absolute path of a file, as text that a store can hold."""
     return os.fsencode(absolute(source).name).decode("utf-8", "backslashreplace")
+
+
+def _hashed(source: Source, add_to_hash: Callable[[bytes], None]) -> Iterator[bytes]:
+    """A source's bytes. Hashing a large file would take half of the reading thread's time."""
+    if (source.size or 0) >= _WORTH_A_THREAD:
+        yield from alongside(add_to_hash, blocks_of(source))
+        return
+    for data in blocks_of(source) if source.texts is None else _encoded(source.texts):
+        add_to_hash(data)
+        if source.texts is not None:
+            add_to_hash(b"\xff")  # no text holds this byte
+        yield data
 
 
 def _prose(source: Source, document: Document) -> Document:

@@ -57,3 +57,18 @@ def map_at_once(
     for helper in running:
         helper.result()
     return [results[index] for index in range(len(tasks))]
+
+
+def alongside(work: Callable[[Task], object], tasks: Iterable[Task]) -> Iterator[Task]:
+    """Passes the tasks on, while one more thread does `work` on each in turn. It ends with them."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        running: deque[Future[object]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > 2:
+                running.popleft().result()
+            yield task
+        for rest in running:
+            rest.result()

@@ -113,5 +113,6 @@ def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
 
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
     header = ["Corpus", "Work", *(f"{n} stages" for n in STAGES), *PEERS]
-    rows = (row for corpus in corpora for row in _rows(corpus, rounds))
+    # A list, so that what the peer's trainer prints does not land inside the table.
+    rows = [row for corpus in corpora for row in _rows(corpus, rounds)]
     print_table("Encode, decode and load", header, rows)

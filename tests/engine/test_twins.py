@@ -64,6 +64,12 @@ def encoded(engine, variant, data, **keywords):
     return [id for ids, _ in documents.encode([[data]], **keywords) for id in ids], Counter(lost)
 
 
+def matchers(path, recipes):
+    parts, ends = [part for recipe in recipes for part in recipe], accumulate(map(len, recipes))
+    columns = [array("I", column) for column in (parts, ends, range(10, 10 + len(recipes)))]
+    return engine_named(path).matcher(*columns), REFERENCE.matcher(*columns)
+
+
 def drained(engine, profile, data):
     counter = engine.counter(profile)
     counter.add([data])
@@ -145,19 +151,14 @@ def test_a_character_of_bytes_decodes_wherever_the_first_guess_at_the_size_ends(
     st.sampled_from([1, 70]),
 )
 def test_longest_matches_are_equal(path, recipes, ids, repeats):
-    parts, ends = [part for recipe in recipes for part in recipe], accumulate(map(len, recipes))
-    columns = [array("I", column) for column in (parts, ends, range(10, 10 + len(recipes)))]
+    native, reference = matchers(path, recipes)
     ids = array("I", ids * repeats)
-    assert engine_named(path).matcher(*columns).replace(ids) == REFERENCE.matcher(*columns).replace(
-        ids
-    )
+    assert native.replace(ids) == reference.replace(ids)
 
 
 def test_longest_matches_are_equal_at_every_length_around_a_tile(path):
     recipes = [(1, 1, 2), (2, 1), (1,) * 8, (2, 2, 1, 1, 1)]
-    parts, ends = [part for recipe in recipes for part in recipe], accumulate(map(len, recipes))
-    columns = [array("I", column) for column in (parts, ends, range(10, 14))]
-    native, reference = engine_named(path).matcher(*columns), REFERENCE.matcher(*columns)
+    native, reference = matchers(path, recipes)
     choices = random.Random(0).choices
     for length in [*range(20), *range(500, 540), *range(1020, 1050)]:
         ids = array("I", choices([1, 2], [5, 1], k=length))

@@ -73,11 +73,10 @@ def _format_of(source: Source, head: bytes, reading: Reading) -> str:
     if named or not (is_stream or reading.field):
         return named or "text"
     # A stream has no name to go by, and --field says that records are expected.
-    field = re.escape((reading.field or DEFAULT_FIELD).partition(".")[0].encode())
     is_json = re.match(rb'[\s\[]*\{\s*"', head)
     if is_json and reading.field:
         return "json"
-    if is_json and re.search(rb'"%b"\s*:' % field, head):
+    if is_json and re.search(rb'"%b"\s*:' % DEFAULT_FIELD.encode(), head):
         raise CorpusError(
             f"{name_of(source)} looks like JSON records. Pass --input-format jsonl or text."
         )

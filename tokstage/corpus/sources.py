@@ -139,9 +139,18 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def _globs(patterns: Iterable[str], root: str) -> set[str]:
+    """A pattern may start with the root, as a shell completes it, and `**/` may be nothing."""
+    prefix = Path(root).as_posix().lower() + "/"
+    globs = {Path(pattern).as_posix().lower() for pattern in patterns}
+    globs |= {glob.removeprefix(prefix) for glob in globs}
+    return globs | {glob.replace("**/", "") for glob in globs}
+
+
 class _Walk:
     def __init__(self, root: str, reading: Reading) -> None:
         self._root, self._reading = root, reading
+        self._include, self._exclude = _globs(reading.include, root), _globs(reading.exclude, root)
         self._own_output = set()
         for descriptor in (1, 2):
             with suppress(OSError):
@@ -155,7 +164,7 @@ class _Walk:
         for entry in entries:
             if entry.name.startswith("."):
                 yield Skipped(entry.path, "hidden")
-            elif self._matches(entry, self._reading.exclude):
+            elif self._matches(entry, self._exclude):
                 yield Skipped(entry.path, "excluded")
             elif entry.is_file():
                 yield self._file(entry)
@@ -166,22 +175,15 @@ class _Walk:
             else:
                 yield from self.folder(entry.path, (*ancestors, identity))
 
-    def _matches(self, entry: os.DirEntry[str], patterns: tuple[str, ...]) -> bool:
+    def _matches(self, entry: os.DirEntry[str], globs: set[str]) -> bool:
         """By its name or its path below the root, in any letter case."""
-        if not patterns:
+        if not globs:
             return False
         names = entry.name.lower(), Path(entry).relative_to(self._root).as_posix().lower()
-        globs = (glob for pattern in patterns for glob in self._readings_of(pattern))
         return any(fnmatchcase(name, glob) for glob in globs for name in names)
 
-    def _readings_of(self, pattern: str) -> set[str]:
-        """A pattern may start with the root, as a shell completes it, and `**/` may be nothing."""
-        glob, root = (Path(path).as_posix().lower() for path in (pattern, self._root))
-        globs = {glob, glob.removeprefix(f"{root}/")}
-        return globs | {each.replace("**/", "") for each in globs}
-
     def _file(self, entry: os.DirEntry[str]) -> Source | Skipped:
-        if self._reading.include and not self._matches(entry, self._reading.include):
+        if self._include and not self._matches(entry, self._include):
             return Skipped(entry.path, "not included")
         with open(entry, "rb", buffering=0) as file:  # noqa: PTH123 - a Path a file is slow
             status, head = os.fstat(file.fileno()), file.read(HEAD_SIZE)

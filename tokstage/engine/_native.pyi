@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tokstage.engine.interface import Columns, IdBuffer, Text
+from tokstage.engine.interface import Columns, IdBuffer, Ids, Text
 from tokstage.text.chunks import Bytes
 
 HAS_AVX2: bool
@@ -31,7 +31,7 @@ class Encoder:
     def encode(self, text: Text, /) -> list[int]: ...
     def encode_batch(
         self, texts: Sequence[Text], bos: bool, eos: bool, /
-    ) -> tuple[memoryview, list[int]]: ...
+    ) -> tuple[Ids, list[int]]: ...
 
 class Decoder:
     def __init__(
@@ -41,7 +41,7 @@ class Decoder:
 
 class Matcher:
     def __init__(self, avx2: bool, parts: IdBuffer, ends: IdBuffer, ids: IdBuffer, /) -> None: ...
-    def replace(self, ids: IdBuffer, /) -> memoryview: ...
+    def replace(self, ids: IdBuffer, /) -> Ids: ...
 
 def valid_prefix(data: Bytes, /) -> int: ...
 def merge_records(left: bytes, right: bytes, /) -> tuple[bytes, bytes, bytes]: ...

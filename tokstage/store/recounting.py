@@ -30,12 +30,11 @@ def sort_out(corpus: Corpus, runs: Runs) -> tuple[list[Source], list[Source]]:
             sizes.add(receipt.size)
     fresh: list[Source] = []
     repeated: list[Source] = []
+    settings = corpus.reading.changed()
     for source in corpus.sources:
         counted = earlier[content_hash(source)] if source.size in sizes else []
         is_repeated = any(
-            _is_same_text(
-                source, _chosen(path, run.settings), _chosen(source.name, corpus.reading.changed())
-            )
+            _is_same_text(source, _chosen(path, run.settings), _chosen(source.name, settings))
             for path, run in counted
         )
         (repeated if is_repeated else fresh).append(source)

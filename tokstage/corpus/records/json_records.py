@@ -11,6 +11,7 @@ from tokstage.errors import CorpusError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
 _SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
+# A first line that begins with a bracket, and that the next line does not carry on.
 _ARRAY_A_LINE = re.compile(rb"\s*\[[^\r\n]*[^\s\[{,][ \t]*[\r\n]\s*[^\s\],]")
 _NOT_SPACE = re.compile(r"\S")
 # An error this close to the end of what has been read may only mean that more is to come.

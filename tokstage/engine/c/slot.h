@@ -1,4 +1,4 @@
-/* The slots of a table of units, as far as the kernels need to know them. */
+/* The keys of units, which the kernels make, and the slots of a table that hold them. */
 #ifndef TOKSTAGE_SLOT_H
 #define TOKSTAGE_SLOT_H
 

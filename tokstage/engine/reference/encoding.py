@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Sequence
 
-from tokstage.engine.interface import Text
+from tokstage.engine.interface import Ids, Text
 from tokstage.engine.reference.matching import Matcher
 from tokstage.engine.reference.reading import read_text
 from tokstage.vocabulary import BOS, EOS, UNK, WORD_BOUND, Vocabulary
@@ -49,9 +49,7 @@ class Encoder:
             self._on_unknown("".join(lost))
         return self._stage3.apply(ids) if vocabulary.stages == 3 else ids
 
-    def encode_batch(
-        self, texts: Sequence[Text], bos: bool, eos: bool, /
-    ) -> tuple[memoryview, list[int]]:
+    def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
         ids, bounds = array("I"), [0]
         for text in texts:
             ids.extend([BOS] * bos + self.encode(text) + [EOS] * eos)

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from tokstage.engine.interface import IdBuffer
+from tokstage.engine.interface import IdBuffer, Ids
 
 
 class Matcher:
@@ -39,5 +39,5 @@ class Matcher:
             start = end
         return replaced
 
-    def replace(self, ids: IdBuffer, /) -> memoryview:
+    def replace(self, ids: IdBuffer, /) -> Ids:
         return memoryview(array("I", self.apply(ids.tolist())))

@@ -94,10 +94,13 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         ) from error
     except ValueError:
         manifest = None
-    is_whole = isinstance(manifest, dict) and manifest.keys() >= _KEYS
-    if not is_whole or not MANIFEST_FORMAT.items() <= manifest.items():
+    if not (
+        isinstance(manifest, dict)
+        and manifest.keys() >= _KEYS
+        and manifest.items() >= MANIFEST_FORMAT.items()
+    ):
         raise ShardError(
             f"{path} is not a manifest that this release can read. "
             "Choose another folder, or upgrade tokstage."
         )
-    return dict(manifest)
+    return manifest

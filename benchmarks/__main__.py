@@ -19,7 +19,7 @@ from benchmarks import (
 )
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
-from tokstage.options import thread_count
+from tokstage.threads import thread_count
 
 TABLES = {
     "compression": compression.report,

@@ -104,7 +104,7 @@ def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
         times = median_seconds({name: partial(trial, c) for name, c in contenders.items()}, rounds)
         best = min(times[name] for name in PEERS)
         cells = [
-            shown(seconds) + f" (**{best / seconds:.2f}×**)" * (name not in PEERS)
+            shown(seconds) if name in PEERS else f"{shown(seconds)} (**{best / seconds:.2f}×**)"
             for name, seconds in times.items()
         ]
         rows.append([corpus.name, work, *cells])

@@ -9,7 +9,7 @@ from benchmarks.corpora import Corpus
 from benchmarks.measuring import median_seconds, print_table, seconds_for
 from tokstage import Store, Tokenizer
 from tokstage.engine import current_engine
-from tokstage.text.exact import EXACT
+from tokstage.text.profile import EXACT
 
 COUNTS = (25_000, 200_000)
 ALPHABET = string.ascii_letters + string.digits
@@ -26,7 +26,7 @@ SHAPES = {
 
 
 def _count_and_encode(tokenizer: Tokenizer, text: bytes) -> None:
-    current_engine().counter(EXACT).add([text])
+    current_engine().counter(EXACT.scheme).add([text])
     tokenizer.encode_batch([text], threads=1)
 
 

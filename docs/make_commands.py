@@ -26,7 +26,7 @@ def leaves(command, path):
 
 def row(parameter):
     is_flag = parameter.opts[0].startswith("-")
-    name = " ".join(filter(None, [", ".join(parameter.opts) * is_flag, parameter.metavar]))
+    name = " ".join(filter(None, [", ".join(parameter.opts) if is_flag else "", parameter.metavar]))
     default = "required" if parameter.required else parameter.default or ""
     cells = f"`{name}`", str(default), escaped(parameter.help)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
@@ -47,7 +47,7 @@ def page():
         own = [row(each) for each in command.params if row(each) not in shared]
         common = [f"`{each.opts[0]}`" for each in command.params if row(each) in shared]
         parts += [f"## {path}\n", escaped(command.help) + "\n"]
-        parts += [TABLE_HEAD, *own, ""] * bool(own)
+        parts += [TABLE_HEAD, *own, ""] if own else []
         parts.append(f"Shared flags: {', '.join(common)}.\n")
     return "\n".join(parts)
 

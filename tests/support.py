@@ -9,11 +9,11 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from tokstage.corpus.counting import count_documents
-from tokstage.corpus.counts import columns_of
+from tokstage.counts.counting import count_documents
+from tokstage.counts.counts import columns_of
 from tokstage.learn import learn
 from tokstage.options import Growth, Resources
-from tokstage.text.exact import EXACT
+from tokstage.text.profile import EXACT
 from tokstage.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent.parent
@@ -71,7 +71,10 @@ def case(name):
 
 def counts_of(*documents, profile=EXACT, threads=1, **keywords):
     return count_documents(
-        [[text.encode()] for text in documents], profile, Resources(threads=threads), **keywords
+        [[text.encode()] for text in documents],
+        profile.scheme,
+        Resources(threads=threads),
+        **keywords,
     )
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tokstage.freq.counting import count_words
-    from tokstage.interop.shards.reading import Shards
-    from tokstage.interop.shards.writing import write_shards
-    from tokstage.store.facade import Store
+    from tokstage.operations.facade import Store
+    from tokstage.shards.reading import Shards
+    from tokstage.shards.writing import write_shards
     from tokstage.tokenizer import Tokenizer
     from tokstage.vocabulary import Token
 
@@ -18,12 +18,12 @@ __version__ = "0.1.0"
 __all__ = ["Shards", "Store", "Token", "Tokenizer", "count_words", "write_shards"]
 
 _HOMES = {
-    "Store": "store.facade",
+    "Store": "operations.facade",
     "Token": "vocabulary",
     "Tokenizer": "tokenizer",
     "count_words": "freq.counting",
-    "Shards": "interop.shards.reading",
-    "write_shards": "interop.shards.writing",
+    "Shards": "shards.reading",
+    "write_shards": "shards.writing",
 }
 
 

@@ -4,7 +4,6 @@ Each field is a keyword argument in Python and a flag of the same name in a term
 """
 
 import codecs
-import os
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -15,9 +14,12 @@ DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
+THREADS_HELP = "Threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
 EXTENSION_ONLY = ("add", "rank")
+PROFILE_OPTIONS = ("byte_fallback", "specials")
+"""The options of `Growth` that only some profiles honour."""
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
@@ -48,6 +50,10 @@ class Options:
                     bounds = f"from {least} to 2**40"
                     raise OptionError(f"{flag} must be a whole number {bounds}, not {value!r}.")
                 object.__setattr__(self, spec.name, int(value))
+
+    @classmethod
+    def flag(cls, name: str) -> str:
+        return str(cls.__dataclass_fields__[name].metadata.get("flag", flag_of(name)))
 
     def changed(self) -> dict[str, Any]:
         """The fields that differ from their defaults, as JSON would give them back."""
@@ -142,7 +148,7 @@ class Reading(Options):
 class Resources(Options):
     """Where the work runs. None of these changes a result."""
 
-    threads: int | None = option(None, "Threads to use. By default, one for each core.", least=1)
+    threads: int | None = option(None, THREADS_HELP, least=1)
     memory: str | int = option(
         DEFAULT_MEMORY, "Past this much, such as 512MB, counts spill to disk.", metavar="SIZE"
     )
@@ -182,14 +188,6 @@ class Sharding(Options):
         object.__setattr__(self, "val", float(self.val))
         if not 0 <= self.val < 1:
             raise OptionError(f"--val must be a fraction below 1, such as 0.01, not {self.val}.")
-
-
-def thread_count(threads: int | None) -> int:
-    if threads is not None:
-        return Resources(threads=threads).threads or 1
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 Group = TypeVar("Group", bound=Options)

@@ -67,7 +67,7 @@ def start(tmp_path):
 
 
 def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeypatch):
-    monkeypatch.setattr("tokstage.corpus.sources.PART_SIZE", 1)
+    monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 1)
     Path("corpus").mkdir()
     for number in range(12):
         Path("corpus", f"{number}.txt").write_text((STORY + PLAYING)[number:] * (number + 1))

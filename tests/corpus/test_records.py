@@ -213,7 +213,7 @@ def test_a_plain_file_is_counted_once_whatever_the_field_and_a_dropped_one_not_a
 
 
 def test_an_endless_record_is_refused(monkeypatch):
-    monkeypatch.setattr("tokstage.corpus.records.LARGEST_RECORD", 100)
+    monkeypatch.setattr("tokstage.corpus.records.record.LARGEST_RECORD", 100)
     with pytest.raises(LimitError, match="256 MiB"):
         list(json_records("a", iter(lambda: b'{"a', None), "text"))
 

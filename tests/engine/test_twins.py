@@ -20,12 +20,10 @@ from tests.support import (
     units_of,
     vocabulary_of,
 )
-from tokstage.corpus.counts import Counts, merge_runs
+from tokstage.counts.counts import Counts, merge_tallies
 from tokstage.engine import engine_named
 from tokstage.engine.reference import REFERENCE
-from tokstage.text import PROFILES
-from tokstage.text.exact import EXACT
-from tokstage.text.mse_glm import MSE_GLM
+from tokstage.text.profile import EXACT, MSE_GLM, PROFILES
 from tokstage.tokenizer.documents import DocumentEncoder
 
 pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
@@ -71,7 +69,7 @@ def matchers(path, recipes):
 
 
 def drained(engine, profile, data):
-    counter = engine.counter(profile)
+    counter = engine.counter(profile.scheme)
     counter.add([data])
     blocks, characters = counter.drain()
     assert counter.drain() == ([], {})
@@ -88,7 +86,9 @@ def test_counts_are_equal(path, profile, data):
 def test_counts_do_not_depend_on_chunks_or_threads(path, monkeypatch, documents, size, threads):
     monkeypatch.setenv("TOKSTAGE_ENGINE", path)
     counts = counts_of(*documents, threads=threads, chunk_size=size)
-    assert units_of(counts) == Counter(unit for text in documents for unit in EXACT.units(text))
+    assert units_of(counts) == Counter(
+        unit for text in documents for unit in EXACT.scheme.units(text)
+    )
     assert counts.characters == Counter("".join(documents))
 
 
@@ -203,6 +203,6 @@ def test_many_distinct_units_merge_across_blocks(path, monkeypatch):
         monkeypatch.setenv("TOKSTAGE_ENGINE", name)
         runs = [counts_of(" ".join(side)).units for side in sides]
         assert len(runs[0]) > 1
-        merged = units_of(Counts(list(merge_runs(runs))))
+        merged = units_of(Counts(list(merge_tallies(runs))))
         assert merged == expected
         assert list(merged) == sorted(expected)

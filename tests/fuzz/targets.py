@@ -11,7 +11,7 @@ from tokstage.engine import engine_named
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import VocabularyError
 from tokstage.formats import mse_glm_json, vocabulary_file
-from tokstage.text.mse_glm import MSE_GLM
+from tokstage.text.profile import MSE_GLM
 
 NAMES = list(VARIANTS)
 
@@ -28,7 +28,7 @@ def splitter(data):
     ids, counts = encoded(REFERENCE, variant, text), drained(REFERENCE, profile, text)
     for engine in engines():
         assert encoded(engine, variant, text, chunk_size=8 * size or 1 << 20) == ids
-        counter = engine.counter(profile)
+        counter = engine.counter(profile.scheme)
         counter.add([text])
         blocks, characters = counter.drain()
         assert (b"".join(blocks), characters) == counts

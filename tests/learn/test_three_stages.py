@@ -67,7 +67,7 @@ def test_words_fixes_stage_2_and_min_count_bounds_both_stages():
 
 
 def test_order_names_threads_engine_and_stdin_leave_the_fingerprint(cli, monkeypatch):
-    monkeypatch.setattr("tokstage.corpus.sample.SAMPLE_SIZE", 3000)  # so that it has to choose
+    monkeypatch.setattr("tokstage.counts.sample.SAMPLE_SIZE", 3000)  # so that it has to choose
     words = (STORY + PLAYING).split()
     documents = [" ".join(random.Random(seed).choices(words, k=60)) for seed in range(40)]
     fingerprints = set()

@@ -4,12 +4,12 @@ from collections import Counter
 import pytest
 
 from tests.support import vocabulary_of
-from tokstage.corpus.counts import Counts
+from tokstage.counts.counts import Counts
 from tokstage.engine.reference.records import pack_rows
 from tokstage.errors import OptionError
 from tokstage.learn import learn
 from tokstage.options import Growth
-from tokstage.text.exact import EXACT
+from tokstage.text.profile import EXACT
 from tokstage.vocabulary import Vocabulary
 
 

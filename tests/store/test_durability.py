@@ -17,7 +17,8 @@ import pytest
 from tests.support import COMMAND, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import StoreError
-from tokstage.store import connection, extending, transactions
+from tokstage.operations import extending
+from tokstage.store import connection, transactions
 
 WORDS = " ".join(f"word{number}" for number in range(2000))
 

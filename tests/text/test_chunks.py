@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from tests.support import byte_strings
 from tokstage.engine.reference.reading import read_text
-from tokstage.text import PROFILES
 from tokstage.text.chunks import chunks_of
-from tokstage.text.exact import EXACT
 from tokstage.text.partition import Partition
+from tokstage.text.profile import EXACT, PROFILES
 
 
 def blocks_of(data, size):
@@ -19,17 +18,17 @@ def blocks_of(data, size):
 @pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
 @given(byte_strings, st.integers(1, 300), st.integers(1, 50))
 def test_chunks_have_the_units_of_the_whole_whatever_the_blocks(profile, data, size, block):
-    chunks = list(chunks_of(profile, blocks_of(data, block), size))
-    assert chunks == list(chunks_of(profile, [data], size))
+    chunks = list(chunks_of(profile.scheme, blocks_of(data, block), size))
+    assert chunks == list(chunks_of(profile.scheme, [data], size))
     assert b"".join(chunk.data for chunk in chunks) == data
-    units = [unit for chunk in chunks for unit in profile.units(*read_text(chunk))]
-    assert units == list(profile.units(*read_text(data)))
+    units = [unit for chunk in chunks for unit in profile.scheme.units(*read_text(chunk))]
+    assert units == list(profile.scheme.units(*read_text(data)))
     assert [bool(chunk.after) for chunk in chunks] == [True] * (len(chunks) - 1) + [False]
 
 
 @pytest.mark.parametrize("repeated", ["z", "あ", "\u0301", "a'", " ", "'", "\0"])
 def test_an_endless_run_is_still_cut_into_small_chunks(repeated):
-    chunks = chunks_of(EXACT, [repeated.encode() * 1000] * 100, 4096)
+    chunks = chunks_of(EXACT.scheme, [repeated.encode() * 1000] * 100, 4096)
     assert max(len(chunk.data) for chunk in chunks) <= 4096
 
 

@@ -3,7 +3,8 @@ from hypothesis import given
 
 from tests.support import ROOT, case, counts_of, texts, units_of
 from tokstage.text import generate
-from tokstage.text.exact import EXACT, Spacing
+from tokstage.text.exact import Spacing
+from tokstage.text.profile import EXACT
 
 
 @pytest.mark.parametrize(
@@ -11,7 +12,7 @@ from tokstage.text.exact import EXACT, Spacing
 )
 def test_every_engine_finds_the_known_units(engine, example):
     expected = list(map(tuple, example["units"]))
-    assert list(EXACT.units(example["text"])) == expected
+    assert list(EXACT.scheme.units(example["text"])) == expected
     assert sorted(units_of(counts_of(example["text"])).elements()) == sorted(expected)
 
 
@@ -25,7 +26,7 @@ def test_units_and_implied_spaces_give_the_text_back(text):
     spacing = Spacing()
     written = [
         (spacing.start_word() if starts_word else "") + spacing.write(unit)
-        for unit, starts_word in EXACT.units(text)
+        for unit, starts_word in EXACT.scheme.units(text)
     ]
     assert "".join(written) == text
 

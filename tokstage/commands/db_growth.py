@@ -1,6 +1,6 @@
 """The commands that learn tokens from a corpus."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
@@ -16,8 +16,9 @@ from tokstage.commands.flags import (
 )
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import progress_bar, say_if_slow
+from tokstage.keywords import BuildKeywords, ExtendKeywords
+from tokstage.operations.facade import Store
 from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources
-from tokstage.store.facade import Store
 
 
 @with_options(Growth, Reading, Resources, without=EXTENSION_ONLY)
@@ -31,7 +32,7 @@ def build(
     note: Note = None,
     as_json: Json = False,
     quiet: Quiet = False,
-    **options: Any,
+    **options: Unpack[BuildKeywords],
 ) -> None:
     """Count a corpus and build a new store from it."""
     say_if_slow(quiet)
@@ -58,7 +59,7 @@ def extend(
     ] = False,
     as_json: Json = False,
     quiet: Quiet = False,
-    **options: Any,
+    **options: Unpack[ExtendKeywords],
 ) -> None:
     """Append tokens as a new version. No existing ID changes."""
     say_if_slow(quiet)

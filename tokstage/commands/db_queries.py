@@ -20,8 +20,8 @@ from tokstage.commands.terminal import (
     visible,
 )
 from tokstage.errors import OptionError
+from tokstage.operations.facade import Store
 from tokstage.store.connection import damaged
-from tokstage.store.facade import Store
 from tokstage.store.results import Lineage
 
 
@@ -33,7 +33,7 @@ def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
         return
     name = f" ({found.name})" if found.name else ""
     totals = (found.files, "file"), (found.bytes, "byte"), (found.units, "distinct unit")
-    partial = " (partial: some tokens were imported)" * found.partial_counts
+    partial = " (partial: some tokens were imported)" if found.partial_counts else ""
     print_fields(
         [
             ("Version", f"{found.version} of {found.versions}{name}"),
@@ -84,9 +84,8 @@ def diff(
     if as_json:
         print_json(found)
         return
-    stages = f", {found.old.stages} stages to {found.new.stages}" * (
-        found.old.stages < found.new.stages
-    )
+    is_lifted = found.old.stages < found.new.stages
+    stages = f", {found.old.stages} stages to {found.new.stages}" if is_lifted else ""
     added = counted(len(found.tokens), "new ID")
     put(f"Version {found.old.version} to {found.new.version}: {added}{stages}")
     rows = [(t.id, t.kind, t.text, " ".join(map(str, t.old_ids))) for t in found.tokens]
@@ -128,7 +127,7 @@ def sql(
     columns, found = Store.open(db).sql(query, at=at)
     rows = [list(map(_printable, row)) for row in found]
     if as_json:
-        keys = [name + f":{n}" * (name in columns[:n]) for n, name in enumerate(columns)]
+        keys = [f"{name}:{n}" if name in columns[:n] else name for n, name in enumerate(columns)]
         print_json([dict(zip(keys, row, strict=True)) for row in rows])
     else:
         (print_csv if as_csv else print_table)(columns, rows)

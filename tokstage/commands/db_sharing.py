@@ -8,7 +8,7 @@ import typer
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import say
-from tokstage.store.facade import Store
+from tokstage.operations.facade import Store
 
 Theirs = Annotated[
     Path,

@@ -1,23 +1,24 @@
 """The command that writes the HTML report."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
-from tokstage.commands.flags import DEFAULT_DB, At, Db, Quiet, with_options
+from tokstage.commands.flags import DEFAULT_DB, At, Db, Quiet, Threads, with_options
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import as_plain, print_json, progress_bar, say, say_if_slow
 from tokstage.corpus.sniffing import require_replaceable
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import OptionError
 from tokstage.files import write_whole
-from tokstage.options import Reading, Resources, take, thread_count
-from tokstage.store.facade import Store
-from tokstage.store.loading import load_vocabulary
+from tokstage.keywords import ReadingKeywords
+from tokstage.operations.facade import Store, database_of
+from tokstage.operations.loading import load_vocabulary
+from tokstage.options import Reading, take
 
 
-@with_options(Reading, Resources, without=("memory", "scheduler"))
+@with_options(Reading)
 def report(
     corpus: Annotated[
         list[str] | None, typer.Argument(metavar="[CORPUS]...", help="Text to measure it on.")
@@ -27,7 +28,8 @@ def report(
     at: At = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures.")] = False,
     quiet: Quiet = False,
-    **options: Any,
+    threads: Threads = None,
+    **options: Unpack[ReadingKeywords],
 ) -> None:
     """Write one HTML page about a vocabulary, which works offline."""
     from tokstage.report.figures import figures_of, measure
@@ -42,17 +44,16 @@ def report(
     measured = None
     if corpus:
         say_if_slow(quiet)
-        found = find_corpus(corpus, take(Reading, options))
+        found = find_corpus(corpus, take(Reading, dict(options)))
         with progress_bar("Encoding", quiet) as progress:
-            measured = measure(vocabulary, found, thread_count(options["threads"]), progress)
+            measured = measure(vocabulary, found, threads, progress)
         report_skipped(() if quiet else found.skipped)
         report_dropped(measured.dropped)
-    figures = as_plain(figures_of(vocabulary, frequency_histogram(store), measured))
+    figures = as_plain(figures_of(vocabulary, frequency_histogram(database_of(store)), measured))
     if as_json:
         print_json(figures)
     if out:
-        write_whole(
-            out, render(db.name, figures, vocabulary, token_frequencies(store, len(vocabulary)))
-        )
+        frequencies = token_frequencies(database_of(store), len(vocabulary))
+        write_whole(out, render(db.name, figures, vocabulary, frequencies))
         if not quiet:
             say(f"Wrote {out}")

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
@@ -17,6 +17,7 @@ from tokstage.commands.terminal import (
     say_if_slow,
 )
 from tokstage.errors import UnknownCharacterWarning
+from tokstage.keywords import ShardKeywords
 from tokstage.options import Reading, Resources, Sharding
 from tokstage.tokenizer import Tokenizer
 
@@ -29,10 +30,10 @@ def shard(
     at: At = None,
     as_json: Json = False,
     quiet: Quiet = False,
-    **options: Any,
+    **options: Unpack[ShardKeywords],
 ) -> None:
     """Encode a corpus into training shards. Run it again to resume."""
-    from tokstage.interop.shards.writing import write_shards
+    from tokstage.shards.writing import write_shards
 
     say_if_slow(quiet)
     tokenizer = Tokenizer.load(db, at)

@@ -14,7 +14,7 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.store.facade import Store
+from tokstage.operations.facade import Store
 from tokstage.vocabulary import STAGE_OF, Kind
 
 
@@ -50,11 +50,12 @@ def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
     if not as_json:
         state = f"version {change.version}, {counted(change.vocab_size, 'ID')}"
         put(visible(f"{verb if change.new_version else 'No new version in'} {store.path}: {state}"))
-        rows = ids_by_stage(change.added, sign="+" * (change.version > 1))
+        rows = ids_by_stage(change.added, sign="+" if change.version > 1 else "")
         if change.files:
-            read = counted(change.files, "file"), counted(change.bytes, "byte")
-            documents = [counted(change.documents, "document")] * (change.documents != change.files)
-            rows.insert(0, ("Read", ", ".join([read[0], *documents, read[1]])))
+            read = [counted(change.files, "file"), counted(change.bytes, "byte")]
+            if change.documents != change.files:
+                read.insert(1, counted(change.documents, "document"))
+            rows.insert(0, ("Read", ", ".join(read)))
         if change.spelled_share is not None:
             rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
         print_fields([*rows, ("Fingerprint", change.fingerprint)])

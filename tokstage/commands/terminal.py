@@ -89,7 +89,7 @@ def print_fields(rows: Iterable[tuple[str, object]]) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

@@ -5,11 +5,12 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
-from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, with_options
+from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, Threads, with_options
+from tokstage.commands.id_lines import read_id_lines
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import (
     coloured,
@@ -21,16 +22,14 @@ from tokstage.commands.terminal import (
     say_if_slow,
     visible,
 )
-from tokstage.corpus.id_lines import read_id_lines
-from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import STDIN, find_corpus
-from tokstage.engine import current_engine
 from tokstage.errors import OptionError
-from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, Resources, take, thread_count
-from tokstage.store.loading import load_vocabulary
+from tokstage.keywords import ReadingKeywords
+from tokstage.operations.loading import load_vocabulary
+from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, take
 from tokstage.tokenizer import Tokenizer
-from tokstage.tokenizer.documents import DocumentEncoder
-from tokstage.tokenizer.losses import Losses, describe_losses
+from tokstage.tokenizer.corpus import CorpusEncoder
+from tokstage.tokenizer.losses import describe_losses
 from tokstage.vocabulary import WORD_BOUND, Vocabulary
 
 AllowedSpecial = Annotated[
@@ -38,7 +37,7 @@ AllowedSpecial = Annotated[
 ]
 
 
-@with_options(Reading, Resources, without=("memory", "scheduler"))
+@with_options(Reading)
 def encode(
     files: Annotated[
         list[str] | None,
@@ -56,29 +55,26 @@ def encode(
         bool, typer.Option("--json", help="Print each line as a JSON array.")
     ] = False,
     quiet: Quiet = False,
-    **options: Any,
+    threads: Threads = None,
+    **options: Unpack[ReadingKeywords],
 ) -> None:
     """Print the IDs of a text, one line for each document."""
     if files and text is not None:
         raise OptionError("Give files or --text, not both.")
     say_if_slow(quiet)
-    losses = Losses()
-    encoder = DocumentEncoder(current_engine(), load_vocabulary(db, at), losses)
-    reading = take(Reading, options)
+    vocabulary, reading = load_vocabulary(db, at), take(Reading, dict(options))
     if text is None:
         corpus = find_corpus(files or STDIN, reading)
     else:
         corpus = find_corpus(None, reading, texts=[_as_typed(text)])
     with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
-        reader = Reader(reading, progress, corpus.size)
-        documents = reader.documents(corpus.sources)
-        allowed, threads = allowed_special or (), thread_count(options["threads"])
-        stream = encoder.encode(documents, bos=bos, eos=eos, allowed=allowed, threads=threads)
+        encoder = CorpusEncoder(vocabulary, corpus, progress)
+        stream = encoder.encode(bos=bos, eos=eos, allowed=allowed_special or (), threads=threads)
         _print_ids(stream, as_json)
     if not quiet:
         report_skipped(corpus.skipped)
-    report_dropped(reader.dropped)
-    report_losses(losses.characters)
+    report_dropped(encoder.reader.dropped)
+    report_losses(encoder.losses.characters)
 
 
 def decode(
@@ -121,17 +117,16 @@ def show(
     Stage 1 is bare, [Stage 2] is in brackets, {Stage 3} in braces and <specials> as they are.
     ▁ marks the start of a word, and ␣ is a space that is not implied.
     """
-    vocabulary, losses = load_vocabulary(db, at), Losses()
-    encoder = DocumentEncoder(current_engine(), vocabulary, losses)
-    data = _as_typed(text).encode()
-    ids = [id for some, _ in encoder.encode([[data]], allowed=allowed_special or ()) for id in some]
+    vocabulary, text = load_vocabulary(db, at), _as_typed(text)
+    encoder = CorpusEncoder(vocabulary, find_corpus(None, Reading(), texts=[text]))
+    ids = [id for some, _ in encoder.encode(allowed=allowed_special or ()) for id in some]
     if as_json:
         print_json([vocabulary.token(id) for id in ids])
     else:
         put(" ".join(coloured(_marked(vocabulary, id), vocabulary.token(id).stage) for id in ids))
         put(" ".join(map(str, ids)))
-        put(f"{counted(len(ids), 'ID')} for {counted(len(data), 'byte')}")
-    report_losses(losses.characters)
+        put(f"{counted(len(ids), 'ID')} for {counted(len(text.encode()), 'byte')}")
+    report_losses(encoder.losses.characters)
 
 
 def report_losses(characters: Counter[str]) -> None:
@@ -151,15 +146,15 @@ def _as_typed(argument: str) -> str:
         ) from error
 
 
-def _print_ids(stream: Iterable[tuple[memoryview, bool]], as_json: bool) -> None:
+def _print_ids(stream: Iterable[tuple[memoryview, int | None]], as_json: bool) -> None:
     opening, separator, closing = ("[", ",", "]\n") if as_json else ("", " ", "\n")
     started = False
-    for ids, ends_document in stream:
+    for ids, size in stream:
         if ids:
             numbers = repr(ids.tolist())[1:-1].replace(", ", separator)
             sys.stdout.write((separator if started else opening) + numbers)
             started = True
-        if ends_document:
+        if size is not None:
             sys.stdout.write(closing if started else opening + closing)
             started = False
 
@@ -170,5 +165,5 @@ def _marked(vocabulary: Vocabulary, id: int) -> str:
         return "▁"
     if token.stage == 3:
         return "{" + "".join(_marked(vocabulary, part) for part in token.recipe) + "}"
-    text = "▁" * (token.kind == "word") + visible(token.text).replace(" ", "␣")
+    text = ("▁" if token.kind == "word" else "") + visible(token.text).replace(" ", "␣")
     return f"[{text}]" if token.stage == 2 else text

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Unpack
 
 import typer
 from typer.core import TyperCommand
@@ -15,13 +15,14 @@ from tokstage.corpus.sniffing import require_replaceable
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import OptionError
 from tokstage.files import write_whole
+from tokstage.keywords import DecodingKeywords
 from tokstage.options import Reading
 
 if TYPE_CHECKING:
     from tokstage.freq.counting import WordCounts
     from tokstage.freq.step import Outcome
 
-_DECODING = ("encoding", "errors")
+_DECODING = tuple(DecodingKeywords.__annotations__)
 _LONGEST_BAR = 40
 
 
@@ -48,7 +49,7 @@ def freq(
     ] = False,
     as_json: Json = False,
     quiet: Quiet = False,
-    **options: Any,
+    **options: Unpack[DecodingKeywords],
 ) -> None:
     """Count the content words in the prose of Markdown."""
     from tokstage.freq.counting import count_words, json_bytes, read_whole
@@ -112,7 +113,7 @@ def freq_step(
     run_id: Annotated[str, typer.Option(metavar="ID", help="The run.", show_default=False)] = "",
     root: Annotated[str, _path("The folder that holds superpipelines/.")] = "",
     pipeline: Annotated[str, typer.Option(metavar="NAME", help="The pipeline.")] = "parity-test-g",
-    **options: Any,
+    **options: Unpack[DecodingKeywords],
 ) -> None:
     """Count one Markdown file as a pipeline step, and print one status line."""
     from tokstage.freq.step import Outcome, Step, run_step

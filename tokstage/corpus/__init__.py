@@ -1,1 +1,1 @@
-"""Finding, reading and counting documents."""
+"""Finding and reading documents."""

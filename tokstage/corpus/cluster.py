@@ -1,4 +1,4 @@
-"""Runs the work on a corpus part by part, on a Dask cluster that shares its file system."""
+"""Runs the work on a corpus portion by portion, on a Dask cluster that shares its file system."""
 
 import logging
 import pickle
@@ -23,22 +23,28 @@ _MERGED_AT_ONCE = 4
 
 def map_and_merge(
     address: str,
-    parts: Sequence[Corpus],
+    portions: Sequence[Corpus],
     work: Callable[[Corpus], Result],
     merge: Callable[[list[Result]], Result],
     progress: Progress | None,
 ) -> Result:
-    """`merge` of each part's `work`, in order and in a tree. Dask redoes a lost worker's tasks."""
-    for source in (source for part in parts for source in part.sources if source.size is None):
+    """`merge` of each portion's `work`, in order and in a tree. A lost worker's is redone."""
+    for source in (
+        source for portion in portions for source in portion.sources if source.size is None
+    ):
         raise OptionError(f"{name_of(source)} cannot be read by a cluster. Save it as a file.")
-    if not parts:
+    if not portions:
         return merge([])
     with _client(address) as client:
         # As a task's result, `work` goes to each worker once, and again if that worker is new.
         job = client.submit(_unpack, pickle.dumps(work), __version__, pure=False)
-        shared = [replace(part, sources=tuple(map(absolute, part.sources))) for part in parts]
-        level = client.map(_run, [job] * len(parts), shared, pure=False)
-        unread = {future: part.size or 0 for future, part in zip(level, parts, strict=True)}
+        shared = [
+            replace(portion, sources=tuple(map(absolute, portion.sources))) for portion in portions
+        ]
+        level = client.map(_run, [job] * len(portions), shared, pure=False)
+        unread = {
+            future: portion.size or 0 for future, portion in zip(level, portions, strict=True)
+        }
         while len(level) > 1:
             groups = (level[n : n + _MERGED_AT_ONCE] for n in range(0, len(level), _MERGED_AT_ONCE))
             level = [client.submit(merge, group, pure=False) for group in groups]
@@ -53,8 +59,8 @@ def _unpack(work: bytes, version: str) -> Any:
     return pickle.loads(work)
 
 
-def _run(work: Callable[[Corpus], Result], part: Corpus) -> Result:
-    return work(part)
+def _run(work: Callable[[Corpus], Result], portion: Corpus) -> Result:
+    return work(portion)
 
 
 @contextmanager
@@ -86,7 +92,7 @@ def _client(address: str) -> Iterator[Any]:
 
 
 def _wait(client: Any, final: Any, unread: dict[Any, int], progress: Progress | None) -> None:
-    """Lets go of each finished part, so that the cluster can free it once it is merged."""
+    """Lets go of each finished portion, so that the cluster can free it once it is merged."""
     from distributed import wait
 
     total, last_seen = sum(unread.values()), time.monotonic()

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from tokstage.corpus.compression import SUFFIXES, unpacked
+from tokstage.corpus.compression import unpacked
 from tokstage.corpus.decoding import UNDECODABLE, utf8_blocks, with_lf
-from tokstage.corpus.records import BadRecord, Record
 from tokstage.corpus.records.csv_records import csv_records, is_header
 from tokstage.corpus.records.json_records import json_records
 from tokstage.corpus.records.parquet_records import parquet_records
+from tokstage.corpus.records.record import BadRecord, Record
 from tokstage.corpus.sniffing import is_parquet
 from tokstage.corpus.sources import Source, name_of
 from tokstage.errors import CorpusError
@@ -23,14 +23,6 @@ Document = Iterable[bytes]
 """Blocks of valid UTF-8. Use a document up before asking for the next."""
 OnDrop = Callable[[str], None]
 
-_FORMATS = {
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "json",
-    "csv": "csv",
-    "tsv": "tsv",
-    "parquet": "parquet",
-}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HELD_IN_MEMORY = 8 << 20
 
@@ -41,7 +33,7 @@ def documents_in(
     """`raw` is the source's bytes, which are read to their end."""
     name, field = name_of(source), reading.field or DEFAULT_FIELD
     first = next(raw, b"")
-    if reading.input_format == "parquet" or is_parquet(source.name, first):
+    if source.format == "parquet" or is_parquet(source.name, first):
         if source.size is None:
             raise CorpusError(f"{name} is Parquet, which cannot be streamed. Name the file.")
         yield from _texts(f"{name}, row", parquet_records(source.name, field), reading, on_drop)
@@ -59,17 +51,8 @@ def documents_in(
         )
 
 
-def named_format(name: str, reading: Reading) -> str | None:
-    """The format that the options or a file's name give, if any."""
-    if reading.input_format != "auto":
-        return reading.input_format
-    stem = name.lower()
-    suffix = (stem.rpartition(".")[0] if stem.endswith(SUFFIXES) else stem).rpartition(".")[2]
-    return _FORMATS.get(suffix)
-
-
 def _format_of(source: Source, head: bytes, reading: Reading) -> str:
-    named, is_stream = named_format(source.name, reading), source.size is None
+    named, is_stream = source.format, source.size is None
     if named or not (is_stream or reading.field):
         return named or "text"
     # A stream has no name to go by, and --field says that records are expected.

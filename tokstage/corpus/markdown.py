@@ -66,8 +66,8 @@ def prose_of(markdown: str, name: str = "The text") -> str:
             prose.add_inline(token.children or ())
         elif token.type == "html_block":
             prose.add_html(token.content, is_block=True)
-        prose.pieces.append("\n\n")
-    text = _URL.sub("", "".join(prose.pieces)).replace(_LINK_END, "")
+        prose.fragments.append("\n\n")
+    text = _URL.sub("", "".join(prose.fragments)).replace(_LINK_END, "")
     lines = (" ".join(line.split()) for line in text.split("\n"))
     text = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
     return text and text + "\n"
@@ -100,7 +100,7 @@ def _parser() -> MarkdownIt:
 
 class _Prose:
     def __init__(self) -> None:
-        self.pieces: list[str] = []
+        self.fragments: list[str] = []
         # Where an open script or style began. What follows goes only once it closes, so that a
         # mere mention of <script> does not hide the rest of the document.
         self._opened: dict[str, int] = {}
@@ -110,32 +110,32 @@ class _Prose:
         for token in tokens:
             if token.markup == "autolink":
                 in_autolink = token.type == "link_open"
-                self.pieces.append(" ")
+                self.fragments.append(" ")
             elif token.type in ("text", "text_special") and not in_autolink:
-                self.pieces.append(token.content)
+                self.fragments.append(token.content)
             elif token.type in ("softbreak", "hardbreak"):
-                self.pieces.append("\n")
+                self.fragments.append("\n")
             elif token.type == "link_close":
-                self.pieces.append(_LINK_END)
+                self.fragments.append(_LINK_END)
             elif token.type == "html_inline":
                 self.add_html(token.content, is_block=False)
             elif token.type in ("image", "code_inline"):
-                self.pieces.append(" ")
+                self.fragments.append(" ")
                 self.add_inline(token.children or ())
-                self.pieces.append(" ")
+                self.fragments.append(" ")
 
     def add_html(self, source: str, is_block: bool) -> None:
         at = 0
         while markup := _MARKUP.search(source, at):
-            self.pieces.append(html.unescape(source[at : markup.start()]))
+            self.fragments.append(html.unescape(source[at : markup.start()]))
             at, tag = markup.end(), (markup["tag"] or "").lower()
             if tag in _HIDING_TAGS and markup["closes"]:
-                del self.pieces[self._opened.pop(tag, len(self.pieces)) :]
+                del self.fragments[self._opened.pop(tag, len(self.fragments)) :]
             elif tag in _HIDING_TAGS:
-                self._opened[tag] = len(self.pieces)
+                self._opened[tag] = len(self.fragments)
                 if is_block:  # its content is not HTML
                     end = re.compile(f"</{tag}", re.IGNORECASE).search(source, at)
                     at = end.start() if end else len(source)
             elif tag in _SEPARATING_TAGS:
-                self.pieces.append("\n")
-        self.pieces.append(html.unescape(source[at:]))
+                self.fragments.append("\n")
+        self.fragments.append(html.unescape(source[at:]))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from tokstage.corpus.documents import Document, documents_in, plain_documents
 from tokstage.corpus.sources import Source, absolute, blocks_of, name_of
-from tokstage.engine.threads import alongside
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
+from tokstage.threads import alongside
 
 Progress = Callable[[int, int | None], None]
 """Is told the bytes read so far, and the total if that is known."""

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from tokstage.corpus.compression import is_compressed, unpacked
+from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
 from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
@@ -18,15 +18,29 @@ from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
 
 STDIN = "-"
-PART_SIZE = 32 << 20
+PORTION_SIZE = 32 << 20
 Paths = StrPath | Iterable[StrPath] | None
+_FORMATS = {
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv",
+    "parquet": "parquet",
+}
 
 
 class Source(NamedTuple):
     name: str
     size: int | None = None
     """None for what can be read only once: standard input, a pipe, or strings."""
+    format: str | None = None
+    """What the options or its name say that it is. Otherwise its content decides."""
     texts: Iterable[str] | None = None
+
+    @classmethod
+    def named(cls, name: str, size: int | None, reading: Reading) -> "Source":
+        return cls(name, size, named_format(name, reading))
 
 
 class Skipped(NamedTuple):
@@ -48,16 +62,16 @@ class Corpus:
         sizes = [source.size for source in self.sources]
         return None if None in sizes else sum(size or 0 for size in sizes)
 
-    def parts(self) -> list["Corpus"]:
+    def portions(self) -> list["Corpus"]:
         """Consecutive sources, grouped into tasks that are worth sending or resuming."""
         groups: list[list[Source]] = []
-        held = PART_SIZE
+        held = PORTION_SIZE
         for source in self.sources:
-            if held >= PART_SIZE:
+            if held >= PORTION_SIZE:
                 groups.append([])
                 held = 0
             groups[-1].append(source)
-            held += PART_SIZE if source.size is None else source.size
+            held += PORTION_SIZE if source.size is None else source.size
         return [Corpus(tuple(group), self.reading) for group in groups]
 
 
@@ -73,13 +87,22 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
         except OSError as error:
             raise cannot_read(error.filename or name, error) from error
     if texts is not None:
-        found.append(Source("<texts>", texts=texts))
+        found.append(Source.named("<texts>", None, reading)._replace(texts=texts))
     return Corpus(
         sources=tuple(item for item in found if isinstance(item, Source)),
         reading=reading,
         skipped=tuple(item for item in found if isinstance(item, Skipped)),
         named=bool(names) or texts is not None,
     )
+
+
+def named_format(name: str, reading: Reading) -> str | None:
+    """The format that the options or a file's name give, if any."""
+    if reading.input_format != "auto":
+        return reading.input_format
+    stem = name.lower()
+    suffix = (stem.rpartition(".")[0] if stem.endswith(SUFFIXES) else stem).rpartition(".")[2]
+    return _FORMATS.get(suffix)
 
 
 def names_of(paths: Paths) -> list[str]:
@@ -128,11 +151,11 @@ def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
     if name == STDIN:
         if sys.stdin is None:
             raise CorpusError("Standard input is closed. Name a file.")
-        return [Source(STDIN)]
+        return [Source.named(STDIN, None, reading)]
     status = os.stat(name)  # noqa: PTH116 - a Path would take "" for "."
     if stat.S_ISDIR(status.st_mode):
         return _Walk(name, reading).folder(name, ancestors=(_identity(status),))
-    return [Source(name, status.st_size if stat.S_ISREG(status.st_mode) else None)]
+    return [Source.named(name, status.st_size if stat.S_ISREG(status.st_mode) else None, reading)]
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
@@ -189,7 +212,7 @@ class _Walk:
             status, head = os.fstat(file.fileno()), file.read(HEAD_SIZE)
         if _identity(status) in self._own_output:
             return Skipped(entry.path, "this command's own output")
-        source = Source(entry.path, status.st_size)
+        source = Source.named(entry.path, status.st_size, self._reading)
         if is_compressed(entry.name, head):
             head = next(unpacked(entry.path, blocks_of(source)))[:HEAD_SIZE]
         reason = why_not_text(entry.name, head, self._reading.encoding)

@@ -9,7 +9,7 @@ HAS_AVX2: bool
 
 class Rules:
     def __init__(
-        self, classes: bytes, lossless: bool, folds_case: bool, longest_unit: int, avx2: bool
+        self, scheme: str, classes: bytes, folds_case: bool, longest_unit: int, avx2: bool
     ) -> None: ...
 
 class Counter:

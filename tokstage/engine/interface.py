@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tokstage.text.chunks import Bytes, Chunk
-from tokstage.text.profile import Profile
+from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import Vocabulary
 
 Text = str | Bytes | Chunk
@@ -49,7 +49,7 @@ class Matcher(Protocol):
 @dataclass(frozen=True)
 class Engine:
     name: str
-    counter: Callable[[Profile], Counter]
+    counter: Callable[[Scheme], Counter]
     encoder: Callable[[Vocabulary, Callable[[str], None]], Encoder]
     """After each call that lost characters to `<UNK>`, the encoder passes them to the callback."""
     decoder: Callable[[Vocabulary], Decoder]

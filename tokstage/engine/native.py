@@ -1,10 +1,10 @@
-"""Hands profiles and vocabularies to the C engine."""
+"""Hands schemes and vocabularies to the C engine."""
 
 from functools import cache, partial
 
 import tokstage.engine._native as c
 from tokstage.engine.interface import Engine
-from tokstage.text.profile import Profile
+from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import KINDS, Value, Vocabulary
 
 _KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
@@ -14,17 +14,17 @@ def native_engine(*, portable: bool) -> Engine:
     avx2 = c.HAS_AVX2 and not portable
 
     @cache
-    def rules(profile: Profile) -> c.Rules:
-        classes = profile.classes().encode("ascii")
-        return c.Rules(classes, profile.lossless, profile.folds_case, profile.longest_unit, avx2)
+    def rules(scheme: Scheme) -> c.Rules:
+        classes = scheme.classes().encode("ascii")
+        return c.Rules(scheme.name, classes, scheme.folds_case, scheme.longest_unit, avx2)
 
     def tables(vocabulary: Vocabulary) -> tuple[c.Rules, bytes, tuple[Value, ...], int]:
         kinds = bytes(map(_KIND_CODES.__getitem__, vocabulary.kinds))
-        return rules(vocabulary.profile), kinds, vocabulary.values, vocabulary.stages
+        return rules(vocabulary.scheme), kinds, vocabulary.values, vocabulary.stages
 
     return Engine(
         name="C, AVX2" if avx2 else "C, portable",
-        counter=lambda profile: c.Counter(rules(profile)),
+        counter=lambda scheme: c.Counter(rules(scheme)),
         encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
         decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
         matcher=partial(c.Matcher, avx2),

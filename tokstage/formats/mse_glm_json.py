@@ -2,28 +2,18 @@
 
 import json
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from tokstage.errors import VocabularyError
-from tokstage.text.mse_glm import MSE_GLM
+from tokstage.formats.export import Export, Saved
+from tokstage.text.profile import MSE_GLM
 from tokstage.vocabulary import RESERVED, Entry, Kind, Vocabulary
 from tokstage.vocabulary.rules import first_fault
 
 _SPECIAL_IDS = {text: id for id, text in enumerate(RESERVED)}
 
 
-class Saved(NamedTuple):
-    vocabulary: Vocabulary
-    word_limit: int | None = None
-    """MSE-GLM's `vocab_size`, which limits Stage 2 alone."""
-
-
 def as_object(vocabulary: Vocabulary, word_limit: int | None) -> dict[str, Any]:
-    if vocabulary.profile != MSE_GLM:
-        raise VocabularyError(
-            f"MSE-GLM cannot follow the profile {vocabulary.profile.name}. "
-            "Build a store with --profile mse-glm, or export another --format."
-        )
     words = vocabulary.ids_of("word")
     return {
         "vocab_size": len(words) if word_limit is None else word_limit,
@@ -37,6 +27,9 @@ def as_object(vocabulary: Vocabulary, word_limit: int | None) -> dict[str, Any]:
 
 def serialize(vocabulary: Vocabulary, word_limit: int | None) -> bytes:
     return json.dumps(as_object(vocabulary, word_limit)).encode()
+
+
+EXPORT = Export(lambda saved: serialize(*saved))
 
 
 class _ContentError(Exception):

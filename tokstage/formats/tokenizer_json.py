@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.errors import VocabularyError
+from tokstage.formats.export import Export
 from tokstage.text.classes import class_ranges
-from tokstage.text.exact import EXACT
+from tokstage.text.profile import EXACT
 from tokstage.vocabulary import RESERVED, UNK, WORD_BOUND, Vocabulary
 
 _NONCHARACTERS = [chr(point) for point in range(0xFDD0, 0xFDF0)]
@@ -59,14 +60,17 @@ def is_earlier_export(path: Path, vocabulary: Vocabulary) -> bool:
         return False
 
 
+EXPORT = Export(lambda saved: serialize(saved.vocabulary), is_earlier_export)
+
+
 def _name(vocabulary: Vocabulary, id: int, marker: str) -> str:
-    return marker * vocabulary.starts_word(id) + vocabulary.text(id) * (id != WORD_BOUND)
+    if id == WORD_BOUND:
+        return marker
+    return marker + vocabulary.text(id) if vocabulary.starts_word(id) else vocabulary.text(id)
 
 
 def _require_expressible(vocabulary: Vocabulary) -> None:
-    if vocabulary.profile != EXACT:
-        fault, way_out = f"the profile {vocabulary.profile.name}", "export --format mse-glm"
-    elif vocabulary.stages == 3:
+    if vocabulary.stages == 3:
         fault, way_out = "Stage 3", "export an earlier, two-stage version with --at"
     elif sum(each not in vocabulary.char_ids for each in _NONCHARACTERS) < 2:
         fault, way_out = "every noncharacter", "build without U+FDD0 to U+FDEF"
@@ -95,12 +99,12 @@ def _names(vocabulary: Vocabulary, marker: str) -> dict[str, int]:
 
 def _set_of(letters: str) -> str:
     """The characters of some classes as explicit ranges, so that no Unicode version matters."""
-    pieces = []
+    members = []
     for is_member, group in groupby(class_ranges(), lambda each: each[1] in letters):
         ranges = [points for points, _ in group]
         if is_member:
-            pieces.append(f"\\x{{{ranges[0][0]:x}}}-\\x{{{ranges[-1][-1]:x}}}")
-    return "".join(pieces)
+            members.append(f"\\x{{{ranges[0][0]:x}}}-\\x{{{ranges[-1][-1]:x}}}")
+    return "".join(members)
 
 
 def _replace(content: str, **pattern: str) -> dict[str, Any]:
@@ -120,7 +124,7 @@ def _pre_tokenizers(marker: str) -> list[dict[str, Any]]:
     w, m, u, apostrophe = map(_set_of, "WMU'")
     word = rf"{marker}?[{w}][{w}{m}]*(?:[{apostrophe}][{w}][{w}{m}]*)*"
     runs = rf"{word}|[{u}][{u}{m}]*|\x{{0}}"  # what lies between these is a separator
-    units = f"{marker}?[^{marker}]{{1,{EXACT.longest_unit}}}"
+    units = f"{marker}?[^{marker}]{{1,{EXACT.scheme.longest_unit}}}"
     return [
         {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
         for pattern in (runs, units)

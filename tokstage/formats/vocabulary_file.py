@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokstage.errors import VocabularyError
-from tokstage.text import PROFILES
+from tokstage.text.profile import PROFILES
 from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, first_fault
 
@@ -118,7 +118,7 @@ def _close_version(
     old: Vocabulary, tokens: list[tuple[int, Record]], line: int, closing: Record
 ) -> Vocabulary:
     stages, name = closing.get("stages"), closing.get("name")
-    if type(stages) is not int or not old.stages <= stages <= 2 + old.profile.lossless:
+    if type(stages) is not int or stages < old.stages or stages not in old.profile.learners:
         raise _LineError(line, "the number of stages is wrong")
     if name is not None and (fault_in_name(name) or any(v.name == name for v in old.versions)):
         raise _LineError(line, "the version's name is invalid or taken")

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tokstage.corpus.markdown import prose_of, read_markdown
 from tokstage.corpus.reader import Reader
@@ -52,7 +52,7 @@ def count_words(
     text: str | None = None,
     stopwords: Iterable[str] | None = None,
     encoding: str | None = None,
-    errors: Any = "strict",
+    errors: Literal["strict", "replace", "skip"] = "strict",
 ) -> WordCounts:
     """Counts the prose of Markdown files, of the Markdown files in folders, or of `text`.
 
@@ -90,11 +90,10 @@ def tally(source_path: str, proses: Iterable[str], stopwords: Set[str]) -> WordC
 
 def read_whole(corpus: Corpus) -> Iterator[tuple[str, str]]:
     """The name and the text of each document."""
-    reading = replace(corpus.reading, input_format="text")
-    if reading.errors == "skip":
+    if corpus.reading.errors == "skip":
         raise OptionError("--errors skip would drop the whole file. Use --errors replace.")
     for source in corpus.sources:
-        for blocks in Reader(reading).documents([source]):
+        for blocks in Reader(corpus.reading).documents([source._replace(format="text")]):
             yield name_of(source), read_markdown(name_of(source), blocks)
 
 

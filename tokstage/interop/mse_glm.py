@@ -12,18 +12,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from tokstage.corpus.counting import count_documents
-from tokstage.corpus.counts import Counts, columns_of
+from tokstage.counts.counting import count_documents
+from tokstage.counts.counts import Counts, columns_of
 from tokstage.engine.reference.records import pack_rows
 from tokstage.errors import VocabularyError
 from tokstage.files import StrPath, write_whole
-from tokstage.formats import mse_glm_json, read_saved
-from tokstage.formats.mse_glm_json import Saved
+from tokstage.formats import mse_glm_json
+from tokstage.formats.export import Saved
+from tokstage.formats.reading import read_saved
 from tokstage.learn import learn
 from tokstage.options import Growth, Resources
 from tokstage.text.chunks import CHUNK_SIZE
-from tokstage.text.mse_glm import MSE_GLM
-from tokstage.text.profile import Profile
+from tokstage.text.profile import MSE_GLM
+from tokstage.text.scheme import Scheme
 from tokstage.tokenizer import Tokenizer
 from tokstage.vocabulary import BOS, EOS, PAD, RESERVED, UNK, WORD_BOUND, VersionRef, Vocabulary
 
@@ -43,7 +44,7 @@ __all__ = [
 
 SPECIAL_TOKENS = {text: id for id, text in enumerate(RESERVED)}
 
-_CASE_KEPT = replace(MSE_GLM, folds_case=False)
+_CASE_KEPT = replace(MSE_GLM.scheme, folds_case=False)
 _UNTRAINED = Vocabulary(MSE_GLM).extended([("special", text) for text in RESERVED], 2)
 # A body and the run of stops after it, of which at least one is not blank.
 _SENTENCE = re.compile(r"(?=\S)([^.!?\n]*)([.!?\n]*)")
@@ -54,7 +55,7 @@ def segment(text: str) -> list[str]:
     >>> segment("The dog's bowl!")
     ['The', "dog's", 'bowl', '!']
     """
-    return [word for word, _ in MSE_GLM.units(text)]
+    return [word for word, _ in MSE_GLM.scheme.units(text)]
 
 
 def normalize(text: str) -> str:
@@ -133,7 +134,7 @@ class CharWordTokenizer:
     def _train_from_word_freq(self, counter: Mapping[str, int]) -> None:
         folded: Counter[str] = Counter()
         for word, count in counter.items():
-            folded[MSE_GLM.fold(word)] += count
+            folded[MSE_GLM.scheme.fold(word)] += count
         rows = sorted((word, 1, count) for word, count in (+folded).items() if word)
         self._train(Counts([pack_rows(rows)], Counter("".join(counter))))
 
@@ -162,13 +163,13 @@ class CharWordTokenizer:
 
     def save_store(self, path: StrPath) -> None:
         """Creates a store, or fast-forwards one. It gets no counts."""
-        from tokstage.store.sharing import import_saved
+        from tokstage.operations.sharing import import_saved
 
         import_saved(Path(path), Saved(self._vocabulary, self.vocab_size), "this tokenizer")
 
     @classmethod
     def load_store(cls, path: StrPath, at: VersionRef = None) -> Self:
-        from tokstage.store.sharing import load_saved
+        from tokstage.operations.sharing import load_saved
 
         return cls()._adopt(load_saved(Path(path), at))
 
@@ -230,5 +231,5 @@ def _read(path: StrPath, chunk_size: int) -> Iterator[str]:
             yield block
 
 
-def _count(blocks: Iterable[str], profile: Profile = MSE_GLM) -> Counts:
-    return count_documents([map(_utf8, blocks)], profile, Resources())
+def _count(blocks: Iterable[str], scheme: Scheme = MSE_GLM.scheme) -> Counts:
+    return count_documents([map(_utf8, blocks)], scheme, Resources())

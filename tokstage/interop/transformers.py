@@ -112,7 +112,9 @@ def _token_names(vocabulary: Vocabulary) -> list[str]:
     """A distinct string for each ID: `▁` marks a word's start, and `#ID` tells twins apart."""
     taken, names = set(vocabulary.special_ids), []
     for id, kind in enumerate(vocabulary.kinds):
-        name = "▁" * (id != WORD_BOUND and vocabulary.starts_word(id)) + vocabulary.text(id)
+        name = vocabulary.text(id)
+        if id != WORD_BOUND and vocabulary.starts_word(id):
+            name = "▁" + name
         while kind != "special" and name in taken:
             name += f"#{id}"
         taken.add(name)

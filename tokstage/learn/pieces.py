@@ -94,6 +94,6 @@ class PieceLearner:
         ids = np.zeros(sys.maxunicode + 1, np.uint32)
         for character, id in (self._vocabulary.char_ids | {_BOUND: WORD_BOUND}).items():
             ids[ord(character)] = id
-        text = "".join([_BOUND * (kind == "word") + text + _END for kind, text in entries])
+        text = "".join([(_BOUND if kind == "word" else "") + text + _END for kind, text in entries])
         code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
         return Sequences.between_barriers(ids[code_points])

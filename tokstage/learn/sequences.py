@@ -188,7 +188,7 @@ class Contest:
         matches = Sequences.between_barriers(encode(shortened.separated()))
         heads = matches.source[matches.starts].astype(np.int64)
         is_recipe = heads >= self.first_id
-        covered = np.where(is_recipe, recipes.lengths[(heads - self.first_id) * is_recipe], 1)
+        covered = np.where(is_recipe, recipes.lengths[np.maximum(heads - self.first_id, 0)], 1)
         rests = Sequences(source, starts + covered, lengths - covered)
         tails = Sequences.between_barriers(encode(rests.separated()))
 

@@ -14,5 +14,5 @@ def stage1_entries(
     entries: list[Entry] = [("special", text) for text in specials if text not in known]
     if growth.byte_fallback and "byte" not in vocabulary.kinds:
         entries += [("byte", byte) for byte in range(256)]
-    seen = {form for own in characters for form in (own, vocabulary.profile.fold(own))}
+    seen = {form for own in characters for form in (own, vocabulary.scheme.fold(own))}
     return entries + [("char", new) for new in sorted(seen - vocabulary.char_ids.keys())]

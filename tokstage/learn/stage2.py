@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-from tokstage.corpus.counts import Run, columns_of
+from tokstage.counts.counts import Counts, Tally, columns_of
+from tokstage.learn.growing import Learned, room_for
+from tokstage.learn.stage1 import stage1_entries
+from tokstage.options import Growth
 from tokstage.vocabulary import Entry, Vocabulary
 
 
@@ -12,7 +15,14 @@ class Ranking(NamedTuple):
     spelled_share: float
 
 
-def rank_units(units: Run, vocabulary: Vocabulary, limit: int, min_count: int) -> Ranking:
+def learn_two_stages(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
+    entries = stage1_entries(vocabulary, counts.characters, growth)
+    room = room_for(vocabulary, len(entries), growth)
+    ranking = rank_units(counts.units, vocabulary, room, growth.min_count)
+    return Learned(entries + ranking.entries, ranking.spelled_share)
+
+
+def rank_units(units: Tally, vocabulary: Vocabulary, limit: int, min_count: int) -> Ranking:
     """The top units that have no token yet: by count, then code points, then word before piece.
 
     Memory grows with `limit`, not with the number of units.
@@ -24,7 +34,7 @@ def rank_units(units: Run, vocabulary: Vocabulary, limit: int, min_count: int) -
     for columns in columns_of(units):
         for text, starts_word, count in zip(*columns, strict=True):
             if len(text) == 1:
-                others += count * (1 + starts_word)
+                others += 2 * count if starts_word else count
             elif known and (text, starts_word) in known:
                 others += count
             else:

@@ -51,7 +51,7 @@ class CompositionLearner:
 
     def spelled_share(self, compositions: Sequences) -> float:
         """The share of the sample's IDs that are a lone letter or `<WORD_BOUND>`."""
-        contest, classes = self._contest, self._vocabulary.profile.classes()
+        contest, classes = self._contest, self._vocabulary.scheme.classes()
         ids = contest.encoder(contest.existing + compositions)(contest.text)
         uses = np.bincount(ids, minlength=contest.first_id)
         chars = self._vocabulary.char_ids.items()

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokstage.corpus.counts import Counts
+from tokstage.counts.counts import Counts
+from tokstage.learn.growing import Learned, room_for
 from tokstage.learn.pieces import PieceLearner
 from tokstage.learn.sequences import BARRIER, USE, Sequences, best
+from tokstage.learn.stage1 import stage1_entries
 from tokstage.learn.stage2 import rank_units
 from tokstage.learn.stage3 import CompositionLearner
+from tokstage.options import Growth
 from tokstage.vocabulary import Entry, Vocabulary
 
 # Pieces are tried on this many of the most frequent units, or on four for each ID.
@@ -23,7 +26,17 @@ class Room(NamedTuple):
     stage2: int | None
 
 
-def learn_three_stages(
+def learn_three_stages(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
+    entries = stage1_entries(vocabulary, counts.characters, growth)
+    ids = room_for(vocabulary, len(entries), growth)
+    # `words` counts Stage 2 alone; Stage 3 then gets as many again.
+    room = Room(ids, None) if growth.words is None else Room(2 * ids, ids)
+    lower = vocabulary.extended(entries, 3)
+    higher, spelled_share = _higher_stages(lower, counts, room, growth.min_count)
+    return Learned(entries + higher, spelled_share)
+
+
+def _higher_stages(
     vocabulary: Vocabulary, counts: Counts, room: Room, min_count: int
 ) -> tuple[list[Entry], float | None]:
     """The new tokens, and the share of spelling if there is text to measure it on.

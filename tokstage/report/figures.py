@@ -1,17 +1,15 @@
 """The numbers in a report."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tokstage.corpus.reader import Dropped, Progress, Reader
+from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, empty_corpus
-from tokstage.engine import current_engine
-from tokstage.tokenizer.documents import DocumentEncoder
-from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.vocabulary import STAGE_OF, UNK, WORD_BOUND, Vocabulary
 
 _SAMPLE_IDS = 300
@@ -106,29 +104,22 @@ def _curve(histogram: Sequence[tuple[int, int]], lower_ids: int) -> Iterator[Cur
 
 
 def measure(
-    vocabulary: Vocabulary, corpus: Corpus, threads: int, progress: Progress | None
+    vocabulary: Vocabulary, corpus: Corpus, threads: int | None, progress: Progress | None
 ) -> CorpusFigures:
-    reader, losses = Reader(corpus.reading, progress, corpus.size), Losses()
+    encoder = CorpusEncoder(vocabulary, corpus, progress)
+    reader, losses = encoder.reader, encoder.losses
     stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
     stages[[UNK, WORD_BOUND]] = 1
     size, by_stage = 0, np.zeros(4, np.int64)
     sample: list[int] = []
 
-    def measured(blocks: Iterable[bytes]) -> Iterator[bytes]:
-        nonlocal size
-        for block in blocks:
-            size += len(block)
-            yield block
-
-    encoder = DocumentEncoder(current_engine(), vocabulary, losses)
     sample_is_done = False
-    for ids, ends_document in encoder.encode(
-        map(measured, reader.documents(corpus.sources)), threads=threads
-    ):
+    for ids, document_size in encoder.encode(threads=threads):
+        size += document_size or 0
         by_stage += np.bincount(stages[np.frombuffer(ids, np.uint32)], minlength=4)
         if not sample_is_done:
             sample += ids[: _SAMPLE_IDS - len(sample)]
-            sample_is_done = ends_document and bool(sample)
+            sample_is_done = document_size is not None and bool(sample)
     if not (total := int(by_stage.sum())):
         raise empty_corpus(corpus, reader.dropped.reasons)
     return CorpusFigures(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from tokstage.corpus.counts import Counts
 from tokstage.corpus.reader import Receipt
+from tokstage.counts.counts import Counts
 from tokstage.engine.reference.records import pack_rows
 from tokstage.store import schema
 from tokstage.store.transactions import driver_of

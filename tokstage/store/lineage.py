@@ -32,9 +32,8 @@ def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[
 
 
 def _ids_with_text(connection: sqlite3.Connection, path: Path, text: str) -> list[int | None]:
-    texts = (
-        (None, None) if fault_in_text(text) else (text, read_profile(connection, path).fold(text))
-    )
+    scheme = read_profile(connection, path).scheme
+    texts = (None, None) if fault_in_text(text) else (text, scheme.fold(text))
     keys = *texts, ord(text) if len(text) == 1 else None
     return [id for (id,) in connection.execute(_IDS_WITH_TEXT, keys)]
 

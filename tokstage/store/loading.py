@@ -5,9 +5,8 @@ import sqlite3
 from pathlib import Path
 
 from tokstage.errors import StoreError
-from tokstage.store.connection import damaged, is_database, require_file, snapshot
-from tokstage.text import PROFILES
-from tokstage.text.profile import Profile
+from tokstage.store.connection import damaged
+from tokstage.text.profile import PROFILES, Profile
 from tokstage.vocabulary import (
     KINDS,
     Kind,
@@ -18,17 +17,6 @@ from tokstage.vocabulary import (
     find_version,
     fingerprint,
 )
-
-
-def load_vocabulary(path: Path, at: VersionRef = None) -> Vocabulary:
-    """From a store or a vocabulary file."""
-    require_file(path)
-    if not is_database(path):
-        from tokstage.formats import read_saved
-
-        return read_saved(path).vocabulary.at(at)
-    with snapshot(path) as connection:
-        return read_vocabulary(connection, path, at)
 
 
 def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, ...]:

@@ -1,14 +1,18 @@
 """The stored counts, summed up for the report."""
 
-from tokstage.store.facade import Store
+from pathlib import Path
+
+from tokstage.store.connection import snapshot
 
 
-def frequency_histogram(store: Store) -> list[tuple[int, int]]:
+def frequency_histogram(path: Path) -> list[tuple[int, int]]:
     """Each frequency, falling, and how many units of two or more characters have it."""
     query = "SELECT count, count(*) FROM word_frequencies WHERE length(text) > 1 GROUP BY count"
-    return sorted(store.sql(query).rows, reverse=True)
+    with snapshot(path) as connection:
+        return sorted(connection.execute(query), reverse=True)
 
 
-def token_frequencies(store: Store, size: int) -> list[int | None]:
+def token_frequencies(path: Path, size: int) -> list[int | None]:
     query = "SELECT frequency FROM vocabulary WHERE id < ? ORDER BY id"
-    return [frequency for (frequency,) in store.sql(query, [size]).rows]
+    with snapshot(path) as connection:
+        return [frequency for (frequency,) in connection.execute(query, [size])]

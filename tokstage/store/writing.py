@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, insert
 
-from tokstage.corpus.counts import Counts, columns_of
 from tokstage.corpus.reader import Receipt
+from tokstage.counts.counts import Counts, columns_of
 from tokstage.store import schema
 from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
 

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tokstage.text.profile import Profile, Span
+from tokstage.text.scheme import Scheme, Span
 
 Bytes = bytes | memoryview
 
@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
     after: str = ""
 
 
-def chunks_of(profile: Profile, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:
+def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:
     """The chunks of one document, at least one. They depend on its bytes, not on its blocks.
 
     A chunk exceeds `size` only where one unit does.
@@ -39,7 +39,7 @@ def chunks_of(profile: Profile, blocks: Iterable[Bytes], size: int = CHUNK_SIZE)
             continue
         data = memoryview(_joined(pending))
         while len(data) > wanted:
-            cut = _last_cut(profile, data[:wanted], before)
+            cut = _last_cut(scheme, data[:wanted], before)
             if cut is None:
                 wanted *= 2
                 continue
@@ -73,32 +73,32 @@ class _Cut(NamedTuple):
     after: str
 
 
-def _last_cut(profile: Profile, data: memoryview, before: str) -> _Cut | None:
+def _last_cut(scheme: Scheme, data: memoryview, before: str) -> _Cut | None:
     """A border near the end of `data`. Nearly always the last few characters show one."""
     window = _FIRST_WINDOW
     while window < len(data):
         start = len(data) - window
         for _ in range(3):
             start += data[start] & 0xC0 == 0x80  # the rest of a character that began earlier
-        if cut := _cut_in(profile, data, start, before=None):
+        if cut := _cut_in(scheme, data, start, before=None):
             return cut
         window *= 128
-    return _cut_in(profile, data, 0, before)
+    return _cut_in(scheme, data, 0, before)
 
 
-def _cut_in(profile: Profile, data: memoryview, start: int, before: str | None) -> _Cut | None:
+def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) -> _Cut | None:
     """The last border in `data[start:]`. `before` is None where what precedes is unknown."""
     text, _ = codecs.utf_8_decode(data[start:], "surrogateescape", False)
-    classes = (before or "") + text.translate(profile.classes())
+    classes = (before or "") + text.translate(scheme.classes())
     if before is None:  # what leading marks and apostrophes belong to is unknown too
         classes = classes.lstrip("M'")
     first = len(before or "")
     point = len(classes) - _LOOKAHEAD
-    run = _run_around(profile, classes, point)
+    run = _run_around(scheme, classes, point)
     if run and run.start > first:
         point, run = run.start, None
     elif run and before is not None:  # one run fills the chunk: cut where a unit ends
-        point -= (point - first) % profile.longest_unit
+        point -= (point - first) % scheme.longest_unit
     elif run:
         return None
     if point <= first:
@@ -112,5 +112,5 @@ def _cut_in(profile: Profile, data: memoryview, start: int, before: str | None) 
     )
 
 
-def _run_around(profile: Profile, classes: str, point: int) -> Span | None:
-    return next((run for run in profile.runs(classes) if run.start < point < run.end), None)
+def _run_around(scheme: Scheme, classes: str, point: int) -> Span | None:
+    return next((run for run in scheme.runs(classes) if run.start < point < run.end), None)

@@ -1,6 +1,6 @@
-"""The profile `exact/1`, which splits any text without loss and writes it back.
+"""The scheme of `exact/1`, which splits any text without loss and writes it back.
 
->>> list(EXACT.units("Use os.path, ok?"))  # doctest: +NORMALIZE_WHITESPACE
+>>> list(SCHEME.units("Use os.path, ok?"))  # doctest: +NORMALIZE_WHITESPACE
 [('Use', True), ('os', True), ('.', False), ('path', False), (',', False), ('ok', True),
  ('?', False)]
 """
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from tokstage.text.classes import unicode_classes
-from tokstage.text.profile import Profile, Span
+from tokstage.text.scheme import Scheme, Span
 
 _RUN = re.compile(r"(?P<word>W[WM]*(?:'W[WM]*)*)|U[UM]*|0|[COM' ]+")
 
@@ -32,7 +32,7 @@ def _runs(classes: str) -> Iterator[Span]:
             yield Span(start, end, starts_word=False)
 
 
-EXACT = Profile("exact/1", unicode_classes, _runs, longest_unit=64, lossless=True, folds_case=False)
+SCHEME = Scheme("exact", unicode_classes, _runs, longest_unit=64)
 
 
 class Spacing:

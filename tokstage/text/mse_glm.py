@@ -1,6 +1,6 @@
-"""The profile `mse-glm/1`: ASCII words and eleven marks, with all else read as a space.
+"""The scheme of `mse-glm/1`: ASCII words and eleven marks, with all else read as a space.
 
->>> [text for text, _ in MSE_GLM.units("Don't go... café")]
+>>> [text for text, _ in SCHEME.units("Don't go... café")]
 ["Don't", 'go', '.', '.', '.', 'caf']
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from tokstage.text.classes import CODE_POINTS
-from tokstage.text.profile import Profile, Span
+from tokstage.text.scheme import Scheme, Span
 
 MARKS = ".,!?;:()\"'-"
 _RUN = re.compile(r"W+(?:'W+)*|[C']")
@@ -28,9 +28,7 @@ def _runs(classes: str) -> Iterator[Span]:
     return (Span(*run.span(), starts_word=True) for run in _RUN.finditer(classes))
 
 
-MSE_GLM = Profile(
-    "mse-glm/1", _classes, _runs, longest_unit=sys.maxsize, lossless=False, folds_case=True
-)
+SCHEME = Scheme("mse-glm", _classes, _runs, sys.maxsize, folds_case=True, drops_text=True)
 
 
 def takes_no_space(word: str) -> bool:

@@ -23,20 +23,20 @@ class Partition:
         if not self._markers:
             yield self._blocks
             return
-        pieces = self._pieces()
-        yield self._stretch(pieces)
+        segments = self._segments()
+        yield self._stretch(segments)
         while self.marker:
-            yield self._stretch(pieces)
+            yield self._stretch(segments)
 
-    def _stretch(self, pieces: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    def _stretch(self, segments: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
         self.marker = b""
-        for text, marker in pieces:
+        for text, marker in segments:
             yield text
             if marker:
                 self.marker = marker
                 return
 
-    def _pieces(self) -> Iterator[tuple[bytes, bytes]]:
+    def _segments(self) -> Iterator[tuple[bytes, bytes]]:
         """Some text, and the marker directly after it, if any."""
         markers = sorted(self._markers, key=len, reverse=True)
         pattern = re.compile(b"|".join(map(re.escape, markers)))
@@ -46,7 +46,7 @@ class Partition:
             more = block is not None
             data, start = held + (block or b""), 0
             # A marker that begins past this point may go on in the next block.
-            certain = len(data) - (len(markers[0]) - 1) * more
+            certain = len(data) - (len(markers[0]) - 1) if more else len(data)
             for match in pattern.finditer(data):
                 if match.start() >= certain:
                     break

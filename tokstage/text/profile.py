@@ -1,48 +1,77 @@
-"""What a profile is, and the part of splitting that all profiles share."""
+"""The profiles. Each is declared here, and nothing else asks which one it has."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
+from tokstage.errors import OptionError
+from tokstage.text import exact, mse_glm
+from tokstage.text.scheme import Scheme
 
-class Span(NamedTuple):
-    """A run or a unit: where it lies in its text, in characters."""
-
-    start: int
-    end: int
-    starts_word: bool
+Reference = str
+"""`module:name` for `pkgutil.resolve_name`, so that encoding never imports a learner."""
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
-    classes: Callable[[], str]
-    """Gives the class letter of each code point."""
-    runs: Callable[[str], Iterator[Span]]
-    """Finds the runs in a string of class letters."""
-    longest_unit: int
-    lossless: bool
-    folds_case: bool
+    """With its revision, as stores and files hold it."""
+    scheme: Scheme
+    rules: Reference
+    """The `TokenRules` that say which tokens are valid."""
+    learners: Mapping[int, Reference] = field(compare=False)
+    """A `Learner` for each number of stages that it can have. The first is the default."""
+    exports: Mapping[str, Reference] = field(compare=False)
+    """An `Export` for each `--format`, beside the vocabulary file that every profile has."""
+    options: tuple[str, ...] = ()
+    """Those of `PROFILE_OPTIONS` that it honours."""
 
     @property
     def family(self) -> str:
         """The name without its revision."""
         return self.name.partition("/")[0]
 
-    def spans(self, text: str, before: str = "", after: str = "") -> Iterator[Span]:
-        """The units of `text`, which may be a chunk between the classes `before` and `after`."""
-        shift = len(before)
-        for run in self.runs(before + text.translate(self.classes()) + after):
-            first, end = run.start - shift, min(run.end - shift, len(text))
-            for start in range(max(first, 0), end, self.longest_unit):
-                stop = min(start + self.longest_unit, end)
-                yield Span(start, stop, run.starts_word and start == first)
+    @property
+    def default_stages(self) -> int:
+        return next(iter(self.learners))
 
-    def units(self, text: str, before: str = "", after: str = "") -> Iterator[tuple[str, bool]]:
-        """Each unit as `(text, starts_word)`."""
-        for start, end, starts_word in self.spans(text, before, after):
-            yield text[start:end], starts_word
+    def __reduce__(self) -> tuple[Callable[[str], "Profile"], tuple[str]]:
+        return profile_named, (self.name,)
 
-    def fold(self, text: str) -> str:
-        """A unit's text as Stage 2 knows it."""
-        return text.lower() if self.folds_case else text
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 pickled every field, and with them each scheme's functions by name."""
+        vars(self).update(vars(profile_named(state["name"])))
+
+
+EXACT = Profile(
+    "exact/1",
+    exact.SCHEME,
+    rules="tokstage.vocabulary.rules:TokenRules",
+    learners={
+        2: "tokstage.learn.stage2:learn_two_stages",
+        3: "tokstage.learn.three_stages:learn_three_stages",
+    },
+    exports={"huggingface": "tokstage.formats.tokenizer_json:EXPORT"},
+    options=("byte_fallback", "specials"),
+)
+MSE_GLM = Profile(
+    "mse-glm/1",
+    mse_glm.SCHEME,
+    rules="tokstage.vocabulary.rules:MseGlmRules",
+    learners={2: "tokstage.learn.stage2:learn_two_stages"},
+    exports={"mse-glm": "tokstage.formats.mse_glm_json:EXPORT"},
+)
+PROFILES = {profile.name: profile for profile in (EXACT, MSE_GLM)}
+
+
+def profile_named(name: str) -> Profile:
+    """Takes a name with or without its revision: `exact` or `exact/1`."""
+    for profile in PROFILES.values():
+        if name in (profile.name, profile.family):
+            return profile
+    raise OptionError(f"There is no profile {name!r}. Choose {families(lambda _: True)}.")
+
+
+def families(is_fit: Callable[[Profile], object]) -> str:
+    """The profiles that would do, for a message."""
+    return " or ".join(profile.family for profile in PROFILES.values() if is_fit(profile))

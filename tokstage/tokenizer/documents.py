@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tokstage.engine.interface import Engine, Ids
-from tokstage.engine.streaming import ChunkEncoder, ids_from
 from tokstage.errors import OptionError
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
 from tokstage.text.partition import Partition
+from tokstage.tokenizer.seams import ChunkEncoder, ids_from
 from tokstage.vocabulary import BOS, EOS, RESERVED, WORD_BOUND, Vocabulary
 
 AllowedSpecials = Collection[str]
@@ -41,7 +41,7 @@ class DocumentEncoder:
             for blocks in documents:
                 partition = Partition(blocks, specials)
                 for stretch in partition:
-                    for chunk in chunks_of(self._vocabulary.profile, stretch, chunk_size):
+                    for chunk in chunks_of(self._vocabulary.scheme, stretch, chunk_size):
                         if not chunk.after:
                             followers.append(specials.get(partition.marker))
                         yield chunk

@@ -40,7 +40,7 @@ def describe_losses(characters: Counter[str]) -> str:
         named.append(f"and {len(ranked) - _NAMED:,} more")
     total = characters.total()
     return (
-        f"{total:,} unknown character{'s' * (total != 1)} became <UNK>: {', '.join(named)}. "
+        f"{total:,} unknown character{'' if total == 1 else 's'} became <UNK>: {', '.join(named)}. "
         "Extend the vocabulary with this text, or with --byte-fallback."
     )
 

@@ -37,7 +37,7 @@ def _spelling_places(
     partition = Partition([data], [special.encode() for special in specials])
     for stretch in partition:
         text = b"".join(stretch).decode(errors="surrogateescape")
-        for start, end, starts_word in vocabulary.profile.spans(text):
+        for start, end, starts_word in vocabulary.scheme.spans(text):
             if starts_word:
                 yield base + start, base + start
             for at, character in enumerate(text[start:end], base + start):

@@ -2,7 +2,8 @@
 
 import operator
 
-from tokstage.engine.reference.decoding import replace_escaped, writer_for
+from tokstage.engine.reference.decoding import replace_escaped
+from tokstage.engine.reference.engine import methods_for
 from tokstage.tokenizer.inputs import require_known
 from tokstage.vocabulary import Vocabulary
 
@@ -12,7 +13,7 @@ class DecodeStream:
 
     def __init__(self, vocabulary: Vocabulary, show_special: bool) -> None:
         self._size = len(vocabulary)
-        self._writer = writer_for(vocabulary, show_special)
+        self._writer = methods_for(vocabulary.scheme).writer(vocabulary, show_special)
 
     def step(self, id: int) -> str:
         """The text that is now certain: nothing, for one, while a character lacks some bytes."""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from tokstage.text.profile import Profile
-from tokstage.vocabulary import LONGEST_COMPOSITION, RESERVED, WORD_BOUND, Entry
+from tokstage.vocabulary import KINDS, LONGEST_COMPOSITION, RESERVED, WORD_BOUND, Entry, Kind, Value
 
 _NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -26,62 +27,90 @@ def first_fault(
     profile: Profile, stages: int, entries: Sequence[Entry], start: int = 0
 ) -> tuple[int, str] | None:
     """The first ID from `start` on that breaks a rule, and what is wrong with it."""
-    ids = {entry: id for id, entry in enumerate(entries[:start])}
-    for id, entry in enumerate(entries[start:], start):
-        fault = _fault_in_place(entries, id) or _fault_in_entry(profile, stages, entries, id, ids)
-        if not fault and entry in ids:
-            fault = f"repeats token {ids[entry]}"
-        if fault:
+    rules: TokenRules = resolve_name(profile.rules)(profile, stages)
+    for id, entry in enumerate(entries):
+        if id >= start and (fault := rules.fault_in(entry)):
             return id, fault
-        ids[entry] = id
-    if len(entries) < len(RESERVED) or (entries[-1][0] == "byte" and entries[-1][1] != 255):
-        return len(entries), "is missing"
-    return None
+        rules.add(entry)
+    fault = rules.fault_at_end()
+    return (len(entries), fault) if fault else None
 
 
-def _fault_in_place(entries: Sequence[Entry], id: int) -> str | None:
-    kind, value = entries[id]
-    if id < len(RESERVED):
-        return None if (kind, value) == ("special", RESERVED[id]) else f"must be {RESERVED[id]}"
-    last_kind, last_value = entries[id - 1]
-    due = (last_value + 1) % 256 if last_kind == "byte" else 0
-    if (kind == "byte" or due) and (kind, type(value), value) != ("byte", int, due):
-        return f"must be the byte {due}: the 256 bytes come together and in order"
-    return None
+class TokenRules:
+    """Checks tokens in the order of their IDs. A profile's own rules override these methods."""
+
+    kinds: tuple[Kind, ...] = KINDS
+    bytes = range(256)
+    """The byte tokens, which come together and in this order if at all."""
+
+    def __init__(self, profile: Profile, stages: int) -> None:
+        self.profile, self.stages = profile, stages
+        self.entries: list[Entry] = []
+        self.ids: dict[Entry, int] = {}
+
+    def add(self, entry: Entry) -> None:
+        self.ids[entry] = len(self.entries)
+        self.entries.append(entry)
+
+    def fault_in(self, entry: Entry) -> str | None:
+        """What keeps `entry` from taking the next ID."""
+        if (id := len(self.entries)) < len(RESERVED):
+            return None if entry == ("special", RESERVED[id]) else f"must be {RESERVED[id]}"
+        fault = self._fault_in_order(*entry) or self._fault_in_value(*entry)
+        return fault or (f"repeats token {self.ids[entry]}" if entry in self.ids else None)
+
+    def fault_at_end(self) -> str | None:
+        is_whole = len(self.entries) >= len(RESERVED) and self._byte_due() is None
+        return None if is_whole else "is missing"
+
+    def fault_in_part(self, part: int, is_last: bool) -> str | None:
+        if part == WORD_BOUND:
+            return "ends in <WORD_BOUND>" if is_last else None
+        kind = self.entries[part][0]
+        return None if kind in ("char", "word", "piece") else f"has a {kind} as a part"
+
+    def _byte_due(self) -> int | None:
+        kind, value = self.entries[-1]
+        return value + 1 if kind == "byte" and value + 1 in self.bytes else None
+
+    def _fault_in_order(self, kind: Kind, value: Value) -> str | None:
+        due = self._byte_due() or (self.bytes[0] if kind == "byte" else None)
+        if due is not None and (kind, type(value), value) != ("byte", int, due):
+            return f"must be the byte {due}: the {len(self.bytes)} bytes come together and in order"
+        return None
+
+    def _fault_in_value(self, kind: Kind, value: Value) -> str | None:
+        if kind not in self.kinds:
+            return f"is a {kind}, which the profile {self.profile.family} does not have"
+        if kind == "char":
+            is_character = value == "\0" or (not fault_in_text(value) and len(value) == 1)
+            return None if is_character else "is not one character"
+        if kind == "composition":
+            return self._fault_in_recipe(value)
+        if kind in ("word", "piece"):
+            return fault_in_text(value) or self._fault_in_stage2(value)
+        return fault_in_text(value) if kind == "special" else None
+
+    def _fault_in_stage2(self, text: str) -> str | None:
+        if len(text) < 2:
+            return "has fewer than two characters"
+        if self.profile.scheme.fold(text) != text:
+            return "is not in lower case"
+        missing = [character for character in text if ("char", character) not in self.ids]
+        return f"uses {missing[0]!r}, which has no lower ID" if missing else None
+
+    def _fault_in_recipe(self, parts: object) -> str | None:
+        if self.stages == 2:
+            return "is a composition, at two stages"
+        if not isinstance(parts, tuple) or not 2 <= len(parts) <= LONGEST_COMPOSITION:
+            return f"needs a recipe of 2 to {LONGEST_COMPOSITION} parts"
+        for number, part in enumerate(parts, 1):
+            if type(part) is not int or not 0 <= part < len(self.entries):
+                return "has a part that is not a lower ID"
+            if fault := self.fault_in_part(part, is_last=number == len(parts)):
+                return fault
+        return None
 
 
-def _fault_in_entry(
-    profile: Profile, stages: int, entries: Sequence[Entry], id: int, ids: dict[Entry, int]
-) -> str | None:
-    kind, value = entries[id]
-    if not profile.lossless and id >= len(RESERVED) and kind not in ("char", "word"):
-        return f"is a {kind}, which the profile {profile.family} does not have"
-    if kind == "char":
-        is_character = value == "\0" or (not fault_in_text(value) and len(value) == 1)
-        return None if is_character else "is not one character"
-    if kind == "composition":
-        return _fault_in_recipe(entries, id) if stages == 3 else "is a composition, at two stages"
-    if kind in ("word", "piece"):
-        return fault_in_text(value) or _fault_in_stage2(profile, value, ids)
-    return fault_in_text(value) if kind == "special" else None
-
-
-def _fault_in_stage2(profile: Profile, text: str, ids: dict[Entry, int]) -> str | None:
-    if len(text) < 2:
-        return "has fewer than two characters"
-    if profile.fold(text) != text:
-        return "is not in lower case"
-    missing = [character for character in text if ("char", character) not in ids]
-    return f"uses {missing[0]!r}, which has no lower ID" if missing else None
-
-
-def _fault_in_recipe(entries: Sequence[Entry], id: int) -> str | None:
-    parts = entries[id][1]
-    if not isinstance(parts, tuple) or not 2 <= len(parts) <= LONGEST_COMPOSITION:
-        return f"needs a recipe of 2 to {LONGEST_COMPOSITION} parts"
-    for part in parts:
-        if type(part) is not int or not 0 <= part < id:
-            return "has a part that is not a lower ID"
-        if part != WORD_BOUND and entries[part][0] not in ("char", "word", "piece"):
-            return f"has a {entries[part][0]} as a part"
-    return "ends in <WORD_BOUND>" if parts[-1] == WORD_BOUND else None
+class MseGlmRules(TokenRules):
+    kinds = ("char", "word")

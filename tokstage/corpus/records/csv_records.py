@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from tokstage.corpus.records import (
+from tokstage.corpus.records.record import (
     LARGEST_RECORD,
     BadRecord,
     Record,

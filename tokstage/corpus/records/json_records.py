@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from tokstage.corpus.records import LARGEST_RECORD, BadRecord, Record, lines_of, text_in, too_large
+from tokstage.corpus.records.record import (
+    LARGEST_RECORD,
+    BadRecord,
+    Record,
+    lines_of,
+    text_in,
+    too_large,
+)
 from tokstage.errors import CorpusError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
@@ -87,8 +94,8 @@ class _Stream:
         return found[0]
 
     def _take(self, character: str) -> bool:
-        is_there = self._peek() == character
-        self._at += is_there
+        if is_there := self._peek() == character:
+            self._at += 1
         return is_there
 
     def _move_to(self, position: int) -> None:

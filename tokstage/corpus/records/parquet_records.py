@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tokstage.corpus.records import Record, key_for, missing_field, text_in
+from tokstage.corpus.records.record import Record, key_for, missing_field, text_in
 from tokstage.errors import CorpusError
 
 _BATCH_ROWS = 256

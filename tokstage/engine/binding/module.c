@@ -5,14 +5,24 @@ static uint64_t random_state;
 
 uint64_t new_seed(void) { return next_random(&random_state); }
 
+static const char *const SCHEME_NAMES[SCHEMES] = {
+    [SCHEME_EXACT] = "exact",
+    [SCHEME_MSE_GLM] = "mse-glm",
+};
+
 static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"classes", "lossless", "folds_case", "longest_unit", "avx2", NULL};
+    static char *names[] = {"scheme", "classes", "folds_case", "longest_unit", "avx2", NULL};
     PyObject *classes;
-    int lossless, folds_case, avx2;
+    const char *name;
+    int folds_case, avx2;
     Py_ssize_t longest_unit;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "Sppnp", names, &classes, &lossless,
-                                     &folds_case, &longest_unit, &avx2))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "sSpnp", names, &name, &classes, &folds_case,
+                                     &longest_unit, &avx2))
         return NULL;
+    Scheme scheme = 0;
+    while (scheme < SCHEMES && strcmp(name, SCHEME_NAMES[scheme])) scheme++;
+    if (scheme == SCHEMES)
+        return PyErr_Format(PyExc_ValueError, "this engine does not know the scheme '%s'", name);
     if (PyBytes_GET_SIZE(classes) != CODE_POINTS || longest_unit < 16)
         return PyErr_Format(PyExc_ValueError, "rules that this engine cannot follow");
     RulesObject *self = (RulesObject *)type->tp_alloc(type, 0);
@@ -20,7 +30,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     self->classes = Py_NewRef(classes);
     self->rules = (Rules){
         .classes = (const uint8_t *)PyBytes_AS_STRING(classes),
-        .lossless = lossless,
+        .scheme = scheme,
         .folds_case = folds_case,
         .longest_unit = (size_t)longest_unit,
         .kernel = kernel_for(avx2),

@@ -73,6 +73,6 @@ bool count_report(const Counter *counter, Buffer *records, Characters *character
         records->size = (size_t)(end - records->data);
     }
     /* Where nothing is lost, a byte that is in no unit is an implied space. */
-    return !counter->rules->lossless ||
+    return counter->rules->scheme == SCHEME_MSE_GLM ||
            add_character(characters, ' ', counter->bytes - bytes_in_units);
 }

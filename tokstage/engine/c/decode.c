@@ -38,7 +38,7 @@ static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary,
     if (token.kind == KIND_COMPOSITION) {
         for (uint32_t i = 0; i < token.size; i++)
             add_token(decoder, writing, vocabulary, token.parts[i]);
-    } else if (id == UNK_ID && decoder->rules->lossless) {
+    } else if (id == UNK_ID && decoder->rules->scheme == SCHEME_EXACT) {
         add_text(decoder, writing, REPLACEMENT, sizeof REPLACEMENT);
         writing->spacing.sets_flag = true;
     } else {
@@ -78,9 +78,9 @@ bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
         add_token(decoder, &writing, vocabulary, id);
         texts->size += writing.size;
         /* <UNK> and <WORD_BOUND> write as characters and words do. */
-        Kind kind = id == WORD_BOUND_ID               ? KIND_WORD
-                    : id == UNK_ID && rules->lossless ? KIND_CHAR
-                                                      : token.kind;
+        Kind kind = id == WORD_BOUND_ID                             ? KIND_WORD
+                    : id == UNK_ID && rules->scheme == SCHEME_EXACT ? KIND_CHAR
+                                                                    : token.kind;
         writing.kind = (uint8_t)kind;
         decoder->writings[id] = writing;
         decoder->plains[id] = plain_form(decoder, writing);
@@ -225,10 +225,14 @@ static uint8_t *decode_mse_glm(const Decoder *decoder, Cursor cursor, DecodeOpti
     return cursor.out;
 }
 
+static uint8_t *(*const DECODERS[SCHEMES])(const Decoder *, Cursor, DecodeOptions) = {
+    [SCHEME_EXACT] = decode_exact,
+    [SCHEME_MSE_GLM] = decode_mse_glm,
+};
+
 size_t decode_ids(const Decoder *decoder, const uint32_t *ids, size_t count, DecodeOptions options,
                   uint8_t *out, size_t room) {
     Cursor cursor = {ids, ids + count, out, out + room, false};
-    uint8_t *end = decoder->rules->lossless ? decode_exact(decoder, cursor, options)
-                                            : decode_mse_glm(decoder, cursor, options);
+    uint8_t *end = DECODERS[decoder->rules->scheme](decoder, cursor, options);
     return end ? (size_t)(end - out) : SIZE_MAX;
 }

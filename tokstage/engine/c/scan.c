@@ -108,7 +108,7 @@ static inline Block block_at(const Scanner *scanner, size_t position) {
     size_t size = smaller(scanner->chunk.size - position, BLOCK);
     uint64_t valid = size == BLOCK ? ~(uint64_t)0 : ((uint64_t)1 << size) - 1;
     uint64_t last = valid ^ valid >> 1;
-    return (Block){position, valid, last * is_word_at(scanner, position + size)};
+    return (Block){position, valid, is_word_at(scanner, position + size) ? last : 0};
 }
 
 /* Classifies the next window and returns its number of blocks. A chunk ends with a partial
@@ -129,11 +129,11 @@ static void split_window(Scanner *scanner, const Classes *classes, size_t blocks
                          Borders *borders) {
     const size_t position = scanner->position;
     const uintptr_t next_window = (uintptr_t)scanner->chunk.data + position + WINDOW;
-    const bool lossless = scanner->rules->lossless;
+    const bool is_exact = scanner->rules->scheme == SCHEME_EXACT;
     Carry carry = scanner->carry;
     size_t i = 0;
     /* The usual case has a loop of its own: a whole block, with the class of what follows known. */
-    for (; lossless && i + 2 < blocks; i++) {
+    for (; is_exact && i + 2 < blocks; i++) {
         Block block = {position + i * BLOCK, UINT64_MAX, classes[i + 1].word << 63};
         if (!LIKELY(!(classes[i + 1].non_ascii & 1))) block = block_at(scanner, block.position);
         PREFETCH((const void *)(next_window + i * BLOCK));
@@ -142,7 +142,7 @@ static void split_window(Scanner *scanner, const Classes *classes, size_t blocks
     for (; i < blocks; i++) {
         Block block = block_at(scanner, position + i * BLOCK);
         PREFETCH((const void *)(next_window + i * BLOCK));
-        borders[i] = lossless ? split_exact(scanner, block, classes[i], &carry)
+        borders[i] = is_exact ? split_exact(scanner, block, classes[i], &carry)
                               : split_mse_glm(block, classes[i], &carry);
     }
     scanner->carry = carry;

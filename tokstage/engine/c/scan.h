@@ -17,10 +17,11 @@ enum {
     CLASS_APOSTROPHE = '\'',
 };
 
-/* A profile. */
+typedef enum { SCHEME_EXACT, SCHEME_MSE_GLM, SCHEMES } Scheme;
+
 typedef struct {
+    Scheme scheme;
     const uint8_t *classes; /* one letter for each code point */
-    bool lossless;          /* the rules of `exact`, or else those of `mse-glm` */
     bool folds_case;
     size_t longest_unit; /* in characters */
     const Kernel *kernel;

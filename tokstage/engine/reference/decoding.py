@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from collections.abc import Callable
+from typing import Protocol
 
 from tokstage.engine.interface import IdBuffer
 from tokstage.text.exact import Spacing
@@ -16,8 +18,16 @@ def replace_escaped(text: str) -> str:
     return _ESCAPED_BYTE.sub("\ufffd", text)
 
 
-class ExactWriter:
+class Writer(Protocol):
     """Each step returns the text that is now certain. Invalid bytes come out as surrogates."""
+
+    def step(self, id: int) -> str: ...
+
+    def finish(self) -> str: ...
+
+
+class ExactWriter:
+    """Puts implied spaces back."""
 
     def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
         self._vocabulary = vocabulary
@@ -84,22 +94,20 @@ class MseGlmWriter:
         if takes_no_space(text):
             self._marks += text
             return ""
-        text = " " * self._has_written + self._marks + text
+        text = (" " if self._has_written else "") + self._marks + text
         self._has_written, self._in_word, self._marks = True, True, ""
         return text
 
 
-def writer_for(vocabulary: Vocabulary, show_specials: bool) -> ExactWriter | MseGlmWriter:
-    writer = ExactWriter if vocabulary.profile.lossless else MseGlmWriter
-    return writer(vocabulary, show_specials)
-
-
 class Decoder:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, writer: Callable[[Vocabulary, bool], Writer]
+    ) -> None:
         self._vocabulary = vocabulary
+        self._writer = writer
 
     def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes:
-        writer = writer_for(self._vocabulary, show_specials)
+        writer = self._writer(self._vocabulary, show_specials)
         text = "".join(map(writer.step, ids.tolist())) + writer.finish()
         if replace_invalid:
             text = replace_escaped(text)

@@ -34,11 +34,11 @@ class Encoder:
         return [UNK]
 
     def encode(self, text: Text, /) -> list[int]:
-        vocabulary, profile = self._vocabulary, self._vocabulary.profile
+        vocabulary, scheme = self._vocabulary, self._vocabulary.scheme
         ids: list[int] = []
         lost: list[str] = []
-        for unit, starts_word in profile.units(*read_text(text)):
-            if id := vocabulary.unit_ids.get((profile.fold(unit), starts_word)):
+        for unit, starts_word in scheme.units(*read_text(text)):
+            if id := vocabulary.unit_ids.get((scheme.fold(unit), starts_word)):
                 ids.append(id)
                 continue
             spelling = self.spell(unit, starts_word)
@@ -52,6 +52,8 @@ class Encoder:
     def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
         ids, bounds = array("I"), [0]
         for text in texts:
-            ids.extend([BOS] * bos + self.encode(text) + [EOS] * eos)
+            ids.extend([BOS] if bos else [])
+            ids.extend(self.encode(text))
+            ids.extend([EOS] if eos else [])
             bounds.append(len(ids))
         return memoryview(ids), bounds

@@ -1,0 +1,32 @@
+"""A program written against a release keeps working. The fixtures are never regenerated."""
+
+import json
+import pickle
+
+import pytest
+
+from tests.releases.surface import surface
+from tests.support import ROOT
+from tokstage import Tokenizer
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def each(pattern):
+    return pytest.mark.parametrize("path", sorted(FIXTURES.glob(pattern)), ids=lambda p: p.name)
+
+
+@each("release-*.txt")
+def test_every_name_flag_and_key_of_a_release_is_still_offered(path):
+    promised = set(path.read_text(encoding="utf-8").splitlines())
+    assert sorted(promised - surface()) == []
+
+
+@each("release-*.pickle")
+def test_tokenizers_pickled_by_a_release_load_and_encode_the_same(engine, path):
+    for stem, tokenizer in pickle.loads(path.read_bytes()).items():
+        known = json.loads((FIXTURES / f"{stem}.ids.json").read_text())
+        ids = known["ids"][tokenizer.fingerprint]
+        for copy in (tokenizer, pickle.loads(pickle.dumps(tokenizer))):
+            assert copy.encode(known["text"]) == ids
+            assert copy.decode(ids) == Tokenizer.load(FIXTURES / f"{stem}.jsonl").decode(ids)

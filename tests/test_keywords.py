@@ -1,0 +1,19 @@
+from dataclasses import fields
+
+import pytest
+
+from tokstage.keywords import BuildKeywords, ExtendKeywords, ShardKeywords
+from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources, Sharding
+
+
+@pytest.mark.parametrize(
+    ("keywords", "group", "without"),
+    [
+        (BuildKeywords, Growth, EXTENSION_ONLY),
+        (ExtendKeywords, Growth, ()),
+        (ShardKeywords, Sharding, ("memory",)),
+    ],
+)
+def test_the_typed_keywords_are_the_options(keywords, group, without):
+    names = {spec.name for each in (group, Reading, Resources) for spec in fields(each)}
+    assert set(keywords.__annotations__) == names - set(without)

@@ -1,0 +1,79 @@
+"""A profile is declared in one place, and an engine follows only a scheme that it knows."""
+
+from dataclasses import replace
+from pkgutil import resolve_name
+
+import pytest
+
+from tests.support import vocabulary_of
+from tokstage import Store, Tokenizer
+from tokstage.engine import current_engine
+from tokstage.errors import OptionError, VocabularyError
+from tokstage.formats.export import Export
+from tokstage.learn.growing import Learned, room_for
+from tokstage.learn.stage1 import stage1_entries
+from tokstage.learn.stage2 import rank_units
+from tokstage.text import exact
+from tokstage.text.profile import EXACT, PROFILES, Profile
+from tokstage.vocabulary.rules import TokenRules
+
+
+class ToyRules(TokenRules):
+    kinds = ("char", "word")
+
+
+def learn_longest_words(vocabulary, counts, growth):
+    entries = stage1_entries(vocabulary, counts.characters, growth)
+    units = rank_units(counts.units, vocabulary, 100, 1).entries
+    words = sorted((unit for unit in units if unit[0] == "word"), key=lambda unit: -len(unit[1]))
+    return Learned(entries + words[: room_for(vocabulary, len(entries), growth)], None)
+
+
+LIST = Export(lambda saved: " ".join(saved.vocabulary.ids_of("word")).encode())
+TOY = Profile(
+    "toy/1",
+    exact.SCHEME,
+    rules=f"{__name__}:ToyRules",
+    learners={2: f"{__name__}:learn_longest_words"},
+    exports={"list": f"{__name__}:LIST"},
+)
+
+
+def test_a_new_profile_builds_encodes_extends_and_exports(cli, engine, monkeypatch, tmp_path):
+    monkeypatch.setitem(PROFILES, TOY.name, TOY)
+    cli("db", "build", "-", "--profile=toy", "--words=1", input="ox ox ox elephant")
+    store = Store.open("tokstage.db")
+    store.extend(texts=["giraffe"], words=2)
+    tok = Tokenizer.load(store)
+    ids = tok.encode("giraffe elephant")
+    assert (tok.profile, len(ids), tok.decode(ids)) == ("toy/1", 2, "giraffe elephant")
+
+    store.export("words.txt", format="list")
+    assert (tmp_path / "words.txt").read_text() == "elephant giraffe"
+    with pytest.raises(OptionError, match="--byte-fallback cannot apply"):
+        store.extend(byte_fallback=True)
+    store.export("toy.jsonl")
+    assert Store.import_file("copy.db", "toy.jsonl").verify() == []
+    file = tmp_path / "toy.jsonl"
+    file.write_text(file.read_text().replace('"word"', '"piece"'))
+    with pytest.raises(VocabularyError, match="is a piece, which the profile toy does not have"):
+        Tokenizer.load(file)
+
+
+def test_an_engine_refuses_a_scheme_that_it_does_not_know(engine):
+    scheme = replace(exact.SCHEME, name="later")
+    vocabulary = replace(vocabulary_of("ox"), profile=replace(EXACT, scheme=scheme))
+    for make in (
+        lambda: current_engine().counter(scheme),
+        lambda: current_engine().encoder(vocabulary, print),
+        lambda: current_engine().decoder(vocabulary),
+    ):
+        with pytest.raises(ValueError, match="does not know the scheme 'later'"):
+            make()
+
+
+@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+def test_all_that_a_profile_names_exists(profile):
+    assert issubclass(resolve_name(profile.rules), TokenRules)
+    assert all(callable(resolve_name(name)) for name in profile.learners.values())
+    assert all(isinstance(resolve_name(name), Export) for name in profile.exports.values())

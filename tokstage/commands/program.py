@@ -1,0 +1,66 @@
+"""Gathers the commands into the program `tokstage`."""
+
+import gc
+import signal
+from typing import Annotated
+
+import typer
+
+from tokstage import __version__
+from tokstage.commands import db_growth, db_queries, db_sharing, report, shards, texts, words
+from tokstage.commands.boundary import add_commands, guarded
+
+app = typer.Typer(
+    name="tokstage",
+    help="Build a tokenizer by counting, and keep it in a SQLite file where no ID ever changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
+
+add_commands(db, db_growth.build, db_growth.extend)
+add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
+add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
+add_commands(db, db_queries.verify, db_sharing.upgrade)
+add_commands(app, texts.encode, texts.decode, texts.show, db_queries.lineage)
+add_commands(app, shards.shard, report.report, words.freq)
+app.command("freq-step", cls=words.StepCommand)(words.freq_step)  # it has its own boundary
+app.add_typer(db, name="db")
+
+
+@guarded
+def _print_version(asked: bool) -> None:
+    if asked:
+        from tokstage.engine import current_engine
+
+        print(f"tokstage {__version__} (engine: {current_engine().name})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Name the release and engine."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    # Imports and rows make millions of objects and little garbage. Searching them for cycles,
+    # as they are made and once more at exit, would take a quarter of a short build.
+    gc.set_threshold(1_000_000)
+    # Once glibc has freed a block this large, it keeps the memory of smaller ones. Otherwise the
+    # blocks of a corpus are paged in afresh, which takes a tenth of a long build.
+    bytes(8 << 20)
+    try:
+        app(prog_name="tokstage")
+    finally:
+        gc.freeze()

@@ -1,0 +1,1 @@
+"""Counting, spilling and sampling, on one machine or many."""

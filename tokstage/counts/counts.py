@@ -1,0 +1,72 @@
+"""The result of counting, and how two such results merge."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tokstage.corpus.reader import Dropped, Receipt
+from tokstage.counts.sample import Sample
+from tokstage.counts.spilling import SpilledTally
+from tokstage.engine import current_engine
+from tokstage.engine.interface import Columns
+
+Tally = Iterable[bytes]
+"""Blocks of records, sorted from the first to the last, with no unit twice."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    units: Tally = ()
+    """Can be iterated more than once."""
+    characters: Counter[str] = field(default_factory=Counter)
+    receipts: tuple[Receipt, ...] = ()
+    dropped: Dropped = field(default_factory=Dropped)
+    sample: Sample = field(default_factory=Sample)
+
+
+@dataclass(frozen=True)
+class MergedTallies:
+    """A tally that merges others each time it is read."""
+
+    tallies: Sequence[Tally]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return merge_tallies(self.tallies)
+
+
+def merge_counts(many: Sequence[Counts]) -> Counts:
+    """Adds counts up, on disk if any of them are. Their order affects only the receipts'."""
+    tallies = [counts.units for counts in many]
+    keep = SpilledTally if any(isinstance(tally, SpilledTally) for tally in tallies) else list
+    return Counts(
+        units=keep(merge_tallies(tallies)),
+        dropped=sum((counts.dropped for counts in many), Dropped()),
+        characters=sum((counts.characters for counts in many), Counter()),
+        receipts=tuple(receipt for counts in many for receipt in counts.receipts),
+        sample=Sample.merged(counts.sample for counts in many),
+    )
+
+
+def merge_tallies(tallies: Sequence[Tally]) -> Iterator[bytes]:
+    """Merges in a tree, holding a block or two of each tally at a time."""
+    if len(tallies) < 2:
+        yield from filter(None, tallies[0] if tallies else ())
+        return
+    merge = current_engine().merge_records
+    lefts, rights = (
+        merge_tallies(tallies[: len(tallies) // 2]),
+        merge_tallies(tallies[len(tallies) // 2 :]),
+    )
+    left, right = next(lefts, b""), next(rights, b"")
+    while left and right:
+        merged, left, right = merge(left, right)
+        yield merged
+        left, right = left or next(lefts, b""), right or next(rights, b"")
+    if rest := left or right:
+        yield rest
+    yield from lefts
+    yield from rights
+
+
+def columns_of(tally: Tally) -> Iterator[Columns]:
+    return map(current_engine().unpack_records, tally)

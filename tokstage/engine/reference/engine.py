@@ -1,0 +1,46 @@
+"""The reference engine, and what it does for each scheme."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tokstage.engine import interface
+from tokstage.engine.reference.counting import Counter
+from tokstage.engine.reference.decoding import Decoder, ExactWriter, MseGlmWriter, Writer
+from tokstage.engine.reference.encoding import Encoder
+from tokstage.engine.reference.matching import Matcher
+from tokstage.engine.reference.reading import valid_prefix
+from tokstage.engine.reference.records import merge_records, unpack_records
+from tokstage.text.scheme import Scheme
+from tokstage.vocabulary import Vocabulary
+
+
+class _Methods(NamedTuple):
+    counter: Callable[[Scheme], interface.Counter]
+    encoder: Callable[[Vocabulary, Callable[[str], None]], interface.Encoder]
+    writer: Callable[[Vocabulary, bool], Writer]
+
+
+_SCHEMES = {
+    "exact": _Methods(Counter, Encoder, ExactWriter),
+    "mse-glm": _Methods(Counter, Encoder, MseGlmWriter),
+}
+
+
+def methods_for(scheme: Scheme) -> _Methods:
+    if scheme.name not in _SCHEMES:
+        raise ValueError(f"this engine does not know the scheme {scheme.name!r}")
+    return _SCHEMES[scheme.name]
+
+
+REFERENCE = interface.Engine(
+    name="Python",
+    counter=lambda scheme: methods_for(scheme).counter(scheme),
+    encoder=lambda vocabulary, on_unknown: methods_for(vocabulary.scheme).encoder(
+        vocabulary, on_unknown
+    ),
+    decoder=lambda vocabulary: Decoder(vocabulary, methods_for(vocabulary.scheme).writer),
+    matcher=Matcher.from_columns,
+    valid_prefix=valid_prefix,
+    merge_records=merge_records,
+    unpack_records=unpack_records,
+)

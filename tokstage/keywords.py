@@ -1,0 +1,46 @@
+"""The fields of `options` as keyword arguments, so that an editor completes and checks them."""
+
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+
+
+class DecodingKeywords(TypedDict, total=False):
+    encoding: str | None
+    errors: Literal["strict", "replace", "skip"]
+
+
+class ReadingKeywords(DecodingKeywords, total=False):
+    newlines: Literal["keep", "lf"]
+    strip_markdown: bool
+    input_format: Literal["auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet"]
+    field: str | None
+    separator: str | None
+    include: Iterable[str]
+    exclude: Iterable[str]
+
+
+class _WorkKeywords(ReadingKeywords, total=False):
+    threads: int | None
+    scheduler: str | None
+
+
+class BuildKeywords(_WorkKeywords, total=False):
+    vocab_size: int | None
+    words: int | None
+    stages: int | None
+    byte_fallback: bool
+    specials: Iterable[str]
+    min_count: int
+    memory: str | int
+
+
+class ExtendKeywords(BuildKeywords, total=False):
+    add: int | None
+    rank: Literal["total", "new"]
+
+
+class ShardKeywords(_WorkKeywords, total=False):
+    format: Literal["npy", "bin", "llmc", "megatron"]
+    val: float
+    shard_tokens: int | None
+    allowed_special: Iterable[str]

@@ -1,0 +1,82 @@
+"""Builds a new store: corpus to counts, counts to tokens, tokens to rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tokstage.corpus.reader import Receipt, content_hash
+from tokstage.corpus.sources import Corpus
+from tokstage.counts.counting import count_corpus
+from tokstage.errors import StoreError
+from tokstage.learn import learn
+from tokstage.operations.request import (
+    Request,
+    change_between,
+    check_growth,
+    require_text,
+    with_corpus,
+)
+from tokstage.operations.results import Change
+from tokstage.options import DEFAULT_VOCAB_SIZE
+from tokstage.store.counted import stored_runs
+from tokstage.store.loading import read_vocabulary
+from tokstage.store.migrate import new_store
+from tokstage.store.transactions import driver_of, opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.text.profile import Profile
+from tokstage.vocabulary import Vocabulary
+
+
+def build(path: Path, profile: Profile, request: Request) -> Change:
+    check_growth(profile, request.growth)
+    growth = replace(request.growth, stages=request.growth.stages or profile.default_stages)
+    if not growth.has_size:
+        growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
+    request = replace(request, growth=growth)
+    run = Run("build", request.settings(), growth.vocab_size, growth.words)
+    if path.exists():
+        return _confirm_up_to_date(path, profile, request, run)
+
+    empty = Vocabulary(profile)
+    with new_store(path) as connection:  # first, so that a bad path fails before the long work
+        counts = count_corpus(
+            request.corpus,
+            profile.scheme,
+            request.resources,
+            sampled=growth.stages == 3,
+            progress=request.progress,
+        )
+        require_text(request.corpus, counts)
+        learned = learn(empty, counts, growth)
+        vocabulary = empty.extended(learned.entries, growth.stages or 2, request.name)
+        append_versions(connection, vocabulary, stored=0, note=request.note)
+        add_counts(connection, counts)
+        record_run(connection, run, vocabulary.version.number, counts.receipts)
+    notes = []
+    if len(vocabulary) < (growth.vocab_size or 0):
+        notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
+    return with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)
+
+
+def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
+    with opened(path) as connection:
+        vocabulary = read_vocabulary(driver_of(connection), path)
+        first, receipts = stored_runs(connection)[0]
+    if (first, vocabulary.profile) != (run, profile):
+        difference = "with other settings"
+    elif not _is_same_corpus(request.corpus, receipts):
+        difference = "from another corpus"
+    else:
+        notes = [f"{path} is up to date: it was built from this corpus with these settings."]
+        if request.name or request.note:
+            notes.append("Its version keeps the name and note that it has.")
+        return change_between(vocabulary, vocabulary, notes)
+    raise StoreError(
+        f"{path} already exists and was built {difference}. A store is never replaced: "
+        "grow it with `tokstage db extend`, or name a new one with --db."
+    )
+
+
+def _is_same_corpus(corpus: Corpus, receipts: list[Receipt]) -> bool:
+    if corpus.size not in (None, sum(receipt.size for receipt in receipts)):
+        return False
+    return sorted(map(content_hash, corpus.sources)) == sorted(each.sha256 for each in receipts)

@@ -1,0 +1,30 @@
+"""What one version added to another, and how the older one encoded it."""
+
+from tokstage.engine import current_engine
+from tokstage.errors import OptionError
+from tokstage.operations.results import Diff, NewToken, Side
+from tokstage.text.chunks import Chunk
+from tokstage.vocabulary import Vocabulary
+
+
+def diff(old: Vocabulary, new: Vocabulary) -> Diff:
+    if len(old.versions) > len(new.versions):
+        raise OptionError(
+            f"Version {old.version.number} is newer than version {new.version.number}. "
+            "Name the older one first."
+        )
+    encoder = current_engine().encoder(old, lambda lost: None)  # <UNK> is the right answer here
+    tokens = [
+        NewToken(*new.token(id), old_ids=tuple(encoder.encode(_as_text(new, id))))
+        for id in range(len(old), len(new))
+    ]
+    return Diff(Side(*old.version), Side(*new.version), tuple(tokens))
+
+
+def _as_text(vocabulary: Vocabulary, id: int) -> Chunk:
+    """A token's text, placed inside a word if that is where the token belongs."""
+    if vocabulary.kinds[id] == "byte":
+        return Chunk(bytes([vocabulary.values[id]]), before="W")
+    text = vocabulary.text(id)
+    stands_alone = vocabulary.starts_word(id) or vocabulary.kinds[id] == "special" or text[0] == " "
+    return Chunk(text.encode(), before="" if stands_alone else "W")

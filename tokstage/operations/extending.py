@@ -1,0 +1,134 @@
+"""Extends a store. Counting happens first, without a lock; learning and writing take one turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tokstage.corpus.sources import Source
+from tokstage.counts.counting import count_corpus
+from tokstage.counts.counts import Counts, MergedTallies, merge_counts
+from tokstage.errors import OptionError
+from tokstage.learn import learn
+from tokstage.learn.stage1 import stage1_entries
+from tokstage.operations.recounting import edited, require_not_counted, sort_out
+from tokstage.operations.request import (
+    Request,
+    change_between,
+    check_growth,
+    require_text,
+    with_corpus,
+)
+from tokstage.operations.results import Change
+from tokstage.options import Growth
+from tokstage.store.counted import stored_counts, stored_runs
+from tokstage.store.loading import read_vocabulary
+from tokstage.store.queries import has_partial_counts
+from tokstage.store.transactions import Transaction, driver_of, opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.vocabulary import Vocabulary
+
+
+def extend(path: Path, request: Request, dry_run: bool) -> Change:
+    with opened(path) as connection:
+        old = read_vocabulary(driver_of(connection), path)
+        earlier = stored_runs(connection)
+    _check(old, request)
+    fresh, repeated = sort_out(request.corpus, earlier)
+    counts = _count(fresh, old, request)
+    given = counts
+    if repeated and (request.growth.rank == "new" or _stages(old, request) == 3):
+        given = merge_counts([counts, _count(repeated, old, request)])
+    if not repeated and request.corpus.named:
+        require_text(request.corpus, counts)
+
+    with opened(path, write=not dry_run) as connection:
+        require_not_counted(path, counts.receipts, stored_runs(connection)[len(earlier) :])
+        change = _grow(connection, path, request, counts, given, dry_run)
+    skipped = tuple(source.name for source in repeated)
+    return replace(change, already_counted=skipped, edited=edited(fresh, counts.receipts, earlier))
+
+
+def _grow(
+    connection: Transaction,
+    path: Path,
+    request: Request,
+    counts: Counts,
+    given: Counts,
+    dry_run: bool,
+) -> Change:
+    """`counts` is to be stored; `given` also has the files that were counted before."""
+    old = read_vocabulary(driver_of(connection), path)  # another extension may have landed
+    _check(old, request)
+    last_run, _ = stored_runs(connection)[-1]
+    growth, run = _sized(old, given, request, last_run)
+    evidence = given
+    if growth.rank == "total":
+        evidence = replace(
+            given, units=MergedTallies([stored_counts(connection).units, counts.units])
+        )
+    learned = learn(old, evidence, growth)
+    new = old.extended(learned.entries, _stages(old, request), request.name)
+    if not dry_run and (new is not old or counts.receipts):
+        append_versions(connection, new, stored=len(old.versions), note=request.note)
+        add_counts(connection, counts)
+        record_run(connection, run, new.version.number, counts.receipts)
+
+    notes = []
+    if not request.growth.has_size:
+        notes.append(
+            "No size was given, so this adds only new characters and fills any room that the "
+            "last size left. To grow further, pass --add or --vocab-size."
+        )
+    elif len(new) < (run.target_size or 0):
+        notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
+    if new.stages == 3 and not request.corpus.sources:
+        notes.append("With no corpus only Stage 2 can grow, since Stage 3 is learned from text.")
+    if has_partial_counts(connection):
+        notes.append("This store's counts are partial: imported tokens came without theirs.")
+    if new is old and (request.name or request.note):
+        notes.append("Nothing was added, so there is no version to take the name or note.")
+    change = with_corpus(change_between(old, new, notes), request, counts, learned)
+    return replace(
+        change, tokens=tuple(map(new.token, range(len(old), len(new)))) if dry_run else ()
+    )
+
+
+def _stages(vocabulary: Vocabulary, request: Request) -> int:
+    return request.growth.stages or vocabulary.stages
+
+
+def _check(vocabulary: Vocabulary, request: Request) -> None:
+    growth = request.growth
+    check_growth(vocabulary.profile, growth)
+    if request.name and any(version.name == request.name for version in vocabulary.versions):
+        raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
+    if growth.rank == "new" and not request.corpus.sources:
+        raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
+    if growth.stages == 3 and not request.corpus.sources:
+        raise OptionError("Stage 3 is learned from text, not from counts. Give a corpus.")
+    if _stages(vocabulary, request) < vocabulary.stages:
+        raise OptionError(
+            "This store has three stages, and keeps them. Use --at for an older version."
+        )
+
+
+def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tuple[Growth, Run]:
+    """The growth with a size, which by default is the last one asked for, and its record."""
+    growth = request.growth
+    if growth.has_size:
+        size = growth.vocab_size if growth.add is None else len(old) + growth.add
+        return growth, Run("extend", request.settings(), size, growth.words)
+    if last.target_words is not None:
+        growth = replace(growth, words=max(last.target_words, len(old.unit_ids)))
+    elif last.target_size is not None:
+        least = len(old) + len(stage1_entries(old, counts.characters, growth))
+        growth = replace(growth, vocab_size=max(last.target_size, least))
+    return growth, last._replace(action="extend", settings=request.settings())
+
+
+def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
+    corpus = replace(request.corpus, sources=tuple(sources))
+    scheme, sampled = vocabulary.scheme, _stages(vocabulary, request) == 3
+    return count_corpus(
+        corpus, scheme, request.resources, sampled=sampled, progress=request.progress
+    )

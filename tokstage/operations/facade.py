@@ -1,0 +1,216 @@
+"""`Store`: every `tokstage db` command as a method.
+
+Each method imports what it needs, so that no command waits for another's libraries.
+"""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from tokstage.corpus.reader import Progress
+from tokstage.corpus.sources import Paths
+from tokstage.errors import OptionError
+from tokstage.files import StrPath
+from tokstage.keywords import BuildKeywords, ExtendKeywords
+from tokstage.operations.loading import load_vocabulary
+from tokstage.operations.results import Change, Diff
+from tokstage.options import EXTENSION_ONLY
+from tokstage.store.connection import is_database, require_file, snapshot
+from tokstage.store.results import Frequency, Info, Lineage, LogEntry, Rows
+from tokstage.text.profile import profile_named
+from tokstage.vocabulary import VersionRef
+
+
+class Store:
+    """A vocabulary in a SQLite file. It holds no connection, so there is nothing to close.
+
+    Wherever `at` appears, it is a version's number, its name or the start of its fingerprint.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        """Use `open`, `build` or `import_file`."""
+        self.path = Path(path)
+        self.last_change: Change | None = None
+        """What the last build, extension, import or rebase through this object did."""
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        """Opens a store, or a vocabulary file for reading."""
+        store = cls(path)
+        with snapshot(store._database):
+            return store
+
+    @classmethod
+    def build(
+        cls,
+        path: StrPath,
+        corpus: Paths = None,
+        *,
+        texts: Iterable[str] | None = None,
+        profile: str = "exact",
+        name: str | None = None,
+        note: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[BuildKeywords],
+    ) -> Self:
+        """Builds a store from files and folders (`corpus`), strings (`texts`), or both.
+
+        `options` are the flags of `tokstage db build`, such as `vocab_size=32_000`. A store that
+        this corpus and these options built before is opened; any other file is an error.
+        """
+        from tokstage.operations.building import build
+        from tokstage.operations.request import make_request
+
+        rules = profile_named(profile)
+        request = make_request(corpus, texts, options, without=EXTENSION_ONLY)
+        store = cls(path)
+        store.last_change = build(store.path, rules, request.labelled(name, note, progress))
+        return store
+
+    def extend(
+        self,
+        corpus: Paths = None,
+        *,
+        texts: Iterable[str] | None = None,
+        name: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[ExtendKeywords],
+    ) -> Change:
+        """Appends tokens, learned from a new corpus or from the stored frequencies alone.
+
+        `options` are the flags of `tokstage db extend`, such as `add=2_000`.
+        """
+        from tokstage.operations.extending import extend
+        from tokstage.operations.request import make_request
+
+        request = make_request(corpus, texts, options).labelled(name, note, progress)
+        self.last_change = extend(self.path, request, dry_run)
+        return self.last_change
+
+    @classmethod
+    def import_file(cls, path: StrPath, file: StrPath, *, at: VersionRef = None) -> Self:
+        """Creates the store at `path` from `file`, or fast-forwards it."""
+        from tokstage.operations.sharing import import_file
+
+        store = cls(path)
+        store.last_change = import_file(store.path, Path(file), at)
+        return store
+
+    def export(self, file: StrPath, *, format: str = "tokstage", at: VersionRef = None) -> None:
+        """Writes the vocabulary to `file`, unless that would lose what `file` holds."""
+        from tokstage.operations.sharing import export
+
+        export(self.path, Path(file), format, at)
+
+    def rebase(self, file: StrPath, *, out: StrPath, remap: StrPath) -> Self:
+        """Writes a new store at `out`: the IDs of `file`, then the tokens that only this one has.
+
+        `remap` receives a NumPy array from each of this store's IDs to its new ID.
+        """
+        from tokstage.operations.sharing import rebase
+
+        store = type(self)(out)
+        store.last_change = rebase(self._database, Path(file), store.path, Path(remap))
+        return store
+
+    @staticmethod
+    def upgrade(path: StrPath) -> tuple[str, str]:
+        """Brings a store from an older release to this one's format; gives both formats."""
+        from tokstage.store.migrate import upgrade
+
+        return upgrade(Path(path))
+
+    def verify(self, *, at: VersionRef = None) -> list[str]:
+        """Everything that is wrong with the store, in sentences; empty if it is sound."""
+        from tokstage.store.verifying import verify
+
+        return verify(self._database, at)
+
+    def info(self, *, at: VersionRef = None) -> Info:
+        from tokstage.store import queries
+
+        with queries.opened_at(self._database, at) as (connection, version):
+            return queries.info(connection, version)
+
+    def log(self, *, at: VersionRef = None) -> list[LogEntry]:
+        """The versions, oldest first."""
+        from tokstage.store import queries
+
+        with queries.opened_at(self._database, at) as (connection, version):
+            entries = queries.log(connection, version)
+        is_file = self._database != self.path  # which holds no times
+        return [entry._replace(created_at=None) for entry in entries] if is_file else entries
+
+    def top(
+        self, limit: int = 20, *, content_words: bool = False, at: VersionRef = None
+    ) -> list[Frequency]:
+        """The most frequent units, whether or not they have a token.
+
+        `content_words` leaves out what `tokstage freq` would: stopwords, numbers and punctuation.
+        """
+        from tokstage.freq.words import is_content_word
+        from tokstage.store import queries
+
+        if not 0 <= limit < 2**63:
+            raise OptionError(f"--top must be a whole number from 0, not {limit}.")
+        with queries.opened_at(self._database, at) as (connection, version):
+            return queries.top(
+                connection, version, limit, is_content_word if content_words else None
+            )
+
+    def diff(self, old: VersionRef, new: VersionRef = None) -> Diff:
+        """The tokens that `new` has and `old` lacks, each with its IDs under `old`."""
+        from tokstage.operations.comparing import diff
+
+        vocabulary = load_vocabulary(self.path)
+        return diff(vocabulary.at(old), vocabulary.at(new))
+
+    def lineage(
+        self, text: str | None = None, *, id: int | None = None, at: VersionRef = None
+    ) -> list[Lineage]:
+        """A tree for each token with this text (a word and a piece can share one), or this ID."""
+        from tokstage.store.lineage import trace
+
+        return trace(self._database, text, id, at)
+
+    def sql(
+        self,
+        query: str,
+        parameters: Sequence[Any] | Mapping[str, Any] = (),
+        *,
+        at: VersionRef = None,
+    ) -> Rows:
+        """Runs one read-only statement. With `at`, later versions' tokens are out of sight."""
+        from tokstage.store.user_sql import run_query
+
+        return run_query(self._database, query, parameters, at)
+
+    @cached_property
+    def _database(self) -> Path:
+        """The store itself, or a temporary one that holds a vocabulary file's tokens."""
+        require_file(self.path)
+        if is_database(self.path):
+            return self.path
+        from tokstage.operations.sharing import import_file
+
+        folder = tempfile.mkdtemp(prefix="tokstage-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        import_file(Path(folder, "store.db"), self.path)
+        return Path(folder, "store.db")
+
+
+def database_of(store: Store) -> Path:
+    """For the rest of this package: where the store's queries run, for as long as `store` lives."""
+    return store._database

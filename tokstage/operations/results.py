@@ -1,0 +1,63 @@
+"""What the operations that change or compare versions return."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tokstage.corpus.reader import Dropped
+from tokstage.corpus.sources import Skipped
+from tokstage.vocabulary import Kind, Token
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a command did to a store."""
+
+    version: int
+    profile: str
+    stages: int
+    vocab_size: int
+    fingerprint: str
+    new_version: bool
+    added: dict[Kind, int] = field(default_factory=dict)
+    """How many IDs of each kind are new."""
+    files: int = 0
+    documents: int = 0
+    bytes: int = 0
+    spelled_share: float | None = None
+    """The share of the corpus's IDs that go to spelling out what has no token."""
+    skipped: tuple[Skipped, ...] = ()
+    dropped: Dropped = field(default_factory=Dropped)
+    already_counted: tuple[str, ...] = ()
+    """Files whose content an earlier run counted, and which were not counted again."""
+    edited: tuple[str, ...] = ()
+    """Files that changed since an earlier run. Both their old and new content now count."""
+    tokens: tuple[Token, ...] = ()
+    """What a dry run would add."""
+    notes: tuple[str, ...] = ()
+    """What a person should know, in sentences."""
+
+
+class NewToken(NamedTuple):
+    id: int
+    stage: int
+    kind: Kind
+    text: str
+    recipe: tuple[int, ...]
+    old_ids: tuple[int, ...]
+    """How the older version encodes this token's text."""
+
+
+class Side(NamedTuple):
+    """One of the two versions in a `Diff`."""
+
+    version: int
+    name: str | None
+    stages: int
+    vocab_size: int
+    fingerprint: str
+
+
+class Diff(NamedTuple):
+    old: Side
+    new: Side
+    tokens: tuple[NewToken, ...]

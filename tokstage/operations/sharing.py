@@ -1,0 +1,162 @@
+"""Export, import and rebase: how copies of a vocabulary stay in step."""
+
+from io import BytesIO
+from pathlib import Path
+from pkgutil import resolve_name
+
+from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
+from tokstage.files import draft_of, write_draft, write_whole
+from tokstage.formats import vocabulary_file
+from tokstage.formats.export import Export, Saved
+from tokstage.formats.reading import read_saved
+from tokstage.operations.loading import load_vocabulary
+from tokstage.operations.request import change_between
+from tokstage.operations.results import Change
+from tokstage.store.connection import is_database, require_file
+from tokstage.store.counted import stored_counts, stored_runs
+from tokstage.store.loading import read_vocabulary
+from tokstage.store.queries import word_limit
+from tokstage.store.transactions import driver_of, opened
+from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.text.profile import Profile, families
+from tokstage.vocabulary import VersionRef, Vocabulary
+from tokstage.vocabulary.ancestry import (
+    contains,
+    fast_forward,
+    last_common_version,
+    rebased,
+    shared_size,
+)
+
+_OWN_FORMAT = "tokstage"
+
+
+def load_saved(path: Path, at: VersionRef = None) -> Saved:
+    """One version of a store or a file, with the `--words` that was last asked for by then."""
+    require_file(path)
+    if not is_database(path):
+        vocabulary, limit = read_saved(path)
+        chosen = vocabulary.at(at)
+        return Saved(chosen, limit if chosen.version == vocabulary.version else None)
+    with opened(path) as connection:
+        vocabulary = read_vocabulary(driver_of(connection), path, at)
+        return Saved(vocabulary, word_limit(connection, vocabulary.version))
+
+
+def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
+    saved = load_saved(path, at)
+    chosen = _export_for(saved.vocabulary.profile, format)
+    if file.is_file() and file.stat().st_size:
+        saved = saved._replace(vocabulary=_replacement(file, format, chosen, saved.vocabulary))
+    write_whole(file, chosen.serialize(saved))
+
+
+def _export_for(profile: Profile, format: str) -> Export:
+    if format == _OWN_FORMAT:
+        return Export(lambda saved: vocabulary_file.serialize(saved.vocabulary))
+    if format in profile.exports:
+        found: Export = resolve_name(profile.exports[format])
+        return found
+    formats = " or ".join([_OWN_FORMAT, *profile.exports])
+    if fit := families(lambda other: format in other.exports):
+        raise VocabularyError(
+            f"The format {format} cannot express the profile {profile.name}. "
+            f"Export --format {formats}, or build a store with --profile {fit}."
+        )
+    raise OptionError(f"--format must be {formats}, not {format!r}.")
+
+
+def _replacement(file: Path, format: str, chosen: Export, ours: Vocabulary) -> Vocabulary:
+    """Our tokens under the file's own versions, which others may have pinned, and then ours."""
+    if is_database(file):
+        raise OutputError(f"{file} is a database, and is never overwritten. Choose another name.")
+    if chosen.is_earlier and chosen.is_earlier(file, ours):
+        return ours
+    try:
+        theirs, limit = read_saved(file)
+    except VocabularyError as error:
+        raise OutputError(
+            f"{file} exists and is not a sound vocabulary file, so it may hold what this store "
+            "lacks. Choose another name, or move it away."
+        ) from error
+    if (held := _OWN_FORMAT if limit is None else "mse-glm") != format:
+        raise OutputError(f"{file} is in the format {held}. Keep that, or choose another name.")
+    if shared_size(ours, theirs) < len(theirs) or theirs.stages > ours.stages:
+        raise OutputError(
+            f"{file} holds tokens that this store lacks, at this version. Take them in with "
+            "`tokstage db import`, or with `tokstage db rebase` if both have grown."
+        )
+    return fast_forward(theirs, ours)
+
+
+def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:
+    return import_saved(path, load_saved(file, at), str(file))
+
+
+def import_saved(path: Path, saved: Saved, file: str) -> Change:
+    theirs, run = saved.vocabulary, Run("import", {}, target_words=saved.word_limit)
+    if not path.exists():
+        from tokstage.store.migrate import new_store
+
+        with new_store(path) as connection:
+            append_versions(connection, theirs, stored=0)
+            record_run(connection, run, theirs.version.number)
+        return change_between(Vocabulary(theirs.profile), theirs)
+
+    with opened(path, write=True) as connection:
+        ours = read_vocabulary(driver_of(connection), path)
+        if contains(ours, theirs):
+            is_same = len(ours) == len(theirs)
+            if is_same and saved.word_limit not in (None, word_limit(connection, ours.version)):
+                record_run(connection, run, ours.version.number)
+            return change_between(ours, ours, [f"{path} already has every token of {file}."])
+        if not contains(theirs, ours):
+            raise _grew_apart(path, file, ours, theirs)
+        new = fast_forward(ours, theirs)
+        append_versions(connection, new, stored=len(ours.versions))
+        record_run(connection, run, new.version.number)
+    return change_between(ours, new)
+
+
+def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
+    common = last_common_version(ours, theirs)
+    if ours.profile != theirs.profile:
+        return StoreError(f"{path} and {file} have different profiles. Import into a new --db.")
+    history = "have no version in common"
+    if common:
+        history = f"grew apart after version {common.number} ({common.fingerprint[:12]})"
+    return StoreError(
+        f"{path} and {file} {history}. Join them in a new store with "
+        f"`tokstage db rebase {file} --out NEW.db --remap MAP.npy`."
+    )
+
+
+def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
+    from tokstage.store.migrate import new_store
+
+    if out.resolve() == remap.resolve():
+        raise OptionError("--out and --remap name the same file. Give each its own.")
+    theirs = load_vocabulary(file)
+    with (
+        opened(path) as source,
+        draft_of(remap, replace=False) as map_draft,
+        new_store(out) as connection,
+    ):
+        ours = read_vocabulary(driver_of(source), path)
+        new, new_ids = rebased(ours, theirs)
+        append_versions(connection, new, stored=0)
+        add_counts(connection, stored_counts(source))
+        for run, receipts in stored_runs(source):
+            record_run(connection, Run("rebase", run.settings), new.version.number, receipts)
+        write_draft(map_draft, _as_npy(new_ids), remap)
+    moved = sum(old != new for old, new in enumerate(new_ids))
+    note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
+    return change_between(theirs, new, [note])
+
+
+def _as_npy(ids: list[int]) -> bytes:
+    import numpy as np
+
+    file = BytesIO()
+    np.save(file, np.array(ids, "<u4"))
+    return file.getvalue()

@@ -1,0 +1,106 @@
+"""Maps a folder of shards back into memory."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstage.corpus.reader import Dropped
+from tokstage.corpus.sources import Skipped
+from tokstage.errors import ShardError
+from tokstage.files import StrPath
+from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT
+from tokstage.tokenizer import Tokenizer
+from tokstage.vocabulary import EOS
+
+_SCANNED_AT_ONCE = 1 << 22
+_KEYS = {
+    "fingerprint",
+    "dtype",
+    "corpus_sha256",
+    "unknown_characters",
+    "dropped_documents",
+    "splits",
+}
+
+
+@dataclass(frozen=True)
+class Shards:
+    """A finished folder of shards, in any of the formats."""
+
+    folder: Path
+    manifest: dict[str, Any] = field(repr=False)
+    skipped: tuple[Skipped, ...] = ()
+    dropped: Dropped = field(default_factory=Dropped)
+    """With `skipped`, what the call that wrote the shards left out."""
+
+    @classmethod
+    def open(cls, folder: StrPath, tokenizer: Tokenizer) -> Self:
+        """Checks that `tokenizer` is the one that wrote them, and that no file is cut short."""
+        shards = cls(Path(folder), read_manifest(Path(folder)))
+        if (fingerprint := shards.manifest["fingerprint"]) != tokenizer.fingerprint:
+            raise ShardError(
+                f"{folder} was encoded with the vocabulary {fingerprint[:12]}, not "
+                f"{tokenizer.fingerprint[:12]}. Load that one, with at={fingerprint[:12]!r}."
+            )
+        for split in shards.manifest["splits"].values():
+            for entry in split["files"]:
+                path = shards.folder / entry["name"]
+                size = entry["offset"] + entry["tokens"] * shards._dtype.itemsize
+                if not path.is_file() or path.stat().st_size != size:
+                    raise ShardError(f"{path} is missing or has the wrong size. Copy it again.")
+        return shards
+
+    def arrays(self, split: str = "train") -> list[NDArray[Any]]:
+        """Each file's IDs, mapped read-only."""
+        return list(self._arrays(split))
+
+    def documents(self, split: str = "train") -> Iterator[NDArray[Any]]:
+        """The IDs between one `<EOS>` and the next, across files."""
+        pending: list[NDArray[Any]] = []
+        for ids in self._arrays(split):
+            for at in range(0, len(ids), _SCANNED_AT_ONCE):
+                block = np.asarray(ids[at : at + _SCANNED_AT_ONCE])
+                *ended, rest = np.split(block, np.flatnonzero(block == EOS) + 1)
+                for tail in ended:
+                    yield np.concatenate([*pending, tail[:-1]])
+                    pending = []
+                pending.append(rest)
+        if any(map(len, pending)):
+            yield np.concatenate(pending)
+
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype("<" + np.dtype(str(self.manifest["dtype"])).str[1:])
+
+    def _arrays(self, split: str) -> Iterator[NDArray[Any]]:
+        if split not in self.manifest["splits"]:
+            raise ShardError(f"{self.folder} has no split {split!r}. Write it with --val.")
+        for entry in self.manifest["splits"][split]["files"]:
+            yield np.memmap(self.folder / entry["name"], self._dtype, "r", entry["offset"])
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ShardError(
+            f"Cannot read {path}: {error.strerror}. If `tokstage shard` was stopped, run it again."
+        ) from error
+    except ValueError:
+        manifest = None
+    if not (
+        isinstance(manifest, dict)
+        and manifest.keys() >= _KEYS
+        and manifest.items() >= MANIFEST_FORMAT.items()
+    ):
+        raise ShardError(
+            f"{path} is not a manifest that this release can read. "
+            "Choose another folder, or upgrade tokstage."
+        )
+    return manifest

@@ -1,0 +1,255 @@
+"""`Tokenizer`: the public face of the engine."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
+from itertools import accumulate, chain, pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from tokstage.engine import current_engine
+from tokstage.engine.interface import Decoder
+from tokstage.errors import EncodeError
+from tokstage.files import StrPath
+from tokstage.operations.loading import load_vocabulary
+from tokstage.text.chunks import CHUNK_SIZE
+from tokstage.threads import map_at_once, thread_count
+from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
+from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known, unencodable
+from tokstage.tokenizer.losses import WarnOnce
+from tokstage.tokenizer.offsets import Offset, offsets_of
+from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from tokstage.tokenizer.padding import PaddedBatch
+    from tokstage.tokenizer.stream import DecodeStream
+
+    IdArray = NDArray[np.uint32]
+
+_LARGEST_GROUP = 16 << 20
+_SMALLEST_GROUP = 128 << 10
+
+
+class Tokenizer:
+    """An immutable snapshot of one version. It is safe to share between threads and to pickle.
+
+    A text is `str` or `bytes`. Text that spells a special is ordinary text unless that special
+    is in `allowed_special`, which may also be "all".
+    """
+
+    pad_id, unk_id, bos_id, eos_id = PAD, UNK, BOS, EOS
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        """Use `load`."""
+        self._vocabulary = vocabulary
+        self._engine = current_engine()
+        self._documents = DocumentEncoder(self._engine, vocabulary, WarnOnce())
+        self._encode = self._documents.encoder.encode
+
+    @classmethod
+    def load(cls, path: StrPath, at: VersionRef = None) -> Self:
+        """Reads a store or a vocabulary file. `at` is a version's number, name or fingerprint."""
+        return cls(load_vocabulary(Path(path), at))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Vocabulary]]:
+        return type(self), (self._vocabulary,)
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer version {self.version}, {self.vocab_size} IDs, {self.fingerprint[:12]}>"
+
+    @property
+    def vocab_size(self) -> int:
+        """The highest ID plus 1."""
+        return len(self._vocabulary)
+
+    @property
+    def fingerprint(self) -> str:
+        return self._vocabulary.version.fingerprint
+
+    @property
+    def version(self) -> int:
+        return self._vocabulary.version.number
+
+    @property
+    def stages(self) -> int:
+        return self._vocabulary.stages
+
+    @property
+    def profile(self) -> str:
+        return self._vocabulary.profile.name
+
+    @property
+    def specials(self) -> dict[str, int]:
+        """The ID of each special, by its text."""
+        return self._vocabulary.special_ids.copy()
+
+    def token(self, id: int) -> Token:
+        require_known([id], self.vocab_size)
+        return self._vocabulary.token(operator.index(id))
+
+    def encode(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+    ) -> list[int]:
+        if allowed_special or len(text) > CHUNK_SIZE:
+            blocks = self._id_blocks(text, bos, eos, allowed_special, None)
+            return list(chain.from_iterable(ids.tolist() for ids in blocks))
+        try:
+            ids = self._encode(text)
+        except UnicodeEncodeError as error:
+            raise unencodable(error) from None
+        if bos:
+            ids.insert(0, BOS)
+        if eos:
+            ids.append(EOS)
+        return ids
+
+    def encode_array(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "IdArray":
+        """Like `encode`, but gives uint32, and uses `threads` (one a core) on a large text."""
+        import numpy as np
+
+        blocks = self._id_blocks(text, bos, eos, allowed_special, threads)
+        return np.concatenate([np.frombuffer(ids, np.uint32) for ids in blocks])
+
+    def encode_batch(
+        self,
+        texts: Iterable[str | bytes],
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "list[IdArray]":
+        """One uint32 array for each text. Neighbours may be views of the same memory."""
+        import numpy as np
+
+        if isinstance(texts, str | bytes):
+            raise TypeError("encode_batch takes many texts; for one, use encode or encode_array")
+        texts, threads = list(texts), thread_count(threads)
+
+        def encode_group(group: list[str | bytes]) -> "list[IdArray]":
+            if allowed_special or (len(group) == 1 and len(group[0]) > _LARGEST_GROUP // 4):
+                encode = partial(self.encode_array, bos=bos, eos=eos, threads=threads)
+                return [encode(text, allowed_special=allowed_special) for text in group]
+            buffer, bounds = self._documents.encoder.encode_batch(group, bos, eos)
+            ids = np.frombuffer(buffer, np.uint32)
+            return [ids[start:end] for start, end in pairwise(bounds)]
+
+        try:
+            groups = map_at_once(encode_group, list(_groups(texts, threads)), threads)
+            return list(chain.from_iterable(groups))
+        except (UnicodeEncodeError, EncodeError):
+            for index, text in enumerate(texts):  # the first at fault, whichever thread met one
+                as_utf8(text, f"Text {index}")
+            raise
+
+    def encode_padded(
+        self,
+        texts: Iterable[str | bytes],
+        *,
+        max_length: int | None = None,
+        pad_left: bool = False,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+        threads: int | None = None,
+    ) -> "PaddedBatch":
+        """Rows padded to the longest, or cut and padded to `max_length`. A cut keeps `<EOS>`."""
+        from tokstage.tokenizer.padding import padded
+
+        rows = self.encode_batch(
+            texts, bos=bos, eos=eos, allowed_special=allowed_special, threads=threads
+        )
+        return padded(rows, max_length, pad_left, bos, eos)
+
+    def encode_with_offsets(
+        self,
+        text: str | bytes,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed_special: AllowedSpecials = (),
+    ) -> tuple[list[int], list[Offset]]:
+        """The IDs, and for each a `(start, end)` that slices `text`.
+
+        An implied space before a token is outside it. `<WORD_BOUND>` and an added `<BOS>` or
+        `<EOS>` are empty, and the bytes of one character all span that character.
+        """
+        ids = self.encode(text, allowed_special=allowed_special)
+        specials = self._documents.allowed_ids(allowed_special)
+        offsets = offsets_of(
+            self._vocabulary, as_utf8(text), ids, specials, not isinstance(text, str)
+        )
+        if bos:
+            ids.insert(0, BOS)
+            offsets.insert(0, (0, 0))
+        if eos:
+            ids.append(EOS)
+            offsets.append((len(text), len(text)))
+        return ids, offsets
+
+    def decode_stream(self, *, show_special: bool = False) -> "DecodeStream":
+        """A decoder that takes one ID at a time. Step it through the prompt first."""
+        from tokstage.tokenizer.stream import DecodeStream
+
+        return DecodeStream(self._vocabulary, show_special)
+
+    def decode(self, ids: Iterable[int], *, show_special: bool = False) -> str:
+        """Specials are skipped unless shown. A byte that is not UTF-8 becomes U+FFFD."""
+        return self._decode(ids, show_special, replace_invalid=True).decode()
+
+    def decode_bytes(self, ids: Iterable[int], *, show_special: bool = False) -> bytes:
+        return self._decode(ids, show_special, replace_invalid=False)
+
+    def _id_blocks(
+        self, text: str | bytes, bos: bool, eos: bool, allowed: AllowedSpecials, threads: int | None
+    ) -> Iterator[memoryview]:
+        stream = self._documents.encode(
+            [[as_utf8(text)]], bos=bos, eos=eos, allowed=allowed, threads=thread_count(threads)
+        )
+        return (ids for ids, _ in stream)
+
+    def _decode(self, ids: Iterable[int], show_special: bool, replace_invalid: bool) -> bytes:
+        buffer = as_id_buffer(ids, self.vocab_size)
+        try:
+            return self._decoder.decode(buffer, show_special, replace_invalid)
+        except IndexError:
+            require_known(buffer.tolist(), self.vocab_size)
+            raise
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return self._engine.decoder(self._vocabulary)
+
+
+def _groups(texts: list[str | bytes], threads: int) -> Iterator[list[str | bytes]]:
+    """Consecutive texts in groups. Large ones come first, to fill huge pages, and small ones
+    last, so that the threads end together. A very large text stands alone."""
+    ends = [0, *accumulate(map(len, texts))]
+    start = 0
+    while start < len(texts):
+        size = min(max((ends[-1] - ends[start]) // (2 * threads), _SMALLEST_GROUP), _LARGEST_GROUP)
+        stop = max(bisect_right(ends, ends[start] + size) - 1, start + 1)
+        yield texts[start:stop]
+        start = stop
+
+
+def vocabulary_of(tokenizer: Tokenizer) -> Vocabulary:
+    """For the rest of this package. A `Vocabulary` is not public."""
+    return tokenizer._vocabulary

@@ -5,11 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.corpora import VOCAB_SIZE, Corpus
+from benchmarks.corpora import OURS, VOCAB_SIZE, Corpus, flags_for
 from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
 from tokstage import Store
-
-STAGES = (2, 3)
 
 
 def build_cost(text: Path, store: Path, *flags: object) -> Cost:
@@ -21,13 +19,13 @@ def build_cost(text: Path, store: Path, *flags: object) -> Cost:
 
 
 def _row(label: str, text: Path, store: Path, rivals: Sequence[str], rounds: int) -> list[str]:
-    trials = {str(n): partial(build_cost, text, store, "--stages", n) for n in STAGES}
+    trials = {name: partial(build_cost, text, store, *flags_for(name)) for name in OURS}
     trials |= {
         name: partial(process_cost, peers.__file__, name, VOCAB_SIZE, text) for name in rivals
     }
     costs = median_costs(trials, rounds)
     fastest = min(costs[name].seconds for name in rivals)
-    ours = [f"{costs[str(n)]} (**{fastest / costs[str(n)].seconds:.2f}×**)" for n in STAGES]
+    ours = [f"{costs[name]} (**{fastest / costs[name].seconds:.2f}×**)" for name in OURS]
     return [label, *ours, *(str(costs.get(name, "not run")) for name in peers.TRAINERS)]
 
 
@@ -43,5 +41,5 @@ def _rows(corpora: Sequence[Corpus], rounds: int) -> Iterator[list[str]]:
 
 
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
-    header = ["Corpus", *(f"{n} stages" for n in STAGES), *peers.TRAINERS]
+    header = ["Corpus", *OURS, *peers.TRAINERS]
     print_table("Build", header, _rows(corpora, rounds))

@@ -1,19 +1,20 @@
 """Bytes for each ID on a corpus's `test` part, with a vocabulary learned on its `train` part."""
 
 import random
+import shutil
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
-
-from benchmarks.corpora import VOCAB_SIZE, Corpus
+from benchmarks.corpora import OURS, VOCAB_SIZE, Corpus
 from benchmarks.measuring import print_table
 from benchmarks.peers import train_rustbpe
-from tokstage import Tokenizer
+from tokstage import Store, Tokenizer
 from tokstage.errors import UnknownCharacterWarning
 
 ACROSS_WORDS = r"(?:\s*\S{1,64}){1,24}|\s+"
 SAMPLE_BYTES = 16e6
+GROWTH = (4_000, 11_000, 18_000, 25_000, VOCAB_SIZE)
 
 
 def _bpe_ids(corpus: Corpus, size: int, pattern: str | None) -> int:
@@ -27,31 +28,41 @@ def _bpe_ids(corpus: Corpus, size: int, pattern: str | None) -> int:
     return sum(map(len, train_rustbpe(files, size, pattern).batch_encode(corpus.texts("test"))))
 
 
-def _our_ids(corpus: Corpus, stages: int, size: int, byte_fallback: bool) -> tuple[int, int]:
-    """How many IDs, and how many of them are <UNK>."""
-    tokenizer, texts = (
-        Tokenizer.load(corpus.store(stages, size, byte_fallback)),
-        corpus.texts("test"),
-    )
+def _our_ids(corpus: Corpus, store: Path) -> int:
+    tokenizer, texts = Tokenizer.load(store), corpus.texts("test")
     with warnings.catch_warnings(action="ignore", category=UnknownCharacterWarning):
         encoded = tokenizer.encode_batch(texts)
     for ids, text in zip(encoded, texts, strict=True):
         if tokenizer.unk_id not in ids and tokenizer.decode(ids) != text:
             raise RuntimeError(f"a text of {corpus.name} did not come back")
-    return sum(map(len, encoded)), int(np.sum(np.concatenate(encoded) == tokenizer.unk_id))
+    return sum(map(len, encoded))
 
 
-def _row(corpus: Corpus, size: int) -> list[object]:
-    total = sum(len(text.encode()) for text in corpus.texts("test"))
-    (two, _), (three, unknown), (fallback, _) = (
-        _our_ids(corpus, stages, size, byte_fallback)
-        for stages, byte_fallback in ((2, False), (3, False), (3, True))
-    )
-    ids = (_bpe_ids(corpus, size, None), _bpe_ids(corpus, size, ACROSS_WORDS), two, three, fallback)
-    return [corpus.name, f"{size:,}", *(f"{total / count:.2f}" for count in ids), unknown]
+def _bytes_per_id(corpus: Corpus, ids: int) -> str:
+    return f"{sum(len(text.encode()) for text in corpus.texts('test')) / ids:.2f}"
+
+
+def _row(corpus: Corpus, size: int) -> list[str]:
+    stores = [corpus.store(name, size) for name in OURS]
+    stores.insert(1, corpus.store("literal", size, free=True))
+    ids = [_our_ids(corpus, store) for store in stores]
+    ids += [_bpe_ids(corpus, size, pattern) for pattern in (None, ACROSS_WORDS)]
+    return [corpus.name, f"{size:,}", *(_bytes_per_id(corpus, count) for count in ids)]
+
+
+def _report_growth(corpus: Corpus) -> None:
+    store = Store.open(shutil.copy(corpus.store("literal", GROWTH[0]), corpus.scratch / "grown.db"))
+    for size in GROWTH[1:]:
+        store.extend(corpus.part("train"), vocab_size=size)
+    grown, fresh = _our_ids(corpus, store.path), _our_ids(corpus, corpus.store("literal"))
+    row = [_bytes_per_id(corpus, grown), _bytes_per_id(corpus, fresh), f"{fresh / grown:.1%}"]
+    title = f"literal, grown through {', '.join(f'{size:,}' for size in GROWTH)} IDs"
+    print_table(title, ["Corpus", "Grown", "Built at once", "Share"], [[corpus.name, *row]])
 
 
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
-    header = ["Corpus", "IDs", "BPE", "BPE across words", "2 stages", "3 stages"]
+    literal, *others = OURS
+    header = ["Corpus", "IDs", literal, "`--free`", *others, "BPE", "BPE across words"]
     rows = (_row(corpus, size) for size in (VOCAB_SIZE, 8_000) for corpus in corpora)
-    print_table("Bytes per ID", [*header, "3, byte fallback", "`<UNK>`s"], rows)
+    print_table("Bytes per ID", header, rows)
+    _report_growth(corpora[0])

@@ -3,10 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tokstage import Store
 
 VOCAB_SIZE = 32_000
+OURS: dict[str, dict[str, Any]] = {
+    "literal": {"profile": "literal"},
+    "exact": {},
+    "exact, 3 stages": {"stages": 3},
+}
+"""The configurations that are measured, as keywords of `Store.build`."""
+
+
+def flags_for(name: str) -> list[str]:
+    return [f"--{key}={value}" for key, value in OURS[name].items()]
 
 
 @dataclass
@@ -39,14 +50,8 @@ class Corpus:
                 file.writelines([data] * copies)
         return path
 
-    def store(self, stages: int = 2, size: int = VOCAB_SIZE, byte_fallback: bool = False) -> Path:
-        path = self.scratch / f"{stages}-{size}-{byte_fallback}.db"
+    def store(self, name: str = "exact", size: int = VOCAB_SIZE, **more: Any) -> Path:
+        path = self.scratch / f"{name}-{size}-{more}.db"
         if not path.exists():
-            Store.build(
-                path,
-                self.part("train"),
-                stages=stages,
-                vocab_size=size,
-                byte_fallback=byte_fallback,
-            )
+            Store.build(path, self.part("train"), vocab_size=size, **OURS[name], **more)
         return path

@@ -10,8 +10,7 @@ import gigatoken
 import numpy as np
 import tokenizers
 
-from benchmarks.building import STAGES
-from benchmarks.corpora import VOCAB_SIZE, Corpus
+from benchmarks.corpora import OURS, VOCAB_SIZE, Corpus
 from benchmarks.measuring import median_seconds, print_table, seconds_for
 from benchmarks.peers import write_tokenizer_json
 from tokstage import Tokenizer
@@ -62,10 +61,10 @@ def _contenders(corpus: Corpus) -> dict[str, Contender]:
     bpe = corpus.scratch / "tokenizer.json"
     write_tokenizer_json(corpus.files(), VOCAB_SIZE, bpe)
     contenders = {
-        f"{n} stages": Contender(
-            partial(Tokenizer.load, corpus.store(n)), data, "decode_bytes", np.asarray
+        name: Contender(
+            partial(Tokenizer.load, corpus.store(name)), data, "decode_bytes", np.asarray
         )
-        for n in STAGES
+        for name in OURS
     }
     contenders["gigatoken"] = Contender(
         lambda: gigatoken.Tokenizer(bpe).backend, data, "decode", np.asarray
@@ -112,7 +111,7 @@ def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
 
 
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
-    header = ["Corpus", "Work", *(f"{n} stages" for n in STAGES), *PEERS]
+    header = ["Corpus", "Work", *OURS, *PEERS]
     # A list, so that what the peer's trainer prints does not land inside the table.
     rows = [row for corpus in corpora for row in _rows(corpus, rounds)]
     print_table("Encode, decode and load", header, rows)

@@ -53,8 +53,8 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
     _report_spilling(corpus.scratch)
     files, store = [corpus.one_file(copies) for copies in COPIES], corpus.scratch / "timed.db"
     works: dict[str, Callable[[Path], Cost]] = {
-        "build, 2 stages": lambda text: build_cost(text, store),
-        "build, 3 stages": lambda text: build_cost(text, store, "--stages", 3),
+        "build, literal": lambda text: build_cost(text, store, "--profile=literal"),
+        "build, exact": lambda text: build_cost(text, store),
         "shard": partial(_shard_cost, corpus),
     }
     rows = []

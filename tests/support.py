@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tokstage.counts.counting import count_documents
 from tokstage.counts.counts import columns_of
-from tokstage.learn import learn
+from tokstage.learn import learn, learner_for
 from tokstage.options import Growth, Resources
-from tokstage.text.profile import EXACT
+from tokstage.text.profile import EXACT, LITERAL
 from tokstage.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent.parent
@@ -87,8 +87,31 @@ def vocabulary_of(*documents, profile=EXACT, **growth):
     if not {"words", "vocab_size"} & set(growth):
         growth["vocab_size"] = 1000
     empty = Vocabulary(profile)
-    learned = learn(empty, counts_of(*documents, profile=profile, sampled=True), Growth(**growth))
-    return empty.extended(learned.entries, growth.get("stages", 2))
+    growth = Growth(**growth)
+    growth = learner_for(empty, growth).settle(empty, growth, {})
+    learned = learn(empty, counts_of(*documents, profile=profile, sampled=True), growth)
+    return empty.extended(learned.entries, growth.stages or empty.stages)
+
+
+def literal_with(*texts):
+    """A `literal` vocabulary of just these strings. Its Stage 1 ends at ID 260."""
+    base = vocabulary_of("", profile=LITERAL, digits=1)
+    new = [("char", each) for each in sorted(set("".join(texts))) if not each.isascii()]
+    return base.extended(new + [("piece", text) for text in texts if len(text) > 1], 3)
+
+
+def longest_match(token_bytes, data):
+    """The whole of `literal`'s encoding, written with no help from the package."""
+    ids = {token: id for id, token in enumerate(token_bytes) if token}
+    prefixes = {token[:n] for token in ids for n in range(len(token) + 1)}
+    found, at = [], 0
+    while at < len(data):
+        end = best = at + 1
+        while end <= len(data) and data[at:end] in prefixes:
+            best, end = end if data[at:end] in ids else best, end + 1
+        found.append(ids[data[at:best]])
+        at = best
+    return found
 
 
 def texts_of(tokenizer, ids):

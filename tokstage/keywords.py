@@ -31,6 +31,10 @@ class BuildKeywords(_WorkKeywords, total=False):
     byte_fallback: bool
     specials: Iterable[str]
     min_count: int
+    digits: Literal[1, 2, 3, "any"] | None
+    max_words: int | None
+    max_token_bytes: int | None
+    free: bool | None
     memory: str | int
 
 

@@ -18,12 +18,14 @@ THREADS_HELP = "Threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
 EXTENSION_ONLY = ("add", "rank")
-PROFILE_OPTIONS = ("byte_fallback", "specials")
+RULES = ("digits", "max_words", "max_token_bytes", "free")
+"""The options of `Growth` that a store remembers for its extensions."""
+PROFILE_OPTIONS = ("byte_fallback", "specials", "words", *RULES)
 """The options of `Growth` that only some profiles honour."""
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    """A field with its help text. `details` may give `flag`, `metavar`, `least`, `escapes`."""
+    """A field with its help. `details` may give `flag`, `metavar`, `least`, `most`, `escapes`."""
     return field(default=default, metadata={"help": help, **details})
 
 
@@ -46,14 +48,15 @@ class Options:
                 choices = " or ".join(get_args(spec.type))
                 raise OptionError(f"{flag} must be {choices}, not {value!r}.")
             elif least is not None and value is not None:
-                if not hasattr(value, "__index__") or not least <= value <= _LARGEST_NUMBER:
-                    bounds = f"from {least} to 2**40"
+                most = spec.metadata.get("most", _LARGEST_NUMBER)
+                if not hasattr(value, "__index__") or not least <= value <= most:
+                    bounds = f"from {least} to {'2**40' if most == _LARGEST_NUMBER else most}"
                     raise OptionError(f"{flag} must be a whole number {bounds}, not {value!r}.")
                 object.__setattr__(self, spec.name, int(value))
 
     @classmethod
     def flag(cls, name: str) -> str:
-        return str(cls.__dataclass_fields__[name].metadata.get("flag", flag_of(name)))
+        return str(cls.__dataclass_fields__[name].metadata.get("flag", flag_of(name))).split("/")[0]
 
     def changed(self) -> dict[str, Any]:
         """The fields that differ from their defaults, as JSON would give them back."""
@@ -74,13 +77,32 @@ class Growth(Options):
     add: int | None = option(None, "IDs to add, of every kind.", least=0)
     words: int | None = option(None, "Stage 2 tokens in all.", least=0)
     stages: int | None = option(
-        None, "3 also learns compositions, which spend fewer IDs.", metavar="2|3", least=2
+        None,
+        "3 also learns compositions, which spend fewer IDs. By default 3 for literal, else 2.",
+        metavar="2|3",
+        least=2,
     )
     byte_fallback: bool = option(False, "Add 256 byte tokens, so that no character is unknown.")
     specials: tuple[str, ...] = option((), "A special token to add; repeatable.", flag="--special")
     min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
     rank: Literal["total", "new"] = option(
         "total", "Rank by the stored totals, or by the new corpus alone."
+    )
+    digits: str | int | None = option(
+        None,
+        "literal: digits stand apart, in groups of up to this many; by default 2.",
+        metavar="1|2|3|any",
+    )
+    max_words: int | None = option(
+        None, "literal: the most words in a token; by default 4.", least=1
+    )
+    max_token_bytes: int | None = option(
+        None, "literal: the most bytes in a token, from 4 to 128; by default 64.", least=4, most=128
+    )
+    free: bool | None = option(
+        None,
+        "literal: lift the rules on digits, lines, words and spaces, for the fewest IDs.",
+        flag="--free/--no-free",
     )
 
     def __post_init__(self) -> None:
@@ -90,6 +112,10 @@ class Growth(Options):
             raise OptionError(f"{' and '.join(sizes)} each set the size. Give only one of them.")
         if self.stages not in (None, 2, 3):
             raise OptionError(f"--stages must be 2 or 3, not {self.stages}.")
+        if self.digits is not None:
+            if str(self.digits) not in ("1", "2", "3", "any"):
+                raise OptionError(f"--digits must be 1, 2, 3 or any, not {self.digits!r}.")
+            object.__setattr__(self, "digits", "any" if self.digits == "any" else int(self.digits))
 
     @property
     def has_size(self) -> bool:

@@ -39,7 +39,13 @@ def test_a_lineage_lookup_scans_nothing(grown, condition):
     plan = grown.sql(f"EXPLAIN QUERY PLAN SELECT * FROM lineage WHERE {condition}").rows
     steps = [row[-1] for row in plan]
     assert any(step.startswith("SEARCH") for step in steps)
-    assert [step for step in steps if step.startswith("SCAN") and "lineage" not in step] == []
+    scanned = {step.replace("TABLE ", "").split()[1] for step in steps if step.startswith("SCAN")}
+    assert scanned <= {
+        "below",
+        "p",
+        "json_each",
+        "SUBQUERY",
+    }  # one token's own parts, never a table
 
 
 def test_diff_gives_each_new_token_its_older_ids(cli, grown):

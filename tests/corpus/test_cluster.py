@@ -114,6 +114,12 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
     ):
         assert rows("tokstage.db", query) == rows(local, query)
 
+    remote, here = (
+        Store.build(f"literal-{bool(at)}.db", "corpus", profile="literal", scheduler=at).info()
+        for at in (address, None)
+    )
+    assert remote == here
+
     Path("bad.txt").write_bytes(b"ok\xfe")
     assert "offset 2" in cli("db", "extend", "bad.txt", "--scheduler", address, code=1).stderr
 

@@ -23,7 +23,7 @@ from tests.support import (
 from tokstage.counts.counts import Counts, merge_tallies
 from tokstage.engine import engine_named
 from tokstage.engine.reference import REFERENCE
-from tokstage.text.profile import EXACT, MSE_GLM, PROFILES
+from tokstage.text.profile import EXACT, LITERAL, MSE_GLM, PROFILES
 from tokstage.tokenizer.documents import DocumentEncoder
 
 pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
@@ -40,6 +40,7 @@ VARIANTS = {
     "mse-glm": {"words": 40, "profile": MSE_GLM},
     "three stages": {"vocab_size": 900, "stages": 3},
     "three stages, bytes": {"vocab_size": 420, "stages": 3, "byte_fallback": True},
+    "literal": {"vocab_size": 900, "profile": LITERAL, "free": True, "max_token_bytes": 128},
 }
 variants = pytest.mark.parametrize("variant", VARIANTS)
 profiles = pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)

@@ -5,9 +5,11 @@ from array import array
 from contextlib import suppress
 from functools import cache
 
+from tests.engine.test_longest import BYTES, pool_and_passages
 from tests.engine.test_twins import VARIANTS, drained, encoded, vocabulary
-from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, vocabulary_of
+from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
 from tokstage.engine import engine_named
+from tokstage.engine.interface import Search
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import VocabularyError
 from tokstage.formats import mse_glm_json, vocabulary_file
@@ -33,6 +35,20 @@ def splitter(data):
         blocks, characters = counter.drain()
         assert (b"".join(blocks), characters) == counts
         assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
+
+
+def longest(data):
+    """The lines before an empty one are strings, and every second of them is chosen."""
+    head, _, text = data.partition(b"\n\n")
+    strings = [line[:128] for line in head.replace(b"\xff", b"").split(b"\n") if len(line) > 1]
+    text *= 1 + 5000 // max(len(text), 50) if len(head) % 8 == 0 else 1
+    native = engine_named("c")
+    ours, theirs = (engine.finder(BYTES + strings) for engine in (native, REFERENCE))
+    assert (ours.longest(text), ours.cover(text)) == (theirs.longest(text), theirs.cover(text))
+    pool, passages, _ = pool_and_passages(native, strings, strings[::2], [text[:300]])
+    assert native.weigh(pool, passages) == REFERENCE.weigh(pool, passages)
+    search = Search(array("I", [*ours.cover(text[:300]), 0]), None, 8, 2, 16)
+    assert native.find_sequences(search, 1, 2) == REFERENCE.find_sequences(search, 1, 2)
 
 
 @cache
@@ -94,17 +110,21 @@ def mse_glm(data):
 def _seeds():
     small = vocabulary_of("ox ox", specials=["<s>"]).extended([("composition", (9, 4, 7))], 3, "b")
     lossy = vocabulary_of("Ox, yak's", profile=MSE_GLM).extended([("char", "e"), ("word", "ee")], 2)
+    nested = literal_with("ab", "é").extended(
+        [("composition", (262, 261)), ("composition", (263, 262))], 3
+    )
     texts = [STORY.encode(), b"a".join(BROKEN)]
     texts += ["".join(FRAGMENTS[at::5]).encode() for at in range(5)]
     choices = range(len(NAMES))
     owl = list(map(vocabulary(NAMES[1]).ids_of("byte").get, "🦉".encode()))
     return {
         splitter: [bytes([n, 3, 0]) + text for n in choices for text in texts],
+        longest: [b"the\n the\nhe cat\nzz\nzzz\n\n" + text + b"z" * 30 for text in texts],
         decoder: [struct.pack("<BB40H", n, n, *range(0, 400, 10)) for n in choices]
         + [struct.pack("<BB40H", 1, 16, *owl * 10)],
         vocabulary_lines: [
             vocabulary_file.serialize(words)
-            for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36))
+            for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36), nested)
         ],
         mse_glm: [mse_glm_json.serialize(lossy, 5)],
     }

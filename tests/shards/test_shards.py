@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import PLAYING, STORY, files_here, vocabulary_of
-from tokstage import Shards, Tokenizer, write_shards
+from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import OptionError, OutputError, ShardError
 from tokstage.options import Reading
@@ -218,3 +218,17 @@ def test_a_manifest_that_lacks_a_key_is_refused(cli, store):
     path = Path("out/manifest.json")
     path.write_text(path.read_text().replace('"splits"', '"portions"'))
     assert "not a manifest" in cli("shard", "-", "--out=out", input="the", code=1).stderr
+
+
+@pytest.mark.parametrize("profile", ["literal", "exact"])
+@pytest.mark.parametrize("copies", [1, 3, 40])
+def test_the_manifest_gives_each_splits_bytes(monkeypatch, profile, copies):
+    """With few documents, one is cut in two."""
+    monkeypatch.setattr("tokstage.shards.assembly._COPIED_AT_ONCE", 6)
+    monkeypatch.setattr(portions, "_LENGTHS_AT_ONCE", 2)
+    texts = [f"{n} é, then the café and the words " * 9 + "end" for n in range(copies)]
+    tok = Tokenizer.load(Store.build("a.db", texts=texts, profile=profile, stages=2))
+    shards = write_shards(tok, texts=texts, out="s", val=0.1)
+    train, val = (shards.manifest["splits"][split]["bytes"] for split in ("train", "val"))
+    assert train == sum(len(tok.decode_bytes(ids)) for ids in shards.documents("train"))
+    assert (train + val, val > 0) == (len("".join(texts).encode()), True)

@@ -10,8 +10,7 @@ from tokstage import Store, Tokenizer
 from tokstage.engine import current_engine
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.formats.export import Export
-from tokstage.learn.growing import Learned, room_for
-from tokstage.learn.stage1 import stage1_entries
+from tokstage.learn.growing import Learned, Learner
 from tokstage.learn.stage2 import rank_units
 from tokstage.text import exact
 from tokstage.text.profile import EXACT, PROFILES, Profile
@@ -22,20 +21,21 @@ class ToyRules(TokenRules):
     kinds = ("char", "word")
 
 
-def learn_longest_words(vocabulary, counts, growth):
-    entries = stage1_entries(vocabulary, counts.characters, growth)
-    units = rank_units(counts.units, vocabulary, 100, 1).entries
+def longest_words(task):
+    units = rank_units(task.counts.units, task.vocabulary, 100, 1).entries
     words = sorted((unit for unit in units if unit[0] == "word"), key=lambda unit: -len(unit[1]))
-    return Learned(entries + words[: room_for(vocabulary, len(entries), growth)], None)
+    return Learned(task.required + words[: task.room], None)
 
 
+LEARNER = Learner(longest_words)
 LIST = Export(lambda saved: " ".join(saved.vocabulary.ids_of("word")).encode())
 TOY = Profile(
     "toy/1",
     exact.SCHEME,
     rules=f"{__name__}:ToyRules",
-    learners={2: f"{__name__}:learn_longest_words"},
+    learners={2: f"{__name__}:LEARNER"},
     exports={"list": f"{__name__}:LIST"},
+    options=("words",),
 )
 
 
@@ -75,5 +75,5 @@ def test_an_engine_refuses_a_scheme_that_it_does_not_know(engine):
 @pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
 def test_all_that_a_profile_names_exists(profile):
     assert issubclass(resolve_name(profile.rules), TokenRules)
-    assert all(callable(resolve_name(name)) for name in profile.learners.values())
+    assert all(isinstance(resolve_name(name), Learner) for name in profile.learners.values())
     assert all(isinstance(resolve_name(name), Export) for name in profile.exports.values())

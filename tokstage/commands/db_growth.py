@@ -26,7 +26,11 @@ def build(
     corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
     db: Db = DEFAULT_DB,
     profile: Annotated[
-        str, typer.Option(metavar="exact|mse-glm", help="The rules that split text.")
+        str,
+        typer.Option(
+            metavar="literal|exact|mse-glm",
+            help="How text becomes IDs. For a new model, choose literal.",
+        ),
     ] = "exact",
     name: Name = None,
     note: Note = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json
-from tokstage.commands.summary import ids_by_stage
+from tokstage.commands.summary import as_flags, ids_by_stage
 from tokstage.commands.tables import print_csv, print_table
 from tokstage.commands.terminal import (
     coloured,
@@ -38,6 +38,7 @@ def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
         [
             ("Version", f"{found.version} of {found.versions}{name}"),
             ("Profile", f"{found.profile}, {found.stages} stages"),
+            *([("Rules", as_flags(found.rules))] if found.rules else []),
             ("Size", counted(found.vocab_size, "ID")),
             *ids_by_stage(found.ids),
             ("Counted", ", ".join(counted(*total) for total in totals) + partial),

@@ -60,14 +60,14 @@ def _unescaped(text: str | None) -> str | None:
 
 def _parameter(spec: "Field[Any]") -> inspect.Parameter:
     kind: Any = spec.type
-    usual = "N" if "least" in spec.metadata else None if kind is bool else "TEXT"
+    usual = "N" if "least" in spec.metadata else None if kind in (bool, bool | None) else "TEXT"
     default, metavar = spec.default, spec.metadata.get("metavar", usual)
     if get_origin(kind) is tuple:
         kind, default = list[str] | None, None
     elif get_origin(kind) is Literal:
         kind, metavar = str, "|".join(get_args(kind))
-    elif kind == str | int:
-        kind = str
+    elif {str, int} <= set(get_args(kind)):
+        kind = str | None
     flag = spec.metadata.get("flag", flag_of(spec.name))
     option = typer.Option(
         flag,

@@ -1,5 +1,6 @@
 """Describes a version, and what a command did to a store."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from tokstage.commands.tables import print_table
@@ -15,6 +16,7 @@ from tokstage.commands.terminal import (
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.operations.facade import Store
+from tokstage.options import Growth
 from tokstage.vocabulary import STAGE_OF, Kind
 
 
@@ -24,6 +26,15 @@ def ids_by_stage(ids: Mapping[Kind, int], sign: str = "") -> list[tuple[str, str
         label = f"Stage {STAGE_OF[kind]}" if STAGE_OF[kind] else "Specials"
         stages.setdefault(label, []).append(sign + counted(count, kind))
     return [(label, ", ".join(parts)) for label, parts in stages.items()]
+
+
+def as_flags(rules: Mapping[str, object]) -> str:
+    """The options of a build, as one would type them."""
+    words = []
+    for name, value in rules.items():
+        for item in value if isinstance(value, list) else [value] if value else []:
+            words += [Growth.flag(name)] if item is True else [Growth.flag(name), str(item)]
+    return shlex.join(words)
 
 
 def report_skipped(skipped: Sequence[Skipped]) -> None:

@@ -115,7 +115,7 @@ def show(
     """Show a text's tokens, marked and coloured by stage.
 
     Stage 1 is bare, [Stage 2] is in brackets, {Stage 3} in braces and <specials> as they are.
-    ▁ marks the start of a word, and ␣ is a space that is not implied.
+    ␣ is a space. Where spaces are implied, ▁ marks the start of a word.
     """
     vocabulary, text = load_vocabulary(db, at), _as_typed(text)
     encoder = CorpusEncoder(vocabulary, find_corpus(None, Reading(), texts=[text]))
@@ -165,5 +165,5 @@ def _marked(vocabulary: Vocabulary, id: int) -> str:
         return "▁"
     if token.stage == 3:
         return "{" + "".join(_marked(vocabulary, part) for part in token.recipe) + "}"
-    text = ("▁" if token.kind == "word" else "") + visible(token.text).replace(" ", "␣")
+    text = ("▁" if vocabulary.starts_word(id) else "") + visible(token.text).replace(" ", "␣")
     return f"[{text}]" if token.stage == 2 else text

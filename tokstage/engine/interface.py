@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tokstage.text.chunks import Bytes, Chunk
 from tokstage.text.scheme import Scheme
@@ -38,12 +38,52 @@ class Encoder(Protocol):
 
 class Decoder(Protocol):
     def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes:
-        """Raises `IndexError` for an unknown ID."""
+        """Raises `IndexError` for an unknown ID. Fixed strings are joined as they are."""
 
 
 class Matcher(Protocol):
     def replace(self, ids: IdBuffer, /) -> Ids:
         """Replaces the longest matching recipe by its ID, from the left."""
+
+
+class Finder(Protocol):
+    """Strings of up to 128 bytes, every single byte among them. A string's ID is its index."""
+
+    def longest(self, data: Bytes, /) -> Ids:
+        """The longest string that starts at each position."""
+
+    def cover(self, data: Bytes, /) -> Ids:
+        """The longest string from the left, then the longest after that, and so on."""
+
+
+class Pool(NamedTuple):
+    """Candidates for tokens, in columns. Every single byte is among them, and is chosen."""
+
+    lengths: IdBuffer
+    shorter: IdBuffer
+    """Each one's longest proper prefix in the pool. A single byte has itself."""
+    chosen: IdBuffer
+
+
+class Passages(NamedTuple):
+    longest: IdBuffer
+    """The longest candidate that starts at each byte."""
+    ends: IdBuffer
+    weights: IdBuffer
+    """How many times each passage counts."""
+
+
+class Search(NamedTuple):
+    """For the sequences of 2 to `longest` IDs that occur at `floor` positions or more."""
+
+    ids: IdBuffer
+    """No sequence holds `<PAD>`, which also comes last."""
+    weights: IdBuffer | None
+    """How many uses an occurrence at each position counts as."""
+    longest: int
+    floor: int
+    stretch: int
+    """So many IDs are one place."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +95,15 @@ class Engine:
     decoder: Callable[[Vocabulary], Decoder]
     matcher: Callable[[IdBuffer, IdBuffer, IdBuffer], Matcher]
     """Takes the recipes' parts end to end, where each recipe ends, and each recipe's ID."""
+    finder: Callable[[Sequence[bytes]], Finder]
+    weigh: Callable[[Pool, Passages], bytes]
+    """Four int64 for each candidate: the IDs that it saves by its first use in each passage and by
+    its other uses, the number of those uses, and the number of those passages."""
+    find_sequences: Callable[[Search, int, int], bytes]
+    """Share i of n of the sequences, in the order of their IDs. Each is four int64: where it first
+    occurs, its length, its uses, and in how many places they are."""
+    spans: Callable[[list[int], IdBuffer, IdBuffer], list[tuple[int, int]]]
+    """Takes IDs, and for each of the vocabulary how far it moves the end and how wide it is."""
     valid_prefix: Callable[[Bytes], int]
     """The size of the longest prefix that is whole, valid UTF-8."""
     merge_records: Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]

@@ -19,8 +19,11 @@ def native_engine(*, portable: bool) -> Engine:
         return c.Rules(scheme.name, classes, scheme.folds_case, scheme.longest_unit, avx2)
 
     def tables(vocabulary: Vocabulary) -> tuple[c.Rules, bytes, tuple[Value, ...], int]:
-        kinds = bytes(map(_KIND_CODES.__getitem__, vocabulary.kinds))
-        return rules(vocabulary.scheme), kinds, vocabulary.values, vocabulary.stages
+        codes, values = _KIND_CODES, vocabulary.values
+        if vocabulary.scheme.fixed_strings:
+            codes, values = codes | {"composition": codes["piece"]}, vocabulary.spelled_values
+        kinds = bytes(map(codes.__getitem__, vocabulary.kinds))
+        return rules(vocabulary.scheme), kinds, values, vocabulary.stages
 
     return Engine(
         name="C, AVX2" if avx2 else "C, portable",
@@ -28,6 +31,10 @@ def native_engine(*, portable: bool) -> Engine:
         encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
         decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
         matcher=partial(c.Matcher, avx2),
+        finder=c.Finder,
+        weigh=c.weigh,
+        find_sequences=c.find_sequences,
+        spans=c.spans,
         valid_prefix=c.valid_prefix,
         merge_records=c.merge_records,
         unpack_records=c.unpack_records,

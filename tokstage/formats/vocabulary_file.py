@@ -118,7 +118,11 @@ def _close_version(
     old: Vocabulary, tokens: list[tuple[int, Record]], line: int, closing: Record
 ) -> Vocabulary:
     stages, name = closing.get("stages"), closing.get("name")
-    if type(stages) is not int or stages < old.stages or stages not in old.profile.learners:
+    if (
+        type(stages) is not int
+        or stages not in old.profile.learners
+        or (old.versions and stages < old.stages)
+    ):
         raise _LineError(line, "the number of stages is wrong")
     if name is not None and (fault_in_name(name) or any(v.name == name for v in old.versions)):
         raise _LineError(line, "the version's name is invalid or taken")

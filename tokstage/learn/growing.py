@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokstage.counts.counts import Counts
 from tokstage.errors import OptionError
+from tokstage.learn.stage1 import stage1_entries
 from tokstage.options import Growth
 from tokstage.vocabulary import Entry, Vocabulary
 
@@ -16,16 +17,40 @@ class Learned(NamedTuple):
     """The share of the corpus's IDs that go to spelling out what has no token."""
 
 
-Learner = Callable[[Vocabulary, Counts, Growth], Learned]
+class Task(NamedTuple):
+    vocabulary: Vocabulary
+    counts: Counts
+    growth: Growth
+    required: list[Entry]
+    room: int
+    """How many IDs are left after the required ones."""
+    threads: int
 
 
-def learn(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
-    """The tokens to append to `vocabulary`, in order. With no size, only Stage 1 grows."""
+class Learner(NamedTuple):
+    choose: Callable[[Task], Learned]
+    """Gives all the new tokens in order, the required ones among them."""
+    required: Callable[[Vocabulary, Counts, Growth], list[Entry]] = stage1_entries
+    """The tokens that get an ID whatever the size."""
+    needs_sample: bool = False
+    settle: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = lambda _, growth, __: growth
+    """Fills in the rules that were not given, from those that the store remembers."""
+
+
+def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
     learner: Learner = resolve_name(vocabulary.profile.learners[growth.stages or vocabulary.stages])
-    return learner(vocabulary, counts, growth)
+    return learner
 
 
-def room_for(vocabulary: Vocabulary, required: int, growth: Growth) -> int:
+def learn(vocabulary: Vocabulary, counts: Counts, growth: Growth, threads: int = 1) -> Learned:
+    """The tokens to append to `vocabulary`, in order. With no size, only the required ones."""
+    learner = learner_for(vocabulary, growth)
+    required = learner.required(vocabulary, counts, growth)
+    room = _room(vocabulary, len(required), growth)
+    return learner.choose(Task(vocabulary, counts, growth, required, room, threads))
+
+
+def _room(vocabulary: Vocabulary, required: int, growth: Growth) -> int:
     """How many IDs are left for the higher stages after the `required` ones."""
     if growth.words is not None:
         flag, given, least = "--words", growth.words, len(vocabulary.unit_ids)

@@ -5,25 +5,34 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tokstage.counts.counts import Tally
+from tokstage.engine.interface import Search
 from tokstage.learn.sequences import (
     BARRIER,
     USE,
     Array,
     Contest,
     Sequences,
+    as_weights,
     best,
     frequent_sequences,
     promise,
 )
-from tokstage.learn.stage2 import Ranking
+from tokstage.learn.stage2 import Ranking, rank_units
 from tokstage.vocabulary import WORD_BOUND, Entry, Vocabulary
 
 LONGEST_PIECE = 10
+_UNITS_TRIED = 200_000
 _POOL_FACTOR = 2
 _ROUNDS = 4
 _KINDS = ("piece", "word")  # by whether they start a word
 # No text holds a surrogate, so these two can stand for the IDs that are not characters.
 _BOUND, _END = "\ud800", "\ud801"
+
+
+def top_units(units: Tally, vocabulary: Vocabulary, room: int) -> Ranking:
+    """Those that pieces are tried on: a fixed number, or four for each ID."""
+    return rank_units(units, vocabulary, max(_UNITS_TRIED, 4 * room), 1)
 
 
 class PieceLearner:
@@ -58,10 +67,9 @@ class PieceLearner:
         units, counts = self._units, self._counts[:-1]
         weights = counts.copy()
         weights[: size // 2] = 1  # these will be tokens, and need no pieces
-        weights = np.repeat(weights, units.lengths + 1)
-        substrings, totals = frequent_sequences(
-            units.source, LONGEST_PIECE, 2, lambda groups: groups.totals(weights[groups.positions])
-        )
+        weights = np.repeat(as_weights(weights), units.lengths + 1)
+        search = Search(units.source, weights, LONGEST_PIECE, floor=2, stretch=1)
+        substrings, totals, _ = frequent_sequences(search)
         is_one_character = (units.source[substrings.starts] == WORD_BOUND) & (
             substrings.lengths == 2
         )

@@ -4,7 +4,7 @@ Text is one array of IDs, with a barrier wherever no token may reach across. Eve
 whole numbers and stable sorts, so that every machine learns the same.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.engine import current_engine
+from tokstage.engine.interface import Search
+from tokstage.threads import map_at_once
 from tokstage.vocabulary import PAD
 
 Array = NDArray[Any]
@@ -66,72 +68,26 @@ class Sequences:
         return [tuple(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-class Groups(NamedTuple):
-    """Where each sequence of one length occurs: `positions`, in groups that begin at `firsts`."""
-
-    positions: Array
-    firsts: Array
-
-    def sizes(self) -> Array:
-        return np.diff(self.firsts, append=len(self.positions))
-
-    def totals(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.firsts, dtype=np.int64)
+class Frequent(NamedTuple):
+    sequences: Sequences
+    uses: Array
+    places: Array
 
 
-def frequent_sequences(
-    ids: Array, longest: int, floor: int, worth: Callable[[Groups], Array]
-) -> tuple[Sequences, Array]:
-    """The sequences of 2 to `longest` IDs that occur in `floor` places or more, and their worth.
-
-    There is one pass for each length, which looks only where a frequent shorter one occurs.
-    """
-    starts, lengths, values = ([np.zeros(0, np.int64)] for _ in range(3))
-    for length, groups in _frequent_groups(ids, longest, floor):
-        starts.append(groups.positions[groups.firsts])
-        lengths.append(np.full(len(groups.firsts), length))
-        values.append(worth(groups))
-    return Sequences(ids, np.concatenate(starts), np.concatenate(lengths)), np.concatenate(values)
+def frequent_sequences(search: Search, threads: int = 1) -> Frequent:
+    """The shortest first, and then in the order of their IDs."""
+    find = current_engine().find_sequences
+    shares = map_at_once(lambda share: find(search, share, threads), range(threads), threads)
+    rows = np.frombuffer(b"".join(shares), np.int64).reshape(-1, 4)
+    starts, lengths, uses, places = rows[np.argsort(rows[:, 1].astype(np.uint8), kind="stable")].T
+    return Frequent(Sequences(search.ids, starts, lengths), uses, places)
 
 
-def _frequent_groups(ids: Array, longest: int, floor: int) -> Iterator[tuple[int, Groups]]:
-    alphabet = int(ids.max(initial=0)) + 1
-    positions = np.flatnonzero(ids != BARRIER)
-    prefixes = ids[positions].astype(np.int64)
-    for length in range(2, longest + 1):
-        following = ids[length - 1 :][positions]
-        prefixes *= alphabet
-        prefixes += following
-        unbroken = following != BARRIER
-        groups = _grouped(prefixes[unbroken], positions[unbroken], len(ids).bit_length())
-        sizes = groups.sizes()
-        positions = groups.positions[np.repeat(sizes >= floor, sizes)]
-        sizes = sizes[sizes >= floor]
-        if not len(sizes):
-            return
-        yield length, Groups(positions, np.cumsum(sizes) - sizes)
-        prefixes = np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _grouped(keys: Array, positions: Array, position_bits: int) -> Groups:
-    """Groups positions by key, in rising order. It overwrites both arrays."""
-    if int(keys.max(initial=0)).bit_length() + position_bits < 64:
-        keys <<= position_bits  # sorting plain numbers is many times faster than an argsort
-        keys |= positions
-        keys.sort()
-        np.bitwise_and(keys, (1 << position_bits) - 1, out=positions)
-        keys >>= position_bits
-    else:
-        order = np.lexsort((positions, keys))
-        keys, positions = keys[order], positions[order]
-    return Groups(positions, np.flatnonzero(changes(keys)))
-
-
-def changes(values: Array) -> Array:
-    """Which values differ from the one before. The first does."""
-    differs = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=differs[1:])
-    return differs
+def as_weights(counts: Array) -> Array:
+    """Counts as uint32, all scaled down if any would not fit."""
+    shift = max(int(counts.max(initial=0)).bit_length() - 32, 0)
+    weights: Array = np.maximum(counts >> shift, 1).astype(np.uint32)
+    return weights
 
 
 def best(scores: Array, limit: int) -> Array:

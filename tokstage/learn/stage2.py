@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from tokstage.counts.counts import Counts, Tally, columns_of
-from tokstage.learn.growing import Learned, room_for
-from tokstage.learn.stage1 import stage1_entries
-from tokstage.options import Growth
+from tokstage.counts.counts import Tally, columns_of
+from tokstage.learn.growing import Learned, Learner, Task
 from tokstage.vocabulary import Entry, Vocabulary
 
 
@@ -15,11 +13,12 @@ class Ranking(NamedTuple):
     spelled_share: float
 
 
-def learn_two_stages(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
-    entries = stage1_entries(vocabulary, counts.characters, growth)
-    room = room_for(vocabulary, len(entries), growth)
-    ranking = rank_units(counts.units, vocabulary, room, growth.min_count)
-    return Learned(entries + ranking.entries, ranking.spelled_share)
+def _choose(task: Task) -> Learned:
+    ranking = rank_units(task.counts.units, task.vocabulary, task.room, task.growth.min_count)
+    return Learned(task.required + ranking.entries, ranking.spelled_share)
+
+
+LEARNER = Learner(_choose)
 
 
 def rank_units(units: Tally, vocabulary: Vocabulary, limit: int, min_count: int) -> Ranking:

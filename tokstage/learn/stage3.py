@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokstage.engine import current_engine
+from tokstage.engine.interface import Search
 from tokstage.learn.sequences import (
     BARRIER,
     USE,
     Array,
     Contest,
-    Groups,
     Sequences,
     best,
-    changes,
     frequent_sequences,
     promise,
 )
@@ -40,9 +39,10 @@ class CompositionLearner:
         """A pool from which to choose `size` compositions."""
         text, total = self._contest.text, size + len(self._contest.existing)
         floor = max(self._min_count, len(text) // (_RARITY * (total + len(self._vocabulary))))
-        found, values = frequent_sequences(text, LONGEST_COMPOSITION, floor, _worth_of_groups)
+        search = Search(text, None, LONGEST_COMPOSITION, floor, _NEARBY)
+        found, uses, places = frequent_sequences(search)
         whole = text[found.starts + found.lengths - 1] != WORD_BOUND
-        found, values = found[whole], values[whole]
+        found, values = found[whole], _worth_of(uses, places)[whole]
         return found[best(promise(values, found.lengths), _POOL_FACTOR * total)]
 
     def narrow(self, candidates: Sequences, size: int, rounds: int) -> tuple[Sequences, Array]:
@@ -80,12 +80,6 @@ def _worth_of(uses: Array, places: Array) -> Array:
     """The first use is worth nothing: what was seen once may never come again."""
     worth: Array = USE * (places - 1) + _REPEAT * (uses - places)
     return worth
-
-
-def _worth_of_groups(groups: Groups) -> Array:
-    is_new_place = changes(groups.positions // _NEARBY)
-    is_new_place[groups.firsts] = True
-    return _worth_of(groups.sizes(), groups.totals(is_new_place))
 
 
 def _lower_ids(vocabulary: Vocabulary, passages: Sequence[str]) -> Array:

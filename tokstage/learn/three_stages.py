@@ -5,17 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tokstage.counts.counts import Counts
-from tokstage.learn.growing import Learned, room_for
-from tokstage.learn.pieces import PieceLearner
+from tokstage.learn.growing import Learned, Learner, Task
+from tokstage.learn.pieces import PieceLearner, top_units
 from tokstage.learn.sequences import BARRIER, USE, Sequences, best
-from tokstage.learn.stage1 import stage1_entries
-from tokstage.learn.stage2 import rank_units
 from tokstage.learn.stage3 import CompositionLearner
-from tokstage.options import Growth
 from tokstage.vocabulary import Entry, Vocabulary
 
-# Pieces are tried on this many of the most frequent units, or on four for each ID.
-_UNITS_TRIED = 200_000
 _ROUNDS = 3
 
 
@@ -26,14 +21,15 @@ class Room(NamedTuple):
     stage2: int | None
 
 
-def learn_three_stages(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> Learned:
-    entries = stage1_entries(vocabulary, counts.characters, growth)
-    ids = room_for(vocabulary, len(entries), growth)
+def _choose(task: Task) -> Learned:
     # `words` counts Stage 2 alone; Stage 3 then gets as many again.
-    room = Room(ids, None) if growth.words is None else Room(2 * ids, ids)
-    lower = vocabulary.extended(entries, 3)
-    higher, spelled_share = _higher_stages(lower, counts, room, growth.min_count)
-    return Learned(entries + higher, spelled_share)
+    room = Room(task.room, None) if task.growth.words is None else Room(2 * task.room, task.room)
+    lower = task.vocabulary.extended(task.required, 3)
+    higher, spelled_share = _higher_stages(lower, task.counts, room, task.growth.min_count)
+    return Learned(task.required + higher, spelled_share)
+
+
+LEARNER = Learner(_choose, needs_sample=True)
 
 
 def _higher_stages(
@@ -44,7 +40,7 @@ def _higher_stages(
     `vocabulary` must already have every character.
     """
     passages = counts.sample.passages()
-    units = rank_units(counts.units, vocabulary, max(_UNITS_TRIED, 4 * room.total), 1)
+    units = top_units(counts.units, vocabulary, room.total)
     pieces = PieceLearner(vocabulary, units, min_count)
     if not passages:
         return pieces.entries(pieces.choose(room.stage2 or room.total)[0]), None

@@ -7,7 +7,7 @@ from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Corpus
 from tokstage.counts.counting import count_corpus
 from tokstage.errors import StoreError
-from tokstage.learn import learn
+from tokstage.learn import learn, learner_for
 from tokstage.operations.request import (
     Request,
     change_between,
@@ -23,6 +23,7 @@ from tokstage.store.migrate import new_store
 from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.text.profile import Profile
+from tokstage.threads import thread_count
 from tokstage.vocabulary import Vocabulary
 
 
@@ -31,30 +32,33 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     growth = replace(request.growth, stages=request.growth.stages or profile.default_stages)
     if not growth.has_size:
         growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
+    empty = Vocabulary(profile)
+    learner = learner_for(empty, growth)
+    growth = learner.settle(empty, growth, {})
     request = replace(request, growth=growth)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)
     if path.exists():
         return _confirm_up_to_date(path, profile, request, run)
 
-    empty = Vocabulary(profile)
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
         counts = count_corpus(
             request.corpus,
             profile.scheme,
             request.resources,
-            sampled=growth.stages == 3,
+            sampled=learner.needs_sample,
             progress=request.progress,
         )
         require_text(request.corpus, counts)
-        learned = learn(empty, counts, growth)
-        vocabulary = empty.extended(learned.entries, growth.stages or 2, request.name)
+        learned = learn(empty, counts, growth, thread_count(request.resources.threads))
+        vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)
         append_versions(connection, vocabulary, stored=0, note=request.note)
         add_counts(connection, counts)
         record_run(connection, run, vocabulary.version.number, counts.receipts)
     notes = []
     if len(vocabulary) < (growth.vocab_size or 0):
         notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
-    return with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)
+    change = with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)
+    return replace(change, notes=(*change.notes, profile.advice)) if profile.advice else change
 
 
 def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:

@@ -8,8 +8,7 @@ from tokstage.corpus.sources import Source
 from tokstage.counts.counting import count_corpus
 from tokstage.counts.counts import Counts, MergedTallies, merge_counts
 from tokstage.errors import OptionError
-from tokstage.learn import learn
-from tokstage.learn.stage1 import stage1_entries
+from tokstage.learn import learn, learner_for
 from tokstage.operations.recounting import edited, require_not_counted, sort_out
 from tokstage.operations.request import (
     Request,
@@ -22,9 +21,10 @@ from tokstage.operations.results import Change
 from tokstage.options import Growth
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
-from tokstage.store.queries import has_partial_counts
+from tokstage.store.queries import has_partial_counts, stored_rules
 from tokstage.store.transactions import Transaction, driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.threads import thread_count
 from tokstage.vocabulary import Vocabulary
 
 
@@ -36,7 +36,7 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
     fresh, repeated = sort_out(request.corpus, earlier)
     counts = _count(fresh, old, request)
     given = counts
-    if repeated and (request.growth.rank == "new" or _stages(old, request) == 3):
+    if repeated and (request.growth.rank == "new" or learner_for(old, request.growth).needs_sample):
         given = merge_counts([counts, _count(repeated, old, request)])
     if not repeated and request.corpus.named:
         require_text(request.corpus, counts)
@@ -60,13 +60,15 @@ def _grow(
     old = read_vocabulary(driver_of(connection), path)  # another extension may have landed
     _check(old, request)
     last_run, _ = stored_runs(connection)[-1]
-    growth, run = _sized(old, given, request, last_run)
+    settle = learner_for(old, request.growth).settle
+    settled = replace(request, growth=settle(old, request.growth, stored_rules(connection)))
+    growth, run = _sized(old, given, settled, last_run)
     evidence = given
     if growth.rank == "total":
         evidence = replace(
             given, units=MergedTallies([stored_counts(connection).units, counts.units])
         )
-    learned = learn(old, evidence, growth)
+    learned = learn(old, evidence, growth, thread_count(request.resources.threads))
     new = old.extended(learned.entries, _stages(old, request), request.name)
     if not dry_run and (new is not old or counts.receipts):
         append_versions(connection, new, stored=len(old.versions), note=request.note)
@@ -76,8 +78,8 @@ def _grow(
     notes = []
     if not request.growth.has_size:
         notes.append(
-            "No size was given, so this adds only new characters and fills any room that the "
-            "last size left. To grow further, pass --add or --vocab-size."
+            "No size was given, so this adds only what must have an ID, and fills any room that "
+            "the last size left. To grow further, pass --add or --vocab-size."
         )
     elif len(new) < (run.target_size or 0):
         notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
@@ -121,14 +123,14 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     if last.target_words is not None:
         growth = replace(growth, words=max(last.target_words, len(old.unit_ids)))
     elif last.target_size is not None:
-        least = len(old) + len(stage1_entries(old, counts.characters, growth))
+        least = len(old) + len(learner_for(old, growth).required(old, counts, growth))
         growth = replace(growth, vocab_size=max(last.target_size, least))
     return growth, last._replace(action="extend", settings=request.settings())
 
 
 def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
     corpus = replace(request.corpus, sources=tuple(sources))
-    scheme, sampled = vocabulary.scheme, _stages(vocabulary, request) == 3
+    scheme, sampled = vocabulary.scheme, learner_for(vocabulary, request.growth).needs_sample
     return count_corpus(
         corpus, scheme, request.resources, sampled=sampled, progress=request.progress
     )

@@ -1,7 +1,7 @@
 // Fills the page. Text from the corpus only ever enters it as text nodes.
 
 const byId = id => document.getElementById(id);
-const { title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies } =
+const { title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings } =
   JSON.parse(byId("data").textContent);
 const STAGES = ["Specials", "Stage 1", "Stage 2", "Stage 3"], WORD_BOUND = 4, MOST_RESULTS = 60;
 const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
@@ -9,7 +9,7 @@ const whole = number => number.toLocaleString("en");
 const percent = share => `${(share * 100).toFixed(1)}%`;
 const kindOf = id => kindNames[kinds[id]];
 const stageOf = id => kindStages[kinds[id]];
-const startsWord = id => (recipes[id] ? startsWord(recipes[id][0]) : id === WORD_BOUND || kindOf(id) === "word");
+const startsWord = id => !fixedStrings && (recipes[id] ? startsWord(recipes[id][0]) : id === WORD_BOUND || kindOf(id) === "word");
 const charIds = new Map();
 texts.forEach((text, id) => kindOf(id) === "char" && charIds.set(text, id));
 
@@ -26,7 +26,7 @@ function visible(text) {
 }
 
 function token(id) {
-  const label = id === WORD_BOUND ? "▁" : (startsWord(id) ? "▁" : "") + visible(texts[id]);
+  const label = id === WORD_BOUND && !fixedStrings ? "▁" : (startsWord(id) ? "▁" : "") + visible(texts[id]);
   const button = element("button", `token stage-${stageOf(id)}`, label);
   button.title = `${kindOf(id)} ${id}`;
   button.addEventListener("click", () => {

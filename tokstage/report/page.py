@@ -20,6 +20,7 @@ def render(
         "kinds": "".join([str(KINDS.index(kind)) for kind in vocabulary.kinds]),
         "texts": list(map(vocabulary.text, range(len(vocabulary)))),
         "recipes": {id: parts for parts, id in vocabulary.ids_of("composition").items()},
+        "fixedStrings": vocabulary.scheme.fixed_strings,
         "frequencies": frequencies,
     }
     # With no "<" in it, no token can close the element that holds the data.

@@ -1,6 +1,6 @@
 """Deals the documents of the encoded portions out to the splits, and writes each split's files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -13,9 +13,11 @@ from tokstage.errors import OptionError, OutputError
 from tokstage.options import Sharding
 from tokstage.shards.layouts import files_for, write_megatron_index
 from tokstage.shards.portions import Portion
+from tokstage.tokenizer import Tokenizer
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _COPIED_AT_ONCE = 4 << 20
+_CONTEXT = 16  # IDs, to tell whether a space is implied
 
 
 class Dealt(NamedTuple):
@@ -48,7 +50,7 @@ class Deal:
     def __iter__(self) -> Iterator[Dealt]:
         documents = tokens = 0
         for portion in self.portions:
-            for lengths in portion.lengths():
+            for lengths, _ in portion.lengths():
                 if self.cut is None:
                     # Multiples of the golden ratio spread evenly, and follow no period of the data.
                     numbers = np.arange(
@@ -72,6 +74,27 @@ class Deal:
         """How many documents, and how many IDs."""
         blocks = [(len(block), int(block.sum())) for block in self.lengths(split)]
         return sum(count for count, _ in blocks), sum(tokens for _, tokens in blocks)
+
+    def sizes(self, decoded_size: Callable[[Portion, int, int], int]) -> dict[str, int]:
+        """Each split's bytes of text. The end of a document that is cut in two must be decoded."""
+        whole = {"train": 0, "val": 0}
+        dealt, tokens = iter(self), 0
+        for portion in self.portions:
+            offset = 0
+            for lengths, sizes in portion.lengths():
+                is_val, ends = next(dealt).is_val, tokens + np.cumsum(lengths)
+                if self.cut is not None:
+                    is_val = ends - lengths >= self.cut
+                    for end in ends[~is_val & (ends > self.cut)].tolist():
+                        size = decoded_size(
+                            portion, offset + self.cut - tokens, offset + end - tokens
+                        )
+                        whole["val"] += size
+                        whole["train"] -= size
+                whole["val"] += int(sizes[is_val].sum())
+                whole["train"] += int(sizes[~is_val].sum())
+                tokens, offset = int(ends[-1]), offset + int(lengths.sum())
+        return whole
 
     def stretches(self, split: str) -> Iterator[tuple[Portion, int, int]]:
         """Where the split's IDs lie: a portion, a start and an end."""
@@ -116,3 +139,15 @@ def _bytes_of(deal: Deal, split: str, width: int) -> Iterator[bytes]:
                     if len(data := file.read(size)) < size:
                         raise OutputError(f"{file.name} was cut short. Remove {stem.parent}.")
                     yield data
+
+
+def decoded_size(
+    tokenizer: Tokenizer, dtype: np.dtype[Any], portion: Portion, start: int, end: int
+) -> int:
+    """The bytes that these IDs of a portion add to those before them."""
+    ids, size = np.memmap(portion.stem.with_suffix(".ids"), dtype, "r"), 0
+    for at in range(start, end, _COPIED_AT_ONCE):
+        context = max(at - _CONTEXT, 0)
+        size += len(tokenizer.decode_bytes(ids[context : min(at + _COPIED_AT_ONCE, end)]))
+        size -= len(tokenizer.decode_bytes(ids[context:at]))
+    return size

@@ -26,7 +26,7 @@ _LENGTHS_AT_ONCE = 1 << 16
 
 @dataclass(frozen=True)
 class Portion:
-    """IDs end to end in `stem.ids`, and each document's length in `stem.lengths`."""
+    """IDs end to end in `stem.ids`, and each document's IDs and bytes in `stem.lengths`."""
 
     stem: Path
     hashes: list[str]
@@ -34,9 +34,10 @@ class Portion:
     dropped: Dropped
 
     def lengths(self) -> Iterator[NDArray[np.int64]]:
+        """Blocks of two rows: the number of each document's IDs, and of its bytes."""
         with self.stem.with_suffix(".lengths").open("rb") as file:
-            while data := file.read(8 * _LENGTHS_AT_ONCE):
-                yield np.frombuffer(data, "<i8")
+            while data := file.read(16 * _LENGTHS_AT_ONCE):
+                yield np.frombuffer(data, "<i8").reshape(-1, 2).T
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class PortionEncoder:
             held += ids
             length += len(ids)
             if size is not None:
-                lengths.append(length)
+                lengths.extend((length, size))
                 length = 0
             if len(held) >= _BUFFERED:
                 flush()

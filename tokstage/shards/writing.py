@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -15,7 +16,7 @@ from tokstage.errors import OutputError, UnknownCharacterWarning
 from tokstage.files import StrPath
 from tokstage.keywords import ShardKeywords
 from tokstage.options import Reading, Resources, Sharding, reject_rest, take
-from tokstage.shards.assembly import Deal, write_split
+from tokstage.shards.assembly import Deal, decoded_size, write_split
 from tokstage.shards.folder import other_vocabulary, publish, work_folder
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
 from tokstage.shards.portions import Portion, PortionEncoder, joined
@@ -80,12 +81,14 @@ def write_shards(
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
         splits = ["train", "val"] if sharding.val else ["train"]
+        sizes = deal.sizes(partial(decoded_size, tokenizer, dtype))
         manifest |= {
             "corpus_sha256": _digest(sha256 for portion in portions for sha256 in portion.hashes),
             "unknown_characters": unknown.total(),
             "dropped_documents": dropped.count,
             "splits": {
-                split: write_split(staged, deal, split, sharding, dtype) for split in splits
+                split: write_split(staged, deal, split, sharding, dtype) | {"bytes": sizes[split]}
+                for split in splits
             },
         }
         publish(staged, out, manifest)

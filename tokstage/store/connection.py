@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tokstage.errors import StoreError
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest revision in `migrations/`. Revisions are numbered, so they compare as text."""
+_USED_AS_THEY_ARE = {"0002": ["0001"]}
+"""For a revision, the older formats that its release reads and extends without an upgrade."""
 BUSY_SECONDS = 30.0
 
 _RESTORE = "Restore it from a copy, or import an exported vocabulary file into a new store."
@@ -91,7 +93,8 @@ def revision_of(connection: sqlite3.Connection, path: Path) -> str:
 
 
 def require_current(connection: sqlite3.Connection, path: Path) -> None:
-    if (revision := revision_of(connection, path)) != REVISION:
+    revision = revision_of(connection, path)
+    if revision not in (REVISION, *_USED_AS_THEY_ARE.get(REVISION, ())):
         raise StoreError(f"{path} has the older format {revision}. Run `tokstage db upgrade`.")
 
 

@@ -33,13 +33,15 @@ def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[
 
 def _ids_with_text(connection: sqlite3.Connection, path: Path, text: str) -> list[int | None]:
     scheme = read_profile(connection, path).scheme
-    texts = (None, None) if fault_in_text(text) else (text, scheme.fold(text))
+    texts = (
+        (None, None) if fault_in_text(text) else (text, scheme.token_text(text, starts_word=True))
+    )
     keys = *texts, ord(text) if len(text) == 1 else None
     return [id for (id,) in connection.execute(_IDS_WITH_TEXT, keys)]
 
 
 def _tree(connection: sqlite3.Connection, id: int) -> Lineage:
     token = "SELECT id, stage, kind, text, version, frequency FROM vocabulary WHERE id = ?"
-    parts = "SELECT part_id FROM lineage WHERE token_id = ? AND depth = 1 ORDER BY path"
+    parts = "SELECT part_id FROM recipes WHERE token_id = ? ORDER BY position"
     trees = tuple(_tree(connection, part) for (part,) in connection.execute(parts, (id,)))
     return Lineage(*connection.execute(token, (id,)).fetchone())._replace(parts=trees)

@@ -75,7 +75,7 @@ def _read_tokens(
     for id, code_point in connection.execute(_CHARACTERS, (size,)):
         values[id] = chr(code_point)
     if "byte" in kinds:
-        for id in range(kinds.index("byte"), kinds.index("byte") + 256):
+        for id in range(kinds.index("byte"), kinds.index("byte") + kinds.count("byte")):
             values[id] = int(values[id][1:-1], 16)
     if "composition" in kinds:
         (recipes,) = connection.execute(_COMPOSITIONS, (size,)).fetchone()

@@ -21,10 +21,10 @@ def migrations_folder() -> Path:
     return inside if (inside / "env.py").exists() else package.parent / "migrations"
 
 
-def run_revisions(connection: Connection) -> None:
+def run_revisions(connection: Connection, last: str = "head") -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, last)
 
 
 def guards_and_views(connection: Connection) -> dict[tuple[str, str], str]:

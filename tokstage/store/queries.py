@@ -1,16 +1,21 @@
 """Questions that a store answers without loading its vocabulary."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, exists, func, select
 
+from tokstage.options import RULES
 from tokstage.store import schema
 from tokstage.store.loading import read_versions
 from tokstage.store.results import Frequency, Info, LogEntry
 from tokstage.store.transactions import driver_of, opened
+from tokstage.text.profile import profile_named
+from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import KINDS, Version, VersionRef, find_version
 
 
@@ -31,6 +36,18 @@ def word_limit(connection: Connection, version: Version) -> int | None:
     query = select(runs.target_words).where(runs.version <= version.number)
     limit: int | None = connection.scalar(query.order_by(runs.id.desc()).limit(1))
     return limit
+
+
+def stored_rules(connection: Connection, version: Version | None = None) -> dict[str, Any]:
+    """The learner's rules as the last run that had any left them, by default up to now."""
+    runs = schema.runs.c
+    query = select(runs.settings).order_by(runs.id.desc())
+    if version:
+        query = query.where(runs.version <= version.number)
+    for settings in map(json.loads, connection.scalars(query).all()):
+        if rules := {name: settings[name] for name in RULES if name in settings}:
+            return rules
+    return {}
 
 
 def info(connection: Connection, version: Version) -> Info:
@@ -54,6 +71,7 @@ def info(connection: Connection, version: Version) -> Info:
         bytes=size or 0,
         units=connection.scalar(select(func.count()).select_from(schema.word_frequencies)) or 0,
         partial_counts=has_partial_counts(connection),
+        rules=stored_rules(connection, version),
     )
 
 
@@ -77,11 +95,14 @@ def top(
     with connection.execute(query if keep else query.limit(limit)) as result:
         rows = ((text or "\0", bool(starts_word), count) for text, starts_word, count in result)
         kept = list(islice((row for row in rows if not keep or keep(row[0])), limit))
-    return [Frequency(*row, _id_of(connection, version, row[0], row[1])) for row in kept]
+    scheme = profile_named(connection.scalar(select(schema.versions.c.profile)) or "").scheme
+    return [Frequency(*row, _id_of(connection, version, scheme, *row[:2])) for row in kept]
 
 
-def _id_of(connection: Connection, version: Version, text: str, starts_word: bool) -> int | None:
-    ids = schema.id_allocations.c
+def _id_of(
+    connection: Connection, version: Version, scheme: Scheme, unit: str, starts_word: bool
+) -> int | None:
+    ids, text = schema.id_allocations.c, scheme.token_text(unit, starts_word)
     query = select(ids.id).where(ids.id < version.size)
     if len(text) == 1:
         query = query.join(schema.characters).where(schema.characters.c.code_point == ord(text))

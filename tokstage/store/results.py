@@ -25,6 +25,8 @@ class Info:
     """Distinct units. This and the two before it are totals of the whole store."""
     partial_counts: bool
     """Whether some tokens were learned from text that this store has not counted."""
+    rules: dict[str, Any]
+    """The learner's rules, which an extension follows unless told otherwise."""
 
 
 class LogEntry(NamedTuple):

@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine
 
 from tokstage.errors import StoreError
+from tokstage.store.connection import revision_of
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import guards_and_views, run_revisions
 from tokstage.store.transactions import driver_of, opened
@@ -15,7 +16,7 @@ from tokstage.vocabulary.rules import first_fault
 
 def verify(path: Path, at: VersionRef) -> list[str]:
     with opened(path) as connection:
-        faults = [*_in_file(connection), *_in_guards(connection), *_in_ids(connection)]
+        faults = [*_in_file(connection), *_in_guards(connection, path), *_in_ids(connection)]
         try:
             vocabulary = read_vocabulary(driver_of(connection), path, at)
         except StoreError as error:
@@ -33,10 +34,10 @@ def _in_file(connection: Connection) -> Iterator[str]:
         yield f"Some rows of {table} refer to rows that do not exist."
 
 
-def _in_guards(connection: Connection) -> Iterator[str]:
+def _in_guards(connection: Connection, path: Path) -> Iterator[str]:
     engine = create_engine("sqlite://")
     with engine.begin() as fresh:
-        run_revisions(fresh)
+        run_revisions(fresh, revision_of(driver_of(connection), path))
         expected = guards_and_views(fresh)
     engine.dispose()
     found = guards_and_views(connection)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokstage.errors import OptionError
-from tokstage.text import exact, mse_glm
+from tokstage.text import exact, literal, mse_glm
 from tokstage.text.scheme import Scheme
 
 Reference = str
@@ -25,6 +25,8 @@ class Profile:
     """An `Export` for each `--format`, beside the vocabulary file that every profile has."""
     options: tuple[str, ...] = ()
     """Those of `PROFILE_OPTIONS` that it honours."""
+    advice: str = ""
+    """A line for the summary of a build."""
 
     @property
     def family(self) -> str:
@@ -43,25 +45,38 @@ class Profile:
         vars(self).update(vars(profile_named(state["name"])))
 
 
+LITERAL = Profile(
+    "literal/1",
+    literal.SCHEME,
+    rules="tokstage.vocabulary.rules:LiteralRules",
+    learners={
+        3: "tokstage.learn.literal.learner:LEARNER",
+        2: "tokstage.learn.literal.learner:LEARNER",
+    },
+    exports={},
+    options=("byte_fallback", "specials", "digits", "max_words", "max_token_bytes", "free"),
+)
 EXACT = Profile(
     "exact/1",
     exact.SCHEME,
     rules="tokstage.vocabulary.rules:TokenRules",
     learners={
-        2: "tokstage.learn.stage2:learn_two_stages",
-        3: "tokstage.learn.three_stages:learn_three_stages",
+        2: "tokstage.learn.stage2:LEARNER",
+        3: "tokstage.learn.three_stages:LEARNER",
     },
     exports={"huggingface": "tokstage.formats.tokenizer_json:EXPORT"},
-    options=("byte_fallback", "specials"),
+    options=("byte_fallback", "specials", "words"),
+    advice="For a new model, use --profile literal: it spends fewer IDs and runs in any stack.",
 )
 MSE_GLM = Profile(
     "mse-glm/1",
     mse_glm.SCHEME,
     rules="tokstage.vocabulary.rules:MseGlmRules",
-    learners={2: "tokstage.learn.stage2:learn_two_stages"},
+    learners={2: "tokstage.learn.stage2:LEARNER"},
     exports={"mse-glm": "tokstage.formats.mse_glm_json:EXPORT"},
+    options=("words",),
 )
-PROFILES = {profile.name: profile for profile in (EXACT, MSE_GLM)}
+PROFILES = {profile.name: profile for profile in (LITERAL, EXACT, MSE_GLM)}
 
 
 def profile_named(name: str) -> Profile:

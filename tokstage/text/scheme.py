@@ -24,6 +24,9 @@ class Scheme:
     folds_case: bool = False
     drops_text: bool = False
     """Whether what lies between units is lost, and so is no part of the corpus."""
+    fixed_strings: bool = False
+    """Whether each token is a fixed string, and encoding takes the longest. Units then serve
+    only for counting."""
 
     def spans(self, text: str, before: str = "", after: str = "") -> Iterator[Span]:
         """The units of `text`, which may be a chunk between the classes `before` and `after`."""
@@ -42,3 +45,7 @@ class Scheme:
     def fold(self, text: str) -> str:
         """A unit's text as Stage 2 knows it."""
         return text.lower() if self.folds_case else text
+
+    def token_text(self, text: str, starts_word: bool) -> str:
+        """The text of the token for a whole unit."""
+        return " " + text if starts_word and self.fixed_strings else self.fold(text)

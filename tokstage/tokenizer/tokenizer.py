@@ -19,6 +19,7 @@ from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known, unencodable
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.offsets import Offset, offsets_of
+from tokstage.tokenizer.strings import Strings
 from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
 
 if TYPE_CHECKING:
@@ -189,13 +190,16 @@ class Tokenizer:
         """The IDs, and for each a `(start, end)` that slices `text`.
 
         An implied space before a token is outside it. `<WORD_BOUND>` and an added `<BOS>` or
-        `<EOS>` are empty, and the bytes of one character all span that character.
+        `<EOS>` are empty. In a `str`, the bytes of one character all span that character.
         """
         ids = self.encode(text, allowed_special=allowed_special)
-        specials = self._documents.allowed_ids(allowed_special)
-        offsets = offsets_of(
-            self._vocabulary, as_utf8(text), ids, specials, not isinstance(text, str)
-        )
+        in_bytes = not isinstance(text, str)
+        if self._vocabulary.scheme.fixed_strings:
+            steps = self._strings.byte_steps if in_bytes else self._strings.character_steps
+            offsets = self._engine.spans(ids, *steps)
+        else:
+            specials = self._documents.allowed_ids(allowed_special)
+            offsets = offsets_of(self._vocabulary, as_utf8(text), ids, specials, in_bytes)
         if bos:
             ids.insert(0, BOS)
             offsets.insert(0, (0, 0))
@@ -211,11 +215,42 @@ class Tokenizer:
         return DecodeStream(self._vocabulary, show_special)
 
     def decode(self, ids: Iterable[int], *, show_special: bool = False) -> str:
-        """Specials are skipped unless shown. A byte that is not UTF-8 becomes U+FFFD."""
-        return self._decode(ids, show_special, replace_invalid=True).decode()
+        """Specials are skipped unless shown. What is not UTF-8 becomes U+FFFD."""
+        return self._decode(ids, show_special, replace_invalid=True).decode(errors="replace")
 
     def decode_bytes(self, ids: Iterable[int], *, show_special: bool = False) -> bytes:
         return self._decode(ids, show_special, replace_invalid=False)
+
+    def token_bytes(self) -> list[bytes]:
+        """What each ID writes; `b""` for a special. This and the next four need `literal`."""
+        return list(self._strings.by_id)
+
+    def byte_lengths(self) -> "NDArray[np.int64]":
+        """The size of each ID's bytes. Their sum over a text's IDs is the size of the text."""
+        import numpy as np
+
+        return np.fromiter(map(len, self._strings.by_id), np.int64)
+
+    def heal(self, prompt: str | bytes) -> tuple[list[int], bytes]:
+        """The prompt's IDs that no continuation can change, and the bytes that are left."""
+        ids = self.encode(prompt)
+        settled, rest = self._strings.unsettled(ids)
+        return ids[:settled], rest
+
+    def continuations(self, rest: str | bytes) -> list[int]:
+        """The IDs whose bytes start with `rest`, or that `rest` starts with; never a special."""
+        return self._strings.continuations(as_utf8(rest))
+
+    def encode_pair(
+        self, context: str | bytes, continuation: str | bytes
+    ) -> tuple[list[int], list[int]]:
+        """The IDs of both together, cut where `heal` cuts the context.
+
+        So every continuation of one context is scored from the same place.
+        """
+        cut = len(self.heal(context)[0])
+        ids = self.encode(as_utf8(context) + as_utf8(continuation, "The continuation"))
+        return ids[:cut], ids[cut:]
 
     def _id_blocks(
         self, text: str | bytes, bos: bool, eos: bool, allowed: AllowedSpecials, threads: int | None
@@ -232,6 +267,10 @@ class Tokenizer:
         except IndexError:
             require_known(buffer.tolist(), self.vocab_size)
             raise
+
+    @cached_property
+    def _strings(self) -> Strings:
+        return Strings(self._vocabulary)
 
     @cached_property
     def _decoder(self) -> Decoder:

@@ -44,7 +44,7 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
             f"The profiles differ: {ours.profile.name} and {theirs.profile.name}. "
             "Only vocabularies of one profile can be joined."
         )
-    ids = {entry: id for id, entry in enumerate(theirs.entries())}
+    ids = {_identity(theirs, id, entry): id for id, entry in enumerate(theirs.entries())}
     new_ids = [0] * len(ours)
     added: list[Entry] = []
 
@@ -56,8 +56,13 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
     for id in sorted(range(len(ours)), key=appending_order):
         kind, value = ours.kinds[id], ours.values[id]
         entry = (kind, tuple(new_ids[part] for part in value) if kind == "composition" else value)
-        if entry not in ids:
-            ids[entry] = len(ids)
+        if (identity := _identity(ours, id, entry)) not in ids:
+            ids[identity] = len(ids)
             added.append(entry)
-        new_ids[id] = ids[entry]
+        new_ids[id] = ids[identity]
     return theirs.extended(added, max(ours.stages, theirs.stages)), new_ids
+
+
+def _identity(vocabulary: Vocabulary, id: int, entry: Entry) -> Entry | bytes:
+    """A fixed string is the same token whatever its recipe."""
+    return (vocabulary.token_bytes[id] if vocabulary.scheme.fixed_strings else b"") or entry

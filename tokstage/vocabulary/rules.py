@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
+from tokstage.text.literal import LONGEST_TOKEN
 from tokstage.text.profile import Profile
 from tokstage.vocabulary import KINDS, LONGEST_COMPOSITION, RESERVED, WORD_BOUND, Entry, Kind, Value
 
@@ -114,3 +115,45 @@ class TokenRules:
 
 class MseGlmRules(TokenRules):
     kinds = ("char", "word")
+
+
+class LiteralRules(TokenRules):
+    """Every byte can be written, and no two tokens write the same."""
+
+    bytes = range(128, 256)
+
+    def __init__(self, profile: Profile, stages: int) -> None:
+        super().__init__(profile, stages)
+        self._texts: list[str] = []
+        self._writers: dict[str, int] = {}
+
+    def add(self, entry: Entry) -> None:
+        self._texts.append(self._text_of(*entry))
+        self._writers[self._texts[-1]] = len(self.entries)
+        super().add(entry)
+
+    def fault_in(self, entry: Entry) -> str | None:
+        if (fault := super().fault_in(entry)) or not (text := self._text_of(*entry)):
+            return fault
+        if text in self._writers:
+            return f"writes the same bytes as token {self._writers[text]}"
+        if len(text.encode()) > LONGEST_TOKEN:
+            return f"is longer than {LONGEST_TOKEN} bytes"
+        if entry[0] == "word" and not text.startswith(" "):
+            return "is a word without its space"
+        return fault_in_text(text) if entry[0] == "composition" else None
+
+    def fault_at_end(self) -> str | None:
+        needed: list[Entry] = [("char", chr(byte)) for byte in range(128)]
+        missing = (n for n, entry in enumerate([*needed, ("byte", 128)]) if entry not in self.ids)
+        byte = next(missing, self._byte_due())
+        return None if byte is None else f"is missing: no token writes the byte {byte}"
+
+    def fault_in_part(self, part: int, is_last: bool) -> str | None:
+        return None if self._texts[part] else f"has a {self.entries[part][0]} as a part"
+
+    def _text_of(self, kind: Kind, value: Value) -> str:
+        """Empty for a special or a byte."""
+        if kind == "composition":
+            return "".join([self._texts[part] for part in value])
+        return "" if kind in ("special", "byte") else str(value)

@@ -64,6 +64,10 @@ class Vocabulary:
     values: tuple[Value, ...] = ()
     versions: tuple[Version, ...] = ()
 
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
+        """Leaves out what is cached, so that use does not change a pickle."""
+        return Vocabulary, (self.profile, self.kinds, self.values, self.versions)
+
     def __len__(self) -> int:
         return len(self.kinds)
 
@@ -77,7 +81,7 @@ class Vocabulary:
 
     @property
     def stages(self) -> int:
-        return self.version.stages if self.versions else 2
+        return self.version.stages if self.versions else self.profile.default_stages
 
     def entries(self, start: int = 0) -> list[Entry]:
         return list(zip(self.kinds[start:], self.values[start:], strict=True))
@@ -103,6 +107,23 @@ class Vocabulary:
             if STAGE_OF[kind] == 2
         }
 
+    @cached_property
+    def spelled_values(self) -> tuple[Value, ...]:
+        """Of fixed strings: the values, with each composition's text in place of its recipe."""
+        values = list(self.values)
+        for id, value in enumerate(values):
+            if type(value) is tuple:
+                values[id] = "".join([values[part] for part in value])
+        return tuple(values)
+
+    @cached_property
+    def token_bytes(self) -> tuple[bytes, ...]:
+        """Of fixed strings: what each ID writes, which for a special is nothing."""
+        return tuple(
+            b"" if kind == "special" else bytes([value]) if kind == "byte" else value.encode()
+            for kind, value in zip(self.kinds, self.spelled_values, strict=True)
+        )
+
     def token(self, id: int) -> Token:
         kind = self.kinds[id]
         return Token(id, STAGE_OF[kind], kind, self.text(id), self.recipe(id))
@@ -114,6 +135,9 @@ class Vocabulary:
         return tuple(value) if kind == "composition" else ()
 
     def starts_word(self, id: int) -> bool:
+        """Whether a space may be implied before it."""
+        if self.scheme.fixed_strings:
+            return False
         if self.kinds[id] == "composition":
             return self.starts_word(self.values[id][0])
         return id == WORD_BOUND or self.kinds[id] == "word"
@@ -125,6 +149,8 @@ class Vocabulary:
             return f"<0x{value:02X}>"
         if kind != "composition":
             return str(value)
+        if self.scheme.fixed_strings:
+            return str(self.spelled_values[id])
         spacing, text = Spacing(), ""
         for part in value:
             if self.starts_word(part):

@@ -129,3 +129,20 @@ bool read_ids(PyObject *object, Py_buffer *view) {
     PyBuffer_Release(view);
     return fail(PyExc_TypeError, "expected a buffer of uint32");
 }
+
+bool read_columns(PyObject *const *columns, Py_buffer *views, size_t count) {
+    size_t read = 0;
+    while (read < count && read_ids(columns[read], &views[read])) read++;
+    if (read < count) release_columns(views, read);
+    return read == count;
+}
+
+void release_columns(Py_buffer *views, size_t count) {
+    while (count) PyBuffer_Release(&views[--count]);
+}
+
+bool check_outcome(Outcome outcome) {
+    if (outcome == NO_MEMORY) return PyErr_NoMemory(), false;
+    if (outcome == TOO_MANY_STATES) return fail(PyExc_MemoryError, "too many strings");
+    return outcome == BUILT || fail(PyExc_ValueError, "a byte has no string, or one is too long");
+}

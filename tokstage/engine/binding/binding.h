@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "../c/memory.h"
+#include "../c/automaton.h"
 #include "../c/scan.h"
 #include "../c/vocabulary.h"
 
@@ -19,7 +19,7 @@ typedef struct {
     Rules rules;
 } RulesObject;
 
-extern PyTypeObject RulesType, CounterType, EncoderType, DecoderType, MatcherType;
+extern PyTypeObject RulesType, CounterType, EncoderType, DecoderType, MatcherType, FinderType;
 
 /* A fresh seed for a hash table. Call it with the GIL. */
 uint64_t new_seed(void);
@@ -37,6 +37,8 @@ static inline void retake_gil(PyThreadState *state) {
 }
 
 /* The functions below return false with an exception set. */
+
+bool check_outcome(Outcome outcome);
 
 /* Reads a str, a bytes-like object or a Chunk. Release `view` when done with `chunk`. */
 bool read_chunk(PyObject *item, Chunk *chunk, Py_buffer *view);
@@ -64,6 +66,13 @@ void release_vocabulary(OwnedVocabulary *owned);
 
 /* A contiguous, aligned buffer of uint32. Release `view` after a success. */
 bool read_ids(PyObject *object, Py_buffer *view);
+/* Several such buffers. Release them after a success. */
+bool read_columns(PyObject *const *columns, Py_buffer *views, size_t count);
+void release_columns(Py_buffer *views, size_t count);
+
+static inline size_t count_of(const Py_buffer *view) {
+    return (size_t)view->len / sizeof(uint32_t);
+}
 
 typedef struct {
     PyObject *owner; /* NULL after a failure */
@@ -74,6 +83,9 @@ IdArray new_id_array(size_t count);
 /* Gives up `owner` for a memoryview of the first `count` IDs; NULL on failure. */
 PyObject *finish_id_array(IdArray array, size_t count);
 
+PyObject *weigh_candidates(PyObject *module, PyObject *args);
+PyObject *frequent_sequences(PyObject *module, PyObject *args);
+PyObject *spans_of(PyObject *module, PyObject *args);
 PyObject *merge_records(PyObject *module, PyObject *args);
 PyObject *unpack_records(PyObject *module, PyObject *block);
 

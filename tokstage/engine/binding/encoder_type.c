@@ -36,11 +36,10 @@ static PyObject *encoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
         self->on_unknown = Py_NewRef(on_unknown);
         self->size = owned.vocabulary.size + WORD_BOUND_ID + 1;
         self->numbers = PyMem_Calloc(self->size, sizeof *self->numbers);
-        if (!self->numbers ||
-            !encoder_init(&self->encoder, &rules->rules, owned.vocabulary, new_seed())) {
-            Py_CLEAR(self);
-            PyErr_NoMemory();
-        }
+        Outcome outcome = self->numbers ? encoder_init(&self->encoder, &rules->rules,
+                                                       owned.vocabulary, new_seed())
+                                        : NO_MEMORY;
+        if (!check_outcome(outcome)) Py_CLEAR(self);
     }
     release_vocabulary(&owned);
     return (PyObject *)self;

@@ -8,8 +8,6 @@ typedef struct {
     Trie trie;
 } MatcherObject;
 
-static size_t count_of(const Py_buffer *view) { return (size_t)view->len / sizeof(uint32_t); }
-
 static bool are_valid(Recipes recipes, size_t symbols) {
     size_t start = 0;
     for (size_t i = 0; i < recipes.count; start = recipes.ends[i++])
@@ -34,10 +32,9 @@ static PyObject *matcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     Py_buffer views[3];
     int avx2;
     if (!PyArg_ParseTuple(args, "pOOO", &avx2, &columns[0], &columns[1], &columns[2])) return NULL;
-    int read = 0;
-    while (read < 3 && read_ids(columns[read], &views[read])) read++;
-    PyObject *self = read == 3 ? matcher_from(type, kernel_for(avx2), views) : NULL;
-    while (read) PyBuffer_Release(&views[--read]);
+    if (!read_columns(columns, views, 3)) return NULL;
+    PyObject *self = matcher_from(type, kernel_for(avx2), views);
+    release_columns(views, 3);
     return self;
 }
 

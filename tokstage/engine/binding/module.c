@@ -7,6 +7,7 @@ uint64_t new_seed(void) { return next_random(&random_state); }
 
 static const char *const SCHEME_NAMES[SCHEMES] = {
     [SCHEME_EXACT] = "exact",
+    [SCHEME_LITERAL] = "literal",
     [SCHEME_MSE_GLM] = "mse-glm",
 };
 
@@ -63,6 +64,9 @@ static PyObject *valid_prefix(PyObject *Py_UNUSED(module), PyObject *data) {
 
 static PyMethodDef functions[] = {
     {"valid_prefix", valid_prefix, METH_O, NULL},
+    {"weigh", weigh_candidates, METH_VARARGS, NULL},
+    {"find_sequences", frequent_sequences, METH_VARARGS, NULL},
+    {"spans", spans_of, METH_VARARGS, NULL},
     {"merge_records", merge_records, METH_VARARGS, NULL},
     {"unpack_records", unpack_records, METH_O, NULL},
     {0},
@@ -86,7 +90,8 @@ static bool seed_from_system(void) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
-    PyTypeObject *types[] = {&RulesType, &CounterType, &EncoderType, &DecoderType, &MatcherType};
+    PyTypeObject *types[] = {&RulesType,   &CounterType, &EncoderType,
+                             &DecoderType, &MatcherType, &FinderType};
     PyObject *module = seed_from_system() ? PyModule_Create(&definition) : NULL;
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);

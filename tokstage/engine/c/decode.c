@@ -47,6 +47,25 @@ static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary,
     }
 }
 
+static Writing writing_of(Decoder *decoder, Vocabulary vocabulary, uint32_t id) {
+    Token token = vocabulary.tokens[id];
+    Scheme scheme = decoder->rules->scheme;
+    Writing writing = {.offset = (uint32_t)decoder->texts.size, .spacing.keeps_flag = true};
+    if (scheme == SCHEME_LITERAL && token.kind != KIND_COMPOSITION) {
+        /* A fixed string takes no space, and a byte needs no care. */
+        memcpy(decoder->texts.data + writing.offset, token.text, writing.size = token.size);
+        writing.kind = token.kind == KIND_SPECIAL ? KIND_SPECIAL : KIND_PIECE;
+        return writing;
+    }
+    add_token(decoder, &writing, vocabulary, id);
+    /* <UNK> and <WORD_BOUND> write as characters and words do. */
+    Kind kind = id == WORD_BOUND_ID                      ? KIND_WORD
+                : id == UNK_ID && scheme == SCHEME_EXACT ? KIND_CHAR
+                                                         : token.kind;
+    writing.kind = (uint8_t)kind;
+    return writing;
+}
+
 static size_t room_for(Vocabulary vocabulary, Token token) {
     if (token.kind != KIND_COMPOSITION) return token.size + sizeof REPLACEMENT;
     size_t room = 0;
@@ -74,14 +93,8 @@ bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
         Token token = vocabulary.tokens[id];
         size_t room = room_for(vocabulary, token);
         if (texts->size + room > UINT32_MAX || !buffer_reserve(texts, room)) return false;
-        Writing writing = {.offset = (uint32_t)texts->size, .spacing.keeps_flag = true};
-        add_token(decoder, &writing, vocabulary, id);
+        Writing writing = writing_of(decoder, vocabulary, id);
         texts->size += writing.size;
-        /* <UNK> and <WORD_BOUND> write as characters and words do. */
-        Kind kind = id == WORD_BOUND_ID                             ? KIND_WORD
-                    : id == UNK_ID && rules->scheme == SCHEME_EXACT ? KIND_CHAR
-                                                                    : token.kind;
-        writing.kind = (uint8_t)kind;
         decoder->writings[id] = writing;
         decoder->plains[id] = plain_form(decoder, writing);
     }
@@ -227,6 +240,7 @@ static uint8_t *decode_mse_glm(const Decoder *decoder, Cursor cursor, DecodeOpti
 
 static uint8_t *(*const DECODERS[SCHEMES])(const Decoder *, Cursor, DecodeOptions) = {
     [SCHEME_EXACT] = decode_exact,
+    [SCHEME_LITERAL] = decode_exact,
     [SCHEME_MSE_GLM] = decode_mse_glm,
 };
 

@@ -168,6 +168,8 @@ static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, 
 }
 
 uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out) {
+    if (encoder->rules->scheme == SCHEME_LITERAL)
+        return cover_with_longest(&encoder->strings, &workspace->tile, chunk.data, chunk.size, out);
     const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
     Window *window = &workspace->window;
     uint32_t *settled = out;

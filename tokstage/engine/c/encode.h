@@ -2,6 +2,7 @@
 #ifndef TOKSTAGE_ENCODE_H
 #define TOKSTAGE_ENCODE_H
 
+#include "automaton.h"
 #include "trie.h"
 #include "vocabulary.h"
 #include "window.h"
@@ -16,6 +17,7 @@ typedef struct {
     size_t longest_text;    /* of a Stage 2 token, in bytes */
     Table units;            /* two stages: the units that need no spelling out */
     Trie stage2, stage3;    /* three stages */
+    Automaton strings;      /* literal, which needs none of the above */
 } Encoder;
 
 /* What one thread writes to while it encodes. */
@@ -25,9 +27,10 @@ typedef struct {
     Buffer folded;      /* a long unit in lower case */
     Buffer unknown;     /* the code point of each character that became <UNK> */
     Window window;
+    Tile tile;
 } Workspace;
 
-bool encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed);
+Outcome encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed);
 void encoder_free(Encoder *encoder);
 
 /* `workspace` is all zeros. */

@@ -82,12 +82,31 @@ static bool index_recipes(Encoder *encoder, Vocabulary vocabulary, int stage, ui
     return built;
 }
 
-bool encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed) {
-    *encoder = (Encoder){.rules = rules, .stages = vocabulary.stages};
+static Outcome index_strings(Encoder *encoder, Vocabulary vocabulary) {
+    String *strings = malloc((vocabulary.size + 1) * sizeof *strings);
+    if (!strings) return NO_MEMORY;
+    size_t count = 0;
+    for (uint32_t id = 0; id < vocabulary.size; id++) {
+        Token token = vocabulary.tokens[id];
+        if (token.kind != KIND_SPECIAL && token.kind != KIND_COMPOSITION)
+            strings[count++] = (String){token.text, token.size, id};
+    }
+    Outcome outcome = automaton_init(&encoder->strings, strings, count);
+    free(strings);
+    return outcome;
+}
+
+static bool index_stages(Encoder *encoder, Vocabulary vocabulary, uint64_t seed) {
     if (!index_stage1(encoder, vocabulary)) return false;
     if (vocabulary.stages == 2) return index_units(encoder, vocabulary, seed);
     return index_recipes(encoder, vocabulary, 2, seed) &&
            index_recipes(encoder, vocabulary, 3, seed);
+}
+
+Outcome encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed) {
+    *encoder = (Encoder){.rules = rules, .stages = vocabulary.stages};
+    if (rules->scheme == SCHEME_LITERAL) return index_strings(encoder, vocabulary);
+    return index_stages(encoder, vocabulary, seed) ? BUILT : NO_MEMORY;
 }
 
 void encoder_free(Encoder *encoder) {
@@ -95,4 +114,5 @@ void encoder_free(Encoder *encoder) {
     table_free(&encoder->units);
     trie_free(&encoder->stage2);
     trie_free(&encoder->stage3);
+    automaton_free(&encoder->strings);
 }

@@ -5,8 +5,6 @@
 #include <sys/mman.h>
 #endif
 
-#define CACHE_LINE 64
-
 bool buffer_reserve(Buffer *buffer, size_t extra) {
     if (buffer->data && extra <= buffer->capacity - buffer->size) return true;
     size_t capacity = buffer->size + extra + buffer->size / 2 + CACHE_LINE;

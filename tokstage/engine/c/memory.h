@@ -4,6 +4,7 @@
 
 #include "base.h"
 
+#define CACHE_LINE 64
 #define HUGE_PAGE ((size_t)2 << 20)
 
 typedef struct {

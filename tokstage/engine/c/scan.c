@@ -129,7 +129,7 @@ static void split_window(Scanner *scanner, const Classes *classes, size_t blocks
                          Borders *borders) {
     const size_t position = scanner->position;
     const uintptr_t next_window = (uintptr_t)scanner->chunk.data + position + WINDOW;
-    const bool is_exact = scanner->rules->scheme == SCHEME_EXACT;
+    const bool is_exact = scanner->rules->scheme != SCHEME_MSE_GLM;
     Carry carry = scanner->carry;
     size_t i = 0;
     /* The usual case has a loop of its own: a whole block, with the class of what follows known. */

@@ -17,7 +17,8 @@ enum {
     CLASS_APOSTROPHE = '\'',
 };
 
-typedef enum { SCHEME_EXACT, SCHEME_MSE_GLM, SCHEMES } Scheme;
+/* For counting, `literal` splits as `exact` does. */
+typedef enum { SCHEME_EXACT, SCHEME_LITERAL, SCHEME_MSE_GLM, SCHEMES } Scheme;
 
 typedef struct {
     Scheme scheme;

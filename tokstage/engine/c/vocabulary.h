@@ -9,6 +9,7 @@
 /* In the order of tokstage.vocabulary.KINDS. */
 typedef enum { KIND_SPECIAL, KIND_BYTE, KIND_CHAR, KIND_WORD, KIND_PIECE, KIND_COMPOSITION } Kind;
 
+/* Under the scheme `literal`, a composition is given as the piece that it spells. */
 typedef struct {
     Kind kind;
     uint32_t size; /* bytes of text, or parts of a composition */

@@ -62,6 +62,25 @@ class ExactWriter:
         return (spacing.start_word() if kind == "word" else "") + spacing.write(value)
 
 
+class LiteralWriter:
+    """Joins the tokens' bytes, and reads them as any other program would."""
+
+    def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
+        self._vocabulary = vocabulary
+        self._show_specials = show_specials
+        self._bytes = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def bytes_of(self, id: int) -> bytes:
+        is_shown = self._show_specials and self._vocabulary.kinds[id] == "special"
+        return self._vocabulary.text(id).encode() if is_shown else self._vocabulary.token_bytes[id]
+
+    def step(self, id: int) -> str:
+        return self._bytes.decode(self.bytes_of(id))
+
+    def finish(self) -> str:
+        return self._bytes.decode(b"", final=True)
+
+
 class MseGlmWriter:
     """Joins words with spaces. A spelled word waits for as long as it is only closing marks."""
 
@@ -108,6 +127,8 @@ class Decoder:
 
     def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes:
         writer = self._writer(self._vocabulary, show_specials)
+        if isinstance(writer, LiteralWriter):
+            return b"".join(map(writer.bytes_of, ids.tolist()))
         text = "".join(map(writer.step, ids.tolist())) + writer.finish()
         if replace_invalid:
             text = replace_escaped(text)

@@ -1,5 +1,6 @@
 """Text to IDs."""
 
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,23 @@ from tokstage.engine.reference.reading import read_text
 from tokstage.vocabulary import BOS, EOS, UNK, WORD_BOUND, Vocabulary
 
 
-class Encoder:
+class BatchEncoder(ABC):
+    @abstractmethod
+    def encode(self, text: Text, /) -> list[int]: ...
+
+    def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
+        ids, bounds = array("I"), [0]
+        for text in texts:
+            ids.extend([BOS] if bos else [])
+            ids.extend(self.encode(text))
+            ids.extend([EOS] if eos else [])
+            bounds.append(len(ids))
+        return memoryview(ids), bounds
+
+
+class Encoder(BatchEncoder):
+    """Splits text into units, and gives each its token or its spelling."""
+
     def __init__(self, vocabulary: Vocabulary, on_unknown: Callable[[str], None]) -> None:
         self._vocabulary = vocabulary
         self._on_unknown = on_unknown
@@ -48,12 +65,3 @@ class Encoder:
         if lost:
             self._on_unknown("".join(lost))
         return self._stage3.apply(ids) if vocabulary.stages == 3 else ids
-
-    def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
-        ids, bounds = array("I"), [0]
-        for text in texts:
-            ids.extend([BOS] if bos else [])
-            ids.extend(self.encode(text))
-            ids.extend([EOS] if eos else [])
-            bounds.append(len(ids))
-        return memoryview(ids), bounds

@@ -5,11 +5,21 @@ from typing import NamedTuple
 
 from tokstage.engine import interface
 from tokstage.engine.reference.counting import Counter
-from tokstage.engine.reference.decoding import Decoder, ExactWriter, MseGlmWriter, Writer
+from tokstage.engine.reference.decoding import (
+    Decoder,
+    ExactWriter,
+    LiteralWriter,
+    MseGlmWriter,
+    Writer,
+)
 from tokstage.engine.reference.encoding import Encoder
+from tokstage.engine.reference.longest import Finder, LiteralEncoder
 from tokstage.engine.reference.matching import Matcher
 from tokstage.engine.reference.reading import valid_prefix
 from tokstage.engine.reference.records import merge_records, unpack_records
+from tokstage.engine.reference.sequences import find_sequences
+from tokstage.engine.reference.spans import spans
+from tokstage.engine.reference.weighing import weigh
 from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import Vocabulary
 
@@ -22,6 +32,7 @@ class _Methods(NamedTuple):
 
 _SCHEMES = {
     "exact": _Methods(Counter, Encoder, ExactWriter),
+    "literal": _Methods(Counter, LiteralEncoder, LiteralWriter),
     "mse-glm": _Methods(Counter, Encoder, MseGlmWriter),
 }
 
@@ -40,6 +51,10 @@ REFERENCE = interface.Engine(
     ),
     decoder=lambda vocabulary: Decoder(vocabulary, methods_for(vocabulary.scheme).writer),
     matcher=Matcher.from_columns,
+    finder=Finder,
+    weigh=weigh,
+    find_sequences=find_sequences,
+    spans=spans,
     valid_prefix=valid_prefix,
     merge_records=merge_records,
     unpack_records=unpack_records,

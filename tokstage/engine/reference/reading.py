@@ -4,15 +4,20 @@ from tokstage.engine.interface import Text
 from tokstage.text.chunks import Bytes, Chunk
 
 
-def read_text(text: Text) -> tuple[str, str, str]:
-    """The characters of `text`, and the classes before and after it."""
+def read_chunk(text: Text) -> Chunk:
     if isinstance(text, str):
         text = text.encode()  # refuses a lone surrogate
     if not isinstance(text, Chunk):
         if not isinstance(text, bytes | bytearray | memoryview):
             raise TypeError(f"expected str or bytes, not {type(text).__name__}")
         text = Chunk(text)
-    return str(text.data, "utf-8", "surrogateescape"), text.before, text.after
+    return text
+
+
+def read_text(text: Text) -> tuple[str, str, str]:
+    """The characters of `text`, and the classes before and after it."""
+    data, before, after = read_chunk(text)
+    return str(data, "utf-8", "surrogateescape"), before, after
 
 
 def valid_prefix(data: Bytes) -> int:

@@ -1,0 +1,84 @@
+"""The profile `literal` on text that is hard for longest match, and the cost of its offsets."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from benchmarks.building import build_cost
+from benchmarks.corpora import Corpus
+from benchmarks.measuring import median_seconds, print_table, seconds_for
+from tokstage import Tokenizer
+
+SIZES = (10**7, 10**8)
+JAPANESE = "東京 大阪 は が を に の で です ました 学校 先生 電車 今日 行き 食べ 、 。".split()  # noqa: SIM905
+
+
+def _lines(size: int) -> dict[str, bytes]:
+    japanese = "".join(random.Random(0).choices(JAPANESE, k=size // 4)).encode()
+    return {"`z` repeated": b"z" * size, "Japanese": japanese[: size - size % 3]}
+
+
+def _report_lines(corpus: Corpus) -> None:
+    text, store, rows = corpus.scratch / "line.txt", corpus.scratch / "line.db", []
+    for size in SIZES:
+        for name, data in _lines(size).items():
+            text.write_bytes(data)
+            cost, tokenizer = build_cost(text, store, "--profile=literal"), Tokenizer.load(store)
+            if tokenizer.decode_bytes(tokenizer.encode_array(data)) != data:
+                raise RuntimeError(f"{name} did not come back")
+            speed = size / seconds_for(partial(tokenizer.encode_array, data)) / 1e6
+            rows.append([name, f"{size // 10**6} MB", cost, f"{speed:,.0f} MB/s"])
+    print_table(
+        "One long line (one run)",
+        ["Text", "Size", "Build", "Encode"],
+        sorted(rows, key=lambda row: str(row[0])),
+    )
+
+
+def _report_hard_text(corpus: Corpus, rounds: int) -> None:
+    tokenizer, size = Tokenizer.load(corpus.store("literal")), SIZES[0]
+    longest, draw = sorted(tokenizer.token_bytes(), key=len)[-2000:], random.Random(0)
+    texts = {
+        corpus.name: "".join(corpus.texts()).encode(),
+        "long tokens less their last byte": b"".join(
+            t[:-1] for t in draw.choices(longest, k=size // 8)
+        ),
+        "long tokens less their first byte": b"".join(
+            t[1:] for t in draw.choices(longest, k=size // 8)
+        ),
+        "random bytes": draw.randbytes(size),
+    }
+    texts = {name: data[:size] for name, data in texts.items()}
+    encode = partial(tokenizer.encode_array, threads=1)
+    trials = {name: partial(seconds_for, partial(encode, data)) for name, data in texts.items()}
+    each = {name: time / len(texts[name]) for name, time in median_seconds(trials, rounds).items()}
+    rows = [
+        [name, f"{1e-6 / t:,.0f} MB/s", f"{t / each[corpus.name]:.2f}"] for name, t in each.items()
+    ]
+    print_table("Hard text, on one thread", ["Text", "Encode", "Time a byte"], rows)
+
+
+def _report_offsets(corpora: Sequence[Corpus], rounds: int) -> None:
+    rows = []
+    for corpus in corpora:
+        tokenizer, texts = Tokenizer.load(corpus.store("literal")), corpus.texts("test")
+        plain, with_offsets = median_seconds(
+            {
+                method.__name__: partial(seconds_for, partial(_each, method, texts))
+                for method in (tokenizer.encode, tokenizer.encode_with_offsets)
+            },
+            rounds,
+        ).values()
+        rows.append([corpus.name, f"{with_offsets / plain:.1f}×"])
+    print_table("Offsets", ["Corpus", "Time beside `encode`"], rows)
+
+
+def _each(method: Callable[[str], object], texts: Sequence[str]) -> None:
+    for text in texts:
+        method(text)
+
+
+def report(corpora: Sequence[Corpus], rounds: int) -> None:
+    _report_lines(corpora[0])
+    _report_hard_text(corpora[0], rounds)
+    _report_offsets(corpora, rounds)

@@ -1,0 +1,128 @@
+"""The automaton and the learner's passes: C against the reference, and both against paper."""
+
+import random
+import struct
+from array import array
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import literal_with, longest_match
+from tokstage.engine import current_engine, engine_named
+from tokstage.engine.interface import Passages, Pool, Search
+from tokstage.engine.reference import REFERENCE
+from tokstage.tokenizer.documents import DocumentEncoder
+
+BYTES = [bytes([byte]) for byte in range(256)]
+words = st.lists(st.text("ab\0", min_size=2, max_size=9).map(str.encode), max_size=40)
+
+
+def ids(*values):
+    return array("I", values)
+
+
+def pool_and_passages(engine, strings, chosen, texts):
+    """Passage i has the weight i + 1."""
+    strings = BYTES + list(dict.fromkeys(strings))
+    finder, index = engine.finder(strings), {string: n for n, string in enumerate(strings)}
+    shorter = [finder.cover(string[:-1] or string)[0] for string in strings]
+    flags = [len(string) == 1 or string in chosen for string in strings]
+    data = b"".join(text + b"\xff" for text in texts)
+    ends = [at + 1 for at, byte in enumerate(data) if byte == 255]
+    pool = Pool(ids(*map(len, strings)), ids(*shorter), ids(*flags))
+    return pool, Passages(finder.longest(data), ids(*ends), ids(*range(1, len(ends) + 1))), index
+
+
+@given(words, st.text("aab\0", max_size=300).map(str.encode), st.sampled_from([1, 1, 40]))
+def test_the_longest_strings_are_equal(strings, text, repeats):
+    native, reference = (e.finder(BYTES + strings) for e in (engine_named("c"), REFERENCE))
+    assert native.longest(text * repeats) == reference.longest(text * repeats)
+    assert native.cover(text * repeats) == reference.cover(text * repeats)
+
+
+def test_the_longest_tokens_match_at_every_length_around_a_tile():
+    strings = [*BYTES, b"z" * 128, b"z" * 127 + b"y", b"y" + b"z" * 126, b"zz", b"zy"]
+    finder, draw = engine_named("c").finder(strings), random.Random(0)
+    for length in [*range(300), *range(3960, 3975), *range(4090, 4100), 8064, 20_000]:
+        text = bytes(draw.choices(b"zy", [150, 1], k=length))
+        assert finder.cover(text).tolist() == longest_match(strings, text)
+
+
+def test_many_strings_of_any_bytes_all_find_a_place():
+    draw = random.Random(0)
+    strings = list({*BYTES, *(draw.randbytes(draw.randrange(2, 5)) for _ in range(60_000))})
+    text = b"".join(draw.choices(strings, k=20_000))
+    assert engine_named("c").finder(strings).cover(text).tolist() == longest_match(strings, text)
+
+
+@pytest.mark.parametrize("strings", [BYTES[1:], [*BYTES[1:], b"a\0"], []])
+def test_a_finder_needs_every_byte(engine, strings):
+    with pytest.raises(ValueError, match="a byte has no string"):
+        current_engine().finder(strings)
+
+
+@given(st.text("zzzzy", max_size=60), st.integers(1, 3000), st.integers(1, 3))
+def test_tokens_span_chunk_borders(engine, letters, size, threads):
+    """A run of one character keeps a chunk out of step with the whole for as long as it lasts."""
+    vocabulary = literal_with("z" * 3, "z" * 7, "yz", "y" * 128)
+    data = "".join(letter * 101 for letter in letters).encode()
+    stream = DocumentEncoder(current_engine(), vocabulary, print).encode(
+        [[data]] * 2, chunk_size=size + (500 if engine == "python" else 0), threads=threads
+    )
+    assert [id for some, _ in stream for id in some] == longest_match(
+        vocabulary.token_bytes, data
+    ) * 2
+
+
+def test_weights_match_a_case_worked_out_on_paper(engine):
+    """`ab cd` `ab cd` is 4 IDs. `abc` would leave `d`, and so save nothing."""
+    strings, texts = [b"ab", b"cd", b"abc", b"abcd"], [b"abcdabcd", b"cd"]
+    pool, passages, index = pool_and_passages(current_engine(), strings, {b"ab", b"cd"}, texts)
+    rows = list(struct.iter_unpack("4q", current_engine().weigh(pool, passages)))
+    assert [rows[index[string]] for string in strings] == [
+        (1, 1, 2, 1),
+        (1 + 2, 1, 2 + 2, 1 + 2),
+        (0, 0, 2, 1),
+        (1, 1, 2, 1),
+    ]
+
+
+@given(words, st.lists(st.text("aab\0", max_size=50).map(str.encode), max_size=4), st.randoms())
+def test_weights_are_equal(strings, texts, draw):
+    chosen = {string for string in strings if draw.random() < 0.5}
+    pool, passages, _ = pool_and_passages(REFERENCE, strings, chosen, texts)
+    assert engine_named("c").weigh(pool, passages) == REFERENCE.weigh(pool, passages)
+
+
+def test_sequences_match_a_case_worked_out_on_paper(engine):
+    search = Search(ids(1, 2, 3, 0, 1, 2, 1, 2, 3, 0), None, longest=3, floor=2, stretch=4)
+    rows = list(struct.iter_unpack("4q", current_engine().find_sequences(search, 0, 1)))
+    assert rows == [(0, 2, 3, 2), (0, 3, 2, 2), (1, 2, 2, 2)]
+
+
+@given(
+    st.lists(st.integers(0, 4), max_size=200), st.integers(1, 9), st.integers(1, 4), st.booleans()
+)
+def test_sequences_are_equal_however_they_are_shared_out(values, longest, number, is_weighted):
+    weights = ids(*range(len(values) + 1)) if is_weighted else None
+    search = Search(ids(*values, 0), weights, longest, floor=number, stretch=7)
+    shares = [engine_named("c").find_sequences(search, n, number) for n in range(number)]
+    assert shares == [REFERENCE.find_sequences(search, n, number) for n in range(number)]
+    assert b"".join(shares) == REFERENCE.find_sequences(search, 0, 1)
+
+
+def test_the_c_engine_refuses_columns_that_would_lead_it_astray():
+    native = engine_named("c")
+    pool, passages, _ = pool_and_passages(native, [b"ab"], (), [b"ab"])
+    for call in (
+        lambda: native.weigh(pool._replace(shorter=ids(*range(257))), passages),
+        lambda: native.weigh(pool._replace(chosen=ids(*[0] * 257)), passages),
+        lambda: native.weigh(pool, passages._replace(ends=ids(4))),
+        lambda: native.weigh(pool, passages._replace(longest=ids(257, 0, 0))),
+        lambda: native.find_sequences(Search(ids(1, 1), None, 2, 1, 1), 0, 1),
+        lambda: native.find_sequences(Search(ids(1, 0), ids(1), 2, 1, 1), 0, 1),
+        lambda: native.finder([*BYTES, b"a" * 129]),
+    ):
+        with pytest.raises(ValueError, match=r"bad|too"):
+            call()

@@ -1,0 +1,96 @@
+/* The learner's passes over a text. Any number of threads may run them at once. */
+#include "binding.h"
+
+#include "../c/sequences.h"
+#include "../c/weigh.h"
+
+static bool is_sound_pool(Pool pool) {
+    for (size_t i = 0; i < pool.count; i++) {
+        uint32_t length = pool.lengths[i], shorter = pool.shorter[i];
+        if (!length || length > LONGEST_STRING || shorter >= pool.count) return false;
+        if (length == 1 ? !pool.chosen[i] : pool.lengths[shorter] >= length) return false;
+    }
+    return true;
+}
+
+static bool are_sound_passages(Passages passages, size_t size, size_t candidates) {
+    uint32_t start = 0, highest = 0;
+    for (size_t i = 0; i < passages.count; start = passages.ends[i++])
+        if (passages.ends[i] < start) return false;
+    for (size_t at = 0; at < size; at++)
+        highest = passages.longest[at] > highest ? passages.longest[at] : highest;
+    return start <= size && highest < candidates;
+}
+
+enum { LENGTHS, SHORTER, CHOSEN, LONGEST, ENDS, WEIGHTS, COLUMNS };
+
+static PyObject *weigh_columns(const Py_buffer views[COLUMNS]) {
+    Pool pool = {views[LENGTHS].buf, views[SHORTER].buf, views[CHOSEN].buf,
+                 count_of(&views[LENGTHS])};
+    Passages passages = {views[LONGEST].buf, views[ENDS].buf, views[WEIGHTS].buf,
+                         count_of(&views[ENDS])};
+    PyObject *weights = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(pool.count * sizeof(Weight)));
+    if (!weights) return NULL;
+    PyThreadState *state = release_gil_for(count_of(&views[LONGEST]));
+    bool is_sound = count_of(&views[SHORTER]) == pool.count &&
+                    count_of(&views[CHOSEN]) == pool.count &&
+                    count_of(&views[WEIGHTS]) == passages.count && is_sound_pool(pool) &&
+                    are_sound_passages(passages, count_of(&views[LONGEST]), pool.count);
+    bool done = is_sound && weigh(pool, passages, (Weight *)PyBytes_AS_STRING(weights));
+    retake_gil(state);
+    if (done) return weights;
+    Py_DECREF(weights);
+    return is_sound ? PyErr_NoMemory() : PyErr_Format(PyExc_ValueError, "bad pool or passages");
+}
+
+PyObject *weigh_candidates(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *columns[COLUMNS];
+    Py_buffer views[COLUMNS];
+    if (!PyArg_ParseTuple(args, "(OOO)(OOO)", &columns[LENGTHS], &columns[SHORTER],
+                          &columns[CHOSEN], &columns[LONGEST], &columns[ENDS], &columns[WEIGHTS]))
+        return NULL;
+    if (!read_columns(columns, views, COLUMNS)) return NULL;
+    PyObject *weights = weigh_columns(views);
+    release_columns(views, COLUMNS);
+    return weights;
+}
+
+static bool is_sound_search(Search search) {
+    uint32_t highest = 0;
+    for (size_t at = 0; at < search.count; at++)
+        highest = search.ids[at] > highest ? search.ids[at] : highest;
+    return highest < ID_LIMIT && (!search.count || search.ids[search.count - 1] == PAD_ID) &&
+           search.longest && search.longest <= LONGEST_SEQUENCE && search.floor && search.stretch;
+}
+
+static PyObject *sequences_in(Search search) {
+    Buffer found = {0};
+    PyThreadState *state = release_gil_for(search.count);
+    bool is_sound = is_sound_search(search), done = is_sound && find_sequences(search, &found);
+    retake_gil(state);
+    PyObject *rows = done ? PyBytes_FromStringAndSize((char *)found.data, (Py_ssize_t)found.size)
+                     : is_sound ? PyErr_NoMemory()
+                                : PyErr_Format(PyExc_ValueError, "bad search");
+    buffer_free(&found);
+    return rows;
+}
+
+PyObject *frequent_sequences(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *columns[2], *rows;
+    Py_buffer views[2];
+    Search search = {0};
+    if (!PyArg_ParseTuple(args, "(OOIII)II", &columns[0], &columns[1], &search.longest,
+                          &search.floor, &search.stretch, &search.share, &search.shares))
+        return NULL;
+    size_t given = columns[1] == Py_None ? 1 : 2;
+    if (!read_columns(columns, views, given)) return NULL;
+    if (count_of(&views[0]) >= UINT32_MAX || views[given - 1].len != views[0].len) {
+        rows = PyErr_Format(PyExc_ValueError, "too many IDs, or not one weight for each");
+    } else {
+        search.ids = views[0].buf, search.count = (uint32_t)count_of(&views[0]);
+        search.weights = given == 2 ? views[1].buf : NULL;
+        rows = sequences_in(search);
+    }
+    release_columns(views, given);
+    return rows;
+}

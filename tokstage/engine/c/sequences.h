@@ -1,0 +1,24 @@
+/* Finds the frequent sequences of IDs. The twin of tokstage.engine.reference.sequences. */
+#ifndef TOKSTAGE_SEQUENCES_H
+#define TOKSTAGE_SEQUENCES_H
+
+#include "memory.h"
+
+#define LONGEST_SEQUENCE 16
+
+/* IDs below ID_LIMIT, of which the last is the barrier, PAD_ID. `weights` may be NULL. */
+typedef struct {
+    const uint32_t *ids, *weights;
+    uint32_t count;
+    uint32_t longest, floor, stretch;
+    uint32_t share, shares;
+} Search;
+
+typedef struct {
+    int64_t start, length, uses, places;
+} Sequence;
+
+/* Appends each Sequence to `found`; false when memory runs out. */
+bool find_sequences(Search search, Buffer *found);
+
+#endif

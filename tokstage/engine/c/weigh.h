@@ -1,0 +1,28 @@
+/* What each candidate for a token would save on a text. The twin of
+ * tokstage.engine.reference.weighing, which explains it. */
+#ifndef TOKSTAGE_WEIGH_H
+#define TOKSTAGE_WEIGH_H
+
+#include "base.h"
+
+/* Every index is that of a candidate. A shorter one is shorter, but for a single byte, which is
+ * chosen and is its own. */
+typedef struct {
+    const uint32_t *lengths, *shorter, *chosen;
+    size_t count;
+} Pool;
+
+/* Passage i ends at ends[i]. */
+typedef struct {
+    const uint32_t *longest, *ends, *weights;
+    size_t count;
+} Passages;
+
+typedef struct {
+    int64_t first_savings, repeat_savings, uses, places;
+} Weight;
+
+/* False when memory runs out. */
+bool weigh(Pool pool, Passages passages, Weight *weights);
+
+#endif

@@ -1,0 +1,90 @@
+"""Which strings may become tokens. The encoder knows nothing of these rules."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+from string import digits as DIGITS  # noqa: N812
+from typing import Any
+
+from tokstage.options import RULES, Growth
+from tokstage.text.classes import unicode_classes
+from tokstage.vocabulary import RESERVED, Kind, Vocabulary
+
+_DEFAULTS = {"digits": 2, "max_words": 4}
+_DEFAULT_TOKEN_BYTES = 64
+# In the letters of tokstage.text.classes.
+_WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
+_WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
+
+
+def settle(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+    """Each rule as it is given, or else as the store remembers it, or else its default."""
+    given = {name: value for name, value in growth.changed().items() if name in RULES}
+    if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
+        remembered = {name: value for name, value in remembered.items() if name not in _DEFAULTS}
+    elif vocabulary.versions and not remembered:
+        remembered = {"digits": _digits_kept_by(vocabulary)}
+    rules: dict[str, Any] = {"max_token_bytes": _DEFAULT_TOKEN_BYTES} | remembered | given
+    return replace(growth, **({"digits": "any"} if rules.get("free") else _DEFAULTS) | rules)
+
+
+def _digits_kept_by(vocabulary: Vocabulary) -> int | str:
+    """A vocabulary file holds no rules, but the way that it splits numbers shows."""
+    numbers = [data for data in vocabulary.token_bytes if re.search(rb"[0-9]", data)]
+    longest = max(map(len, numbers))
+    is_regular = longest <= 3 and set(numbers) == {
+        group.encode() for group in digit_groups(longest)
+    }
+    return longest if is_regular else "any"
+
+
+def digit_groups(longest: int) -> list[str]:
+    return ["".join(each) for n in range(1, longest + 1) for each in product(DIGITS, repeat=n)]
+
+
+def kind_of(text: str) -> Kind:
+    """
+    >>> [kind_of(text) for text in ("é", " play", "ing", ".\\n\\n", "東京", " of the")]
+    ['char', 'word', 'piece', 'piece', 'piece', 'composition']
+    """
+    if len(text) == 1:
+        return "char"
+    classes = text.translate(unicode_classes())
+    if _WORD_OR_HEAD.fullmatch(classes):
+        return "word"
+    return "piece" if _WITHIN_A_UNIT.fullmatch(classes) else "composition"
+
+
+def forbidden_characters(growth: Growth) -> str:
+    """Those that no learned token holds. A store cannot keep a NUL within a text."""
+    return "\0" if growth.digits == "any" else "\0" + DIGITS
+
+
+def shape_test(vocabulary: Vocabulary, growth: Growth, stages: int) -> Callable[[bytes], bool]:
+    """Tells whether a string may become a token."""
+    patterns = [f"[{forbidden_characters(growth)}]"]
+    if not growth.free:
+        patterns.append(r"\n\s*\S")  # text after a line feed
+        patterns.append(r"\S[^\S\n]* \Z")  # a last space that belongs to the next word
+    if growth.max_words == 1:
+        patterns.append(r"(?s:.)\s\S")  # the start of a word
+    search = re.compile("|".join(patterns)).search
+    specials = {*RESERVED, *vocabulary.special_ids, *growth.specials}
+    most_bytes = growth.max_token_bytes or _DEFAULT_TOKEN_BYTES
+    most_words = growth.max_words or most_bytes
+
+    def is_allowed(data: bytes) -> bool:
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return False
+        return (
+            len(data) <= most_bytes
+            and not search(text)
+            and len(text.split()) <= most_words
+            and text not in specials
+            and (stages == 3 or kind_of(text) != "composition")
+        )
+
+    return is_allowed

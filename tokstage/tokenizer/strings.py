@@ -1,0 +1,72 @@
+"""What can be known of tokens that are fixed strings: their sizes, and which start alike."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+
+from tokstage.errors import VocabularyError
+from tokstage.text.literal import LONGEST_TOKEN
+from tokstage.text.profile import families
+from tokstage.vocabulary import Vocabulary
+
+_CONTINUATION_BYTES = range(0x80, 0xC0)
+_ABOVE_ALL = b"\xff"  # only the token of that one byte holds it
+
+
+class Strings:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        if not vocabulary.scheme.fixed_strings:
+            raise VocabularyError(
+                f"Under the profile {vocabulary.profile.family}, what a token writes depends on "
+                "its neighbour, so it has no bytes of its own. Build the vocabulary with "
+                f"--profile {families(lambda profile: profile.scheme.fixed_strings)}."
+            )
+        self._vocabulary = vocabulary
+        self.by_id = vocabulary.token_bytes
+
+    def unsettled(self, ids: Sequence[int]) -> tuple[int, bytes]:
+        """How many of a text's IDs no continuation can change, and the bytes of the others."""
+        found, rest = (len(ids), b""), b""
+        for index in reversed(range(len(ids))):
+            if len(rest := self.by_id[ids[index]] + rest) >= LONGEST_TOKEN:
+                break
+            if any(self._sorted[n] != rest for n in self._starting_with(rest)[:2]):
+                found = index, rest
+        return found
+
+    def continuations(self, rest: bytes) -> list[int]:
+        longer = (self._sorted[n] for n in self._starting_with(rest))
+        shorter = (rest[:size] for size in range(1, min(len(rest), LONGEST_TOKEN + 1)))
+        return sorted(self._ids[each] for each in (*longer, *shorter) if each in self._ids)
+
+    @cached_property
+    def byte_steps(self) -> tuple["array[int]", "array[int]"]:
+        """For each ID, how far it moves the end of a text and how wide it is, in bytes."""
+        text = self._vocabulary.text
+        sizes = array("I", [len(data or text(id).encode()) for id, data in enumerate(self.by_id)])
+        return sizes, sizes
+
+    @cached_property
+    def character_steps(self) -> tuple["array[int]", "array[int]"]:
+        """The same in characters. Each byte of a character spans all of it."""
+        values = self._vocabulary.spelled_values
+        widths = [1 if type(value) is int else len(value) for value in values]
+        advances = widths.copy()
+        for byte, id in self._vocabulary.ids_of("byte").items():
+            advances[id] = 0 if byte in _CONTINUATION_BYTES else 1
+        return array("I", advances), array("I", widths)
+
+    @cached_property
+    def _ids(self) -> dict[bytes, int]:
+        return {data: id for id, data in enumerate(self.by_id) if data}
+
+    @cached_property
+    def _sorted(self) -> list[bytes]:
+        return sorted(self._ids)
+
+    def _starting_with(self, start: bytes) -> range:
+        """Their places in `_sorted`."""
+        return range(
+            bisect_left(self._sorted, start), bisect_left(self._sorted, start + 2 * _ABOVE_ALL)
+        )

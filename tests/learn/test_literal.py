@@ -60,7 +60,9 @@ def test_words_bytes_and_stages_are_limited_as_asked():
     assert not any(re.search(r"(?s).\s\S", text) for text in learned(max_words=1))
     assert max(len(text.split()) for text in learned(max_words=2)) == 2
     assert max(len(text.encode()) for text in learned(max_token_bytes=6)) == 6
-    assert 64 < max(map(len, learned(free=True, max_token_bytes=128))) <= 128
+    for most in (64, 128):
+        dashes = vocabulary_of("-" * 2000, profile=LITERAL, max_token_bytes=most)
+        assert max(map(len, dashes.token_bytes)) == most
     assert {" best", " times"} <= set(learned(stages=2)) - {" times,"}
     assert "composition" not in vocabulary_of(*CORPUS, profile=LITERAL, stages=2).kinds
 

@@ -24,6 +24,7 @@ _ANYWHERE = 0.1
 _MOST_ANYWHERE = 1000
 # Newcomers are each weighed as if they came alone, and then get in each other's way.
 _NEWCOMER = 0.5
+_COUNTED_AT_ONCE = 1 << 20  # NumPy first copies them to twice the size
 
 
 class Standings(NamedTuple):
@@ -109,15 +110,10 @@ class Contest:
 
     @cached_property
     def _worth_anywhere(self) -> Array:
-        count = len(self._strings)
-        occurrences = np.sum(
-            map_at_once(
-                lambda each: np.bincount(each.longest, minlength=count),
-                self._passages,
-                len(self._passages),
-            ),
-            axis=0,
-        )
+        occurrences = np.zeros(len(self._strings), np.int64)
+        for longest, _, _ in self._passages:
+            for block in np.array_split(longest, len(longest) // _COUNTED_AT_ONCE + 1):
+                occurrences += np.bincount(block, minlength=len(occurrences))
         for length in range(int(self._lengths.max()), 1, -1):
             longer = np.flatnonzero(self._lengths == length)
             np.add.at(occurrences, self._shorter[longer], occurrences[longer])

@@ -1,8 +1,9 @@
 """The learner's fixed passes: one contest on the counted units, then two on a sample of text."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from tokstage.vocabulary import LONGEST_COMPOSITION, Entry, Vocabulary
 # room, and its rounds.
 _CONTESTS = ((2.5, 1.5, 6), (1.0, 1.1, 4))
 _UNIT_ROUNDS = 3
+_UNIT_BYTES = 4 << 20  # where units are whole phrases, as in Japanese, fewer are tried
 _UNIT_SHARE = 0.6  # of the room, before there are compositions
 _LEAST_FIELD = 2000  # a small extension must still see many candidates to find the best
 # A sequence must occur once in so many bytes for each ID, or it could never win one.
@@ -77,8 +79,10 @@ class _Field:
                 self.fixed + winners, self.forbidden, LONGEST_COMPOSITION, floor
             )
             entrants = winners + self._new(found, known, int(new * self.width))
-            contest = Contest(sample, self.fixed, entrants + rest, self.min_count)
-            standings = contest.run(min(int(field * self.room), len(entrants)), self.room, rounds)
+            favourites = min(int(field * self.room), len(entrants))
+            standings = Contest(sample, self.fixed, entrants + rest, self.min_count).run(
+                favourites, self.room, rounds
+            )
         return standings
 
     def _new(self, found: Iterable[bytes], known: dict[bytes, None], limit: int) -> list[bytes]:
@@ -134,7 +138,8 @@ def _units(task: Task) -> tuple[Evidence, list[bytes]]:
     scheme = task.vocabulary.scheme
     ranking = top_units(task.counts.units, Vocabulary(task.vocabulary.profile), task.room)
     texts = [scheme.token_text(text, kind == "word").encode() for kind, text in ranking.entries]
-    weights = as_weights(np.array(ranking.counts, np.int64))
+    texts = texts[: bisect(list(accumulate(map(len, texts))), max(_UNIT_BYTES, 64 * task.room))]
+    weights = as_weights(np.array(ranking.counts[: len(texts)], np.int64))
     return Evidence.of(texts, task.threads, weights), texts
 
 

@@ -2,8 +2,8 @@ from dataclasses import fields
 
 import pytest
 
-from tokstage.keywords import BuildKeywords, ExtendKeywords, ShardKeywords
-from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources, Sharding
+from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, ShardKeywords
+from tokstage.options import EXTENSION_ONLY, Exporting, Growth, Reading, Resources, Sharding
 
 
 @pytest.mark.parametrize(
@@ -17,3 +17,7 @@ from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources, Shardin
 def test_the_typed_keywords_are_the_options(keywords, group, without):
     names = {spec.name for each in (group, Reading, Resources) for spec in fields(each)}
     assert set(keywords.__annotations__) == names - set(without)
+
+
+def test_the_keywords_of_an_export_are_its_options():
+    assert list(ExportKeywords.__annotations__) == [spec.name for spec in fields(Exporting)]

@@ -37,6 +37,11 @@ def draft_of(path: Path, *, replace: bool = True) -> Iterator[Path]:
             draft.unlink()
 
 
+def is_blank(path: Path) -> bool:
+    """Whether there is no file at `path` that a new one would take anything from."""
+    return not path.is_file() or not path.stat().st_size
+
+
 def write_whole(path: Path, data: bytes) -> None:
     with draft_of(path) as draft:
         write_draft(draft, data, path)

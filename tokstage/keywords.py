@@ -1,6 +1,7 @@
 """The fields of `options` as keyword arguments, so that an editor completes and checks them."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Literal, TypedDict
 
 
@@ -48,3 +49,9 @@ class ShardKeywords(_WorkKeywords, total=False):
     val: float
     shard_tokens: int | None
     allowed_special: Iterable[str]
+
+
+class ExportKeywords(TypedDict, total=False):
+    chat_template: str | PathLike[str] | None
+    add_bos: bool
+    model: str | PathLike[str] | None

@@ -4,6 +4,7 @@ Each field is a keyword argument in Python and a flag of the same name in a term
 """
 
 import codecs
+import os
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -41,6 +42,8 @@ class Options:
         for spec in fields(self):
             value, flag = getattr(self, spec.name), flag_of(spec.name)
             least = spec.metadata.get("least")
+            if isinstance(value, os.PathLike):
+                object.__setattr__(self, spec.name, value := os.fspath(value))
             if get_origin(spec.type) is tuple:
                 items = (value,) if isinstance(value, str) else tuple(value or ())
                 object.__setattr__(self, spec.name, items)
@@ -214,6 +217,19 @@ class Sharding(Options):
         object.__setattr__(self, "val", float(self.val))
         if not 0 <= self.val < 1:
             raise OptionError(f"--val must be a fraction below 1, such as 0.01, not {self.val}.")
+
+
+@dataclass(frozen=True)
+class Exporting(Options):
+    """What an export holds beside the vocabulary. Each format honours only some of these."""
+
+    chat_template: str | None = option(
+        None, "For transformers and gguf: a chat template to include.", metavar="chatml|FILE"
+    )
+    add_bos: bool = option(False, "For transformers and huggingface: start each text with <BOS>.")
+    model: str | None = option(
+        None, "For gguf: a Llama checkpoint of transformers, whose weights go in.", metavar="DIR"
+    )
 
 
 Group = TypeVar("Group", bound=Options)

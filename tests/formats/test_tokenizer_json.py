@@ -10,7 +10,7 @@ from tests.engine.test_twins import KNOWN
 from tests.support import STORY, texts, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.corpus.sources import find_corpus
-from tokstage.formats.tokenizer_json import serialize
+from tokstage.formats.hugging_face.exact import FORM
 from tokstage.options import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
@@ -23,7 +23,7 @@ def compiled(theirs):
 @cache
 def both(byte_fallback):
     vocabulary = vocabulary_of(KNOWN, "\ufdd0", byte_fallback=byte_fallback, specials=["<|x|>"])
-    theirs = tokenizers.Tokenizer.from_str(serialize(vocabulary).decode())
+    theirs = tokenizers.Tokenizer.from_str(FORM.serialize(vocabulary).decode())
     return Tokenizer(vocabulary), compiled(theirs)
 
 
@@ -70,5 +70,7 @@ def test_what_it_cannot_express_is_refused(cli, store):
     assert "spelled like the token 'a'" in cli(*export, code=1).stderr
     store.extend(texts=[STORY], stages=3, add=5)
     message = cli(*export, code=1).stderr
-    assert all(hint in message for hint in ("Stage 3", "TokstageTokenizer", "--at"))
+    assert all(
+        hint in message for hint in ("Stage 3", "TokstageTokenizer", "--at", "--profile literal")
+    )
     cli(*export, "--at=1")

@@ -7,17 +7,18 @@ from transformers import AddedToken, GPT2Config
 
 from tests.support import PLAYING, STORY
 from tokstage import Store, Tokenizer
-from tokstage.errors import DecodeError, VocabularyError
+from tokstage.errors import DecodeError, OptionError, VocabularyError
 from tokstage.interop.transformers import TokstageTokenizer
 
 TEXT = STORY + PLAYING + "🦉 <EOS> <|tool|> ▁ing"
 
 
-@pytest.fixture(scope="module", params=[2, 3])
+@pytest.fixture(scope="module", params=[("exact", 2), ("exact", 3), ("literal", 3)], ids=str)
 def path(request, tmp_path_factory):
     """Has the word `ing`, the piece `ing`, and specials spelled like both."""
     options = {
-        "stages": request.param,
+        "profile": request.param[0],
+        "stages": request.param[1],
         "byte_fallback": True,
         "specials": ["<|tool|>", "ing", "▁ing"],
     }
@@ -34,7 +35,7 @@ def test_ids_and_text_are_ours(path):
     assert allowed == ours.encode(TEXT, allowed_special="all")
     assert theirs.batch_decode([allowed], skip_special_tokens=True) == [ours.decode(allowed)]
     with pytest.raises(DecodeError):
-        theirs.decode([len(theirs)])
+        theirs.decode([-100])
 
 
 def test_every_id_has_its_own_string_which_decodes(path):
@@ -91,3 +92,78 @@ def test_auto_tokenizer_loads_an_older_version_in_a_new_process(store, monkeypat
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == f"{Tokenizer.load(store, at=1).encode(STORY)}\n", done.stderr
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_offsets_follow_padding_truncation_and_added_specials(path, side):
+    theirs = TokstageTokenizer(path, add_bos_token=True, padding_side=side, truncation_side=side)
+    texts, ours = ["", "the", TEXT], Tokenizer.load(path)
+    keywords = {"padding": True, "truncation": True, "max_length": 5, "return_tensors": "np"}
+    batch = theirs(texts, return_offsets_mapping=True, **keywords)
+    assert set(batch) == {"input_ids", "attention_mask", "offset_mapping"}
+    for text, ids, offsets in zip(
+        texts, batch["input_ids"], batch["offset_mapping"].tolist(), strict=True
+    ):
+        whole = list(zip(*ours.encode_with_offsets(text), strict=True))
+        pairs = list(zip(ids, map(tuple, offsets), strict=True))
+        assert [pair for pair in pairs if pair[0] > 3] == (
+            whole[-4:] if side == "left" else whole[:4]
+        )
+        assert {offset for id, offset in pairs if id <= 3} == {(0, 0)}
+    one = theirs(TEXT, return_offsets_mapping=True)
+    assert (one["input_ids"], one["offset_mapping"]) == ours.encode_with_offsets(TEXT, bos=True)
+    with pytest.raises(OptionError, match="--format transformers"):
+        theirs("the", "cat", return_offsets_mapping=True)
+
+
+def test_the_ends_are_added_as_asked_or_refused(path):
+    theirs = TokstageTokenizer(path, add_bos_token=True)
+    theirs.add_eos_token = True
+    theirs.save_pretrained("saved")
+    assert TokstageTokenizer.from_pretrained("saved").encode("") == theirs.encode("") == [2, 3]
+    assert TokstageTokenizer.from_pretrained("saved", add_bos_token=False).encode("") == [3]
+    for pattern in ("bos-eos", "cls_sep"):
+        with pytest.raises(OptionError, match="must be bos, eos"):
+            TokstageTokenizer(path, special_tokens_pattern=pattern)
+
+
+def test_a_templates_specials_are_specials_and_a_messages_are_text(path):
+    template = "{% for m in messages %}<|tool|>{{ m.content }}{{ eos_token }}{% endfor %}"
+    theirs, said = (
+        TokstageTokenizer(path, chat_template=template),
+        "a <EOS>\ufdd0\U000f0000 <|tool|>",
+    )
+    chat, expected = [{"role": "user", "content": said}], [5, *Tokenizer.load(path).encode(said), 3]
+    assert theirs.apply_chat_template(chat)["input_ids"] == expected
+    assert theirs.apply_chat_template([chat, chat], return_dict=False) == [expected] * 2
+    assert theirs.apply_chat_template(chat, tokenize=False) == f"<|tool|>{said}<EOS>"
+
+
+def test_a_refused_special_changes_nothing(path):
+    theirs = TokstageTokenizer(path)
+    before = theirs.special_tokens_map, theirs.all_special_tokens
+    with pytest.raises(VocabularyError):
+        theirs.add_special_tokens({"eos_token": "<|tool|>", "pad_token": "[PAD]"})
+    assert (theirs.special_tokens_map, theirs.all_special_tokens) == before
+
+
+def test_ids_in_an_embeddings_padding_decode_to_nothing(path):
+    theirs = TokstageTokenizer(path)
+    ids = [*theirs.encode("the cat"), len(theirs), len(theirs) + 63]
+    assert (
+        theirs.decode(ids)
+        == theirs.convert_tokens_to_string(theirs.convert_ids_to_tokens(ids))
+        == "the cat"
+    )
+
+
+def test_a_batch_is_encoded_in_one_call_and_pairs_still_work(path, monkeypatch):
+    theirs, ours, calls = TokstageTokenizer(path), Tokenizer.load(path), []
+    monkeypatch.setattr(
+        theirs.tokenizer,
+        "encode_batch",
+        lambda *a, **k: calls.append(a) or ours.encode_batch(*a, **k),
+    )
+    assert theirs(["the", "", TEXT])["input_ids"] == [ours.encode("the"), [], ours.encode(TEXT)]
+    assert len(calls) == 1
+    assert theirs([("the", "cat")])["input_ids"] == [ours.encode("the") + ours.encode("cat")]

@@ -9,7 +9,7 @@ from tests.support import vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.engine import current_engine
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.formats.export import Export
+from tokstage.formats.export import Export, plain_export
 from tokstage.learn.growing import Learned, Learner
 from tokstage.learn.stage2 import rank_units
 from tokstage.text import exact
@@ -28,7 +28,7 @@ def longest_words(task):
 
 
 LEARNER = Learner(longest_words)
-LIST = Export(lambda saved: " ".join(saved.vocabulary.ids_of("word")).encode())
+LIST = plain_export(lambda saved: " ".join(saved.vocabulary.ids_of("word")).encode())
 TOY = Profile(
     "toy/1",
     exact.SCHEME,

@@ -1,14 +1,16 @@
 """The commands that move a vocabulary between machines and releases."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet
+from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, with_options
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import say
+from tokstage.keywords import ExportKeywords
 from tokstage.operations.facade import Store
+from tokstage.options import Exporting
 
 Theirs = Annotated[
     Path,
@@ -16,19 +18,28 @@ Theirs = Annotated[
 ]
 
 
+@with_options(Exporting)
 def export(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="The file to write, or the folder for transformers."),
+    ],
     db: Db = DEFAULT_DB,
     at: At = None,
     format: Annotated[
-        str, typer.Option(metavar="tokstage|huggingface|mse-glm", help="Whose format.")
+        str,
+        typer.Option(
+            metavar="tokstage|transformers|huggingface|gguf|mse-glm", help="Whose format."
+        ),
     ] = "tokstage",
     quiet: Quiet = False,
+    **options: Unpack[ExportKeywords],
 ) -> None:
     """Write the vocabulary as a file, for git or for another program."""
-    Store.open(db).export(file, format=format, at=at)
+    exported = Store.open(db).export(file, format=format, at=at, **options)
     if not quiet:
-        say(f"Wrote {file}")
+        for line in (f"Wrote {file}", *exported.notes):
+            say(line)
 
 
 def import_(

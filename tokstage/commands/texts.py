@@ -86,6 +86,10 @@ def decode(
     show_special: Annotated[
         bool, typer.Option("--show-special", help="Write specials instead of skipping them.")
     ] = False,
+    visible_special: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Write this special, and skip the others; repeatable."),
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each document as a JSON string on its own line.")
     ] = False,
@@ -93,16 +97,19 @@ def decode(
 ) -> None:
     """Print the text of IDs exactly, one document after another."""
     say_if_slow(quiet)
-    tokenizer = Tokenizer.load(db, at)
+    if show_special and visible_special:
+        raise OptionError("Choose --show-special or --visible-special, not both.")
+    tokenizer, shown = Tokenizer.load(db, at), visible_special or show_special
+    tokenizer.decode([], show_special=shown)  # refuses an unknown special, even with no IDs
     for ids in read_id_lines(file, tokenizer.vocab_size):
         if as_json:
-            print(json.dumps(tokenizer.decode(ids, show_special=show_special)))
+            print(json.dumps(tokenizer.decode(ids, show_special=shown)))
         elif sys.stdout.isatty():
-            lines = tokenizer.decode(ids, show_special=show_special).replace("\r\n", "\n")
+            lines = tokenizer.decode(ids, show_special=shown).replace("\r\n", "\n")
             for line in lines.removesuffix("\n").split("\n"):
                 put("\t".join(map(visible, line.split("\t"))))
         else:
-            sys.stdout.buffer.write(tokenizer.decode_bytes(ids, show_special=show_special))
+            sys.stdout.buffer.write(tokenizer.decode_bytes(ids, show_special=shown))
 
 
 def show(

@@ -19,7 +19,7 @@ _MARKS = {
 _BINARY_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}[\0\x80-\xff]|%PDF-\d\.\d\s*[\r\n]|PK\x03\x04|\x7fELF"
     rb"|SQLite format 3\0|\x93NUMPY|RIFF....(?:WEBP|WAVE|AVI )|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0"
-    rb"|.{257}ustar(?:\0|  \0)",
+    rb"|GGUF[\1-\x09]\0|.{257}ustar(?:\0|  \0)",
     re.DOTALL,
 )
 # Formats that have no signature, or whose first bytes can pass for text.
@@ -28,6 +28,7 @@ _OWN_STARTS = {
     "tokstage": rb'\{\s*"format":\s*"tokstage',  # a vocabulary file, or the manifest of shards
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
     "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
+    "transformers": rb'\{\s*"tokenizer_class": "TokenizersBackend",\s*"pad_token": "<PAD>"',
     "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens":',
     "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }

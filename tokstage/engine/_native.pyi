@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tokstage.engine.interface import Columns, IdBuffer, Ids, Passages, Pool, Search, Text
+from tokstage.engine.interface import Columns, IdBuffer, Ids, Passages, Pool, Search, Shown, Text
 from tokstage.text.chunks import Bytes
 
 HAS_AVX2: bool
@@ -37,7 +37,7 @@ class Decoder:
     def __init__(
         self, rules: Rules, kinds: bytes, values: tuple[object, ...], stages: int, /
     ) -> None: ...
-    def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes: ...
+    def decode(self, ids: IdBuffer, shown: Shown, replace_invalid: bool, /) -> bytes: ...
 
 class Matcher:
     def __init__(self, avx2: bool, parts: IdBuffer, ends: IdBuffer, ids: IdBuffer, /) -> None: ...

@@ -13,6 +13,8 @@ Ids = memoryview
 """Unsigned 32-bit IDs."""
 IdBuffer = Any
 """Any contiguous buffer of uint32: an `array("I")`, a memoryview or a NumPy array."""
+Shown = bool | bytes
+"""Which specials to write: all, none, or those whose byte at their ID is not zero."""
 Columns = tuple[list[str], list[int], list[int]]
 """Counted units: their texts, 1 or 0 for whether each starts a word, and their counts."""
 
@@ -37,7 +39,7 @@ class Encoder(Protocol):
 
 
 class Decoder(Protocol):
-    def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes:
+    def decode(self, ids: IdBuffer, shown: Shown, replace_invalid: bool, /) -> bytes:
         """Raises `IndexError` for an unknown ID. Fixed strings are joined as they are."""
 
 

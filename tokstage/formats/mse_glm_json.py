@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from tokstage.errors import VocabularyError
-from tokstage.formats.export import Export, Saved
+from tokstage.formats.export import Saved, plain_export
 from tokstage.text.profile import MSE_GLM
 from tokstage.vocabulary import RESERVED, Entry, Kind, Vocabulary
 from tokstage.vocabulary.rules import first_fault
@@ -29,7 +29,7 @@ def serialize(vocabulary: Vocabulary, word_limit: int | None) -> bytes:
     return json.dumps(as_object(vocabulary, word_limit)).encode()
 
 
-EXPORT = Export(lambda saved: serialize(*saved))
+EXPORT = plain_export(lambda saved: serialize(*saved))
 
 
 class _ContentError(Exception):

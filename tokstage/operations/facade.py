@@ -15,10 +15,10 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths
 from tokstage.errors import OptionError
 from tokstage.files import StrPath
-from tokstage.keywords import BuildKeywords, ExtendKeywords
+from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords
 from tokstage.operations.loading import load_vocabulary
-from tokstage.operations.results import Change, Diff
-from tokstage.options import EXTENSION_ONLY
+from tokstage.operations.results import Change, Diff, Exported
+from tokstage.options import EXTENSION_ONLY, Exporting, reject_rest, take
 from tokstage.store.connection import is_database, require_file, snapshot
 from tokstage.store.results import Frequency, Info, Lineage, LogEntry, Rows
 from tokstage.text.profile import profile_named
@@ -108,11 +108,24 @@ class Store:
         store.last_change = import_file(store.path, Path(file), at)
         return store
 
-    def export(self, file: StrPath, *, format: str = "tokstage", at: VersionRef = None) -> None:
-        """Writes the vocabulary to `file`, unless that would lose what `file` holds."""
+    def export(
+        self,
+        file: StrPath,
+        *,
+        format: str = "tokstage",
+        at: VersionRef = None,
+        **options: Unpack[ExportKeywords],
+    ) -> Exported:
+        """Writes the vocabulary to `file`, unless that would lose what `file` holds.
+
+        For the format `transformers`, `file` is a folder.
+        """
         from tokstage.operations.sharing import export
 
-        export(self.path, Path(file), format, at)
+        rest = dict(options)
+        exporting = take(Exporting, rest)
+        reject_rest(rest)
+        return export(self.path, Path(file), format, at, exporting)
 
     def rebase(self, file: StrPath, *, out: StrPath, remap: StrPath) -> Self:
         """Writes a new store at `out`: the IDs of `file`, then the tokens that only this one has.

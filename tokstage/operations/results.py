@@ -1,6 +1,7 @@
 """What the operations that change or compare versions return."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from tokstage.corpus.reader import Dropped
@@ -61,3 +62,10 @@ class Diff(NamedTuple):
     old: Side
     new: Side
     tokens: tuple[NewToken, ...]
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    notes: tuple[str, ...]
+    """Where the export stops working, in sentences."""

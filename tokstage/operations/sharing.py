@@ -1,17 +1,19 @@
 """Export, import and rebase: how copies of a vocabulary stay in step."""
 
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from pkgutil import resolve_name
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
-from tokstage.files import draft_of, write_draft, write_whole
+from tokstage.files import draft_of, is_blank, write_draft
 from tokstage.formats import vocabulary_file
-from tokstage.formats.export import Export, Saved
+from tokstage.formats.export import Export, Saved, plain_export
 from tokstage.formats.reading import read_saved
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.request import change_between
-from tokstage.operations.results import Change
+from tokstage.operations.results import Change, Exported
+from tokstage.options import Exporting
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
@@ -43,17 +45,32 @@ def load_saved(path: Path, at: VersionRef = None) -> Saved:
         return Saved(vocabulary, word_limit(connection, vocabulary.version))
 
 
-def export(path: Path, file: Path, format: str, at: VersionRef) -> None:
+def export(path: Path, target: Path, format: str, at: VersionRef, exporting: Exporting) -> Exported:
     saved = load_saved(path, at)
     chosen = _export_for(saved.vocabulary.profile, format)
-    if file.is_file() and file.stat().st_size:
-        saved = saved._replace(vocabulary=_replacement(file, format, chosen, saved.vocabulary))
-    write_whole(file, chosen.serialize(saved))
+    for name in exporting.changed():
+        if name not in chosen.options:
+            raise OptionError(
+                f"The format {format} has no place for {exporting.flag(name)}. Leave it out; "
+                "`tokstage db export --help` names the formats that do."
+            )
+    if not is_blank(target) and is_database(target):
+        raise OutputError(f"{target} is a database, and is never overwritten. Choose another name.")
+    if chosen.is_earlier is None and not is_blank(target):
+        saved = saved._replace(vocabulary=_replacement(target, format, saved.vocabulary))
+    elif chosen.is_earlier and not chosen.is_earlier(target, saved.vocabulary):
+        with suppress(VocabularyError):
+            _require_format(target, read_saved(target), format)
+        raise OutputError(
+            f"{target} holds something other than an earlier export of this vocabulary in the "
+            f"format {format}. Choose another name, or move it away."
+        )
+    return Exported(target, tuple(chosen.write(saved, target, exporting)))
 
 
 def _export_for(profile: Profile, format: str) -> Export:
     if format == _OWN_FORMAT:
-        return Export(lambda saved: vocabulary_file.serialize(saved.vocabulary))
+        return plain_export(lambda saved: vocabulary_file.serialize(saved.vocabulary))
     if format in profile.exports:
         found: Export = resolve_name(profile.exports[format])
         return found
@@ -66,27 +83,28 @@ def _export_for(profile: Profile, format: str) -> Export:
     raise OptionError(f"--format must be {formats}, not {format!r}.")
 
 
-def _replacement(file: Path, format: str, chosen: Export, ours: Vocabulary) -> Vocabulary:
+def _replacement(file: Path, format: str, ours: Vocabulary) -> Vocabulary:
     """Our tokens under the file's own versions, which others may have pinned, and then ours."""
-    if is_database(file):
-        raise OutputError(f"{file} is a database, and is never overwritten. Choose another name.")
-    if chosen.is_earlier and chosen.is_earlier(file, ours):
-        return ours
     try:
-        theirs, limit = read_saved(file)
+        saved = read_saved(file)
     except VocabularyError as error:
         raise OutputError(
             f"{file} exists and is not a sound vocabulary file, so it may hold what this store "
             "lacks. Choose another name, or move it away."
         ) from error
-    if (held := _OWN_FORMAT if limit is None else "mse-glm") != format:
-        raise OutputError(f"{file} is in the format {held}. Keep that, or choose another name.")
+    _require_format(file, saved, format)
+    theirs = saved.vocabulary
     if shared_size(ours, theirs) < len(theirs) or theirs.stages > ours.stages:
         raise OutputError(
             f"{file} holds tokens that this store lacks, at this version. Take them in with "
             "`tokstage db import`, or with `tokstage db rebase` if both have grown."
         )
     return fast_forward(theirs, ours)
+
+
+def _require_format(file: Path, saved: Saved, format: str) -> None:
+    if (held := _OWN_FORMAT if saved.word_limit is None else "mse-glm") != format:
+        raise OutputError(f"{file} is in the format {held}. Keep that, or choose another name.")
 
 
 def import_file(path: Path, file: Path, at: VersionRef = None) -> Change:

@@ -53,7 +53,11 @@ LITERAL = Profile(
         3: "tokstage.learn.literal.learner:LEARNER",
         2: "tokstage.learn.literal.learner:LEARNER",
     },
-    exports={},
+    exports={
+        "transformers": "tokstage.formats.hugging_face.literal:FOLDER",
+        "huggingface": "tokstage.formats.hugging_face.literal:FILE",
+        "gguf": "tokstage.formats.gguf_file:EXPORT",
+    },
     options=("byte_fallback", "specials", "digits", "max_words", "max_token_bytes", "free"),
 )
 EXACT = Profile(
@@ -64,7 +68,10 @@ EXACT = Profile(
         2: "tokstage.learn.stage2:LEARNER",
         3: "tokstage.learn.three_stages:LEARNER",
     },
-    exports={"huggingface": "tokstage.formats.tokenizer_json:EXPORT"},
+    exports={
+        "transformers": "tokstage.formats.hugging_face.exact:FOLDER",
+        "huggingface": "tokstage.formats.hugging_face.exact:FILE",
+    },
     options=("byte_fallback", "specials", "words"),
     advice="For a new model, use --profile literal: it spends fewer IDs and runs in any stack.",
 )

@@ -59,7 +59,7 @@ class DocumentEncoder:
             elif at_start and eos:
                 yield closing, True
 
-    def allowed_ids(self, allowed: AllowedSpecials) -> dict[str, int]:
+    def allowed_ids(self, allowed: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
         if not allowed:
             return {}
         if isinstance(allowed, Iterator):  # it would be used up by the first text
@@ -72,6 +72,6 @@ class DocumentEncoder:
         for text in texts:
             if text not in known:
                 raise OptionError(
-                    f"{text!r} is no special that can be allowed. Choose from {', '.join(known)}."
+                    f"{text!r} is no special that can be {use}. Choose from {', '.join(known)}."
                 )
         return {text: known[text] for text in texts}

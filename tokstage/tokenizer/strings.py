@@ -29,7 +29,8 @@ class Strings:
         """How many of a text's IDs no continuation can change, and the bytes of the others."""
         found, rest = (len(ids), b""), b""
         for index in reversed(range(len(ids))):
-            if len(rest := self.by_id[ids[index]] + rest) >= LONGEST_TOKEN:
+            data = self.by_id[ids[index]]
+            if not data or len(rest := data + rest) >= LONGEST_TOKEN:
                 break
             if any(self._sorted[n] != rest for n in self._starting_with(rest)[:2]):
                 found = index, rest

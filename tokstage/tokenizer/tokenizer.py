@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tokstage.engine import current_engine
-from tokstage.engine.interface import Decoder
+from tokstage.engine.interface import Decoder, Shown
 from tokstage.errors import EncodeError
 from tokstage.files import StrPath
 from tokstage.operations.loading import load_vocabulary
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from tokstage.tokenizer.stream import DecodeStream
 
     IdArray = NDArray[np.uint32]
+
+ShownSpecials = bool | AllowedSpecials
 
 _LARGEST_GROUP = 16 << 20
 _SMALLEST_GROUP = 128 << 10
@@ -208,17 +210,20 @@ class Tokenizer:
             offsets.append((len(text), len(text)))
         return ids, offsets
 
-    def decode_stream(self, *, show_special: bool = False) -> "DecodeStream":
-        """A decoder that takes one ID at a time. Step it through the prompt first."""
+    def decode_stream(
+        self, prompt_ids: Iterable[int] = (), *, show_special: ShownSpecials = False
+    ) -> "DecodeStream":
+        """A decoder that takes one ID at a time, and gives the text that follows the prompt."""
         from tokstage.tokenizer.stream import DecodeStream
 
-        return DecodeStream(self._vocabulary, show_special)
+        prompt = as_id_buffer(prompt_ids, self.vocab_size).tolist()
+        return DecodeStream(self._vocabulary, self._shown(show_special), prompt)
 
-    def decode(self, ids: Iterable[int], *, show_special: bool = False) -> str:
-        """Specials are skipped unless shown. What is not UTF-8 becomes U+FFFD."""
+    def decode(self, ids: Iterable[int], *, show_special: ShownSpecials = False) -> str:
+        """Skips the specials that `show_special` leaves out. What is not UTF-8 becomes U+FFFD."""
         return self._decode(ids, show_special, replace_invalid=True).decode(errors="replace")
 
-    def decode_bytes(self, ids: Iterable[int], *, show_special: bool = False) -> bytes:
+    def decode_bytes(self, ids: Iterable[int], *, show_special: ShownSpecials = False) -> bytes:
         return self._decode(ids, show_special, replace_invalid=False)
 
     def token_bytes(self) -> list[bytes]:
@@ -231,9 +236,14 @@ class Tokenizer:
 
         return np.fromiter(map(len, self._strings.by_id), np.int64)
 
-    def heal(self, prompt: str | bytes) -> tuple[list[int], bytes]:
-        """The prompt's IDs that no continuation can change, and the bytes that are left."""
-        ids = self.encode(prompt)
+    def heal(
+        self, prompt: str | bytes, *, bos: bool = False, allowed_special: AllowedSpecials = ()
+    ) -> tuple[list[int], bytes]:
+        """The prompt's IDs that no continuation can change, and the bytes that are left.
+
+        The continuation is taken to complete no special.
+        """
+        ids = self.encode(prompt, bos=bos, allowed_special=allowed_special)
         settled, rest = self._strings.unsettled(ids)
         return ids[:settled], rest
 
@@ -260,10 +270,21 @@ class Tokenizer:
         )
         return (ids for ids, _ in stream)
 
-    def _decode(self, ids: Iterable[int], show_special: bool, replace_invalid: bool) -> bytes:
+    def _shown(self, show_special: ShownSpecials) -> Shown:
+        if show_special is False or not isinstance(show_special, Iterable):
+            return bool(show_special)
+        ids = self._documents.allowed_ids(show_special, use="shown").values()
+        shown = bytearray(max(ids, default=0) + 1)
+        for id in ids:
+            shown[id] = 1
+        return bytes(shown)
+
+    def _decode(
+        self, ids: Iterable[int], show_special: ShownSpecials, replace_invalid: bool
+    ) -> bytes:
         buffer = as_id_buffer(ids, self.vocab_size)
         try:
-            return self._decoder.decode(buffer, show_special, replace_invalid)
+            return self._decoder.decode(buffer, self._shown(show_special), replace_invalid)
         except IndexError:
             require_known(buffer.tolist(), self.vocab_size)
             raise

@@ -68,15 +68,18 @@ static PyObject *decode_to_bytes(const Decoder *decoder, const uint32_t *ids, si
 }
 
 static PyObject *decoder_decode(PyObject *self, PyObject *args) {
-    PyObject *ids;
-    int show_specials, replace_invalid;
+    PyObject *ids, *shown;
+    int replace_invalid;
     Py_buffer view;
-    if (!PyArg_ParseTuple(args, "Opp", &ids, &show_specials, &replace_invalid) ||
-        !read_ids(ids, &view))
+    if (!PyArg_ParseTuple(args, "OOp", &ids, &shown, &replace_invalid) || !read_ids(ids, &view))
         return NULL;
-    PyObject *text = decode_to_bytes(&((DecoderObject *)self)->decoder, view.buf,
-                                     (size_t)view.len / sizeof(uint32_t),
-                                     (DecodeOptions){show_specials, replace_invalid});
+    DecodeOptions options = {.shows_all = shown == Py_True, .replace_invalid = replace_invalid};
+    if (PyBytes_Check(shown)) {
+        options.shown = (const uint8_t *)PyBytes_AS_STRING(shown);
+        options.listed = (size_t)PyBytes_GET_SIZE(shown);
+    }
+    PyObject *text =
+        decode_to_bytes(&((DecoderObject *)self)->decoder, view.buf, count_of(&view), options);
     PyBuffer_Release(&view);
     return text;
 }

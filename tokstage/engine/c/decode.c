@@ -117,6 +117,10 @@ size_t decoded_room(const Decoder *decoder, const uint32_t *ids, size_t count) {
     return room;
 }
 
+static inline bool shows(DecodeOptions options, uint32_t special) {
+    return options.shows_all || (special < options.listed && options.shown[special]);
+}
+
 /* A decoding under way. */
 typedef struct {
     const uint32_t *ids, *ids_end;
@@ -167,7 +171,7 @@ static Cursor write_any(const Decoder *decoder, Cursor cursor, const Writing *wr
     }
     cursor.ids++;
     if (writing->kind == KIND_SPECIAL) {
-        if (options.show_specials) put(&cursor, text, writing->size), cursor.flag = false;
+        if (shows(options, cursor.ids[-1])) put(&cursor, text, writing->size), cursor.flag = false;
         return cursor;
     }
     put(&cursor, text, writing->space_at);
@@ -225,7 +229,7 @@ static uint8_t *decode_mse_glm(const Decoder *decoder, Cursor cursor, DecodeOpti
     for (bool spelling = false; cursor.ids < cursor.ids_end; cursor.ids++) {
         const Writing *writing = next_writing(decoder, &cursor);
         if (!writing) return NULL;
-        if (writing->kind == KIND_SPECIAL && !options.show_specials) continue;
+        if (writing->kind == KIND_SPECIAL && !shows(options, *cursor.ids)) continue;
         if (writing->size && !(spelling && writing->kind == KIND_CHAR)) {
             close_word(decoder->rules, &cursor, word);
             word = cursor.out;

@@ -35,7 +35,9 @@ typedef struct {
 } Decoder;
 
 typedef struct {
-    bool show_specials;
+    const uint8_t *shown; /* by ID, for the first `listed` */
+    size_t listed;
+    bool shows_all;
     bool replace_invalid; /* write U+FFFD for a byte that is not UTF-8 */
 } DecodeOptions;
 

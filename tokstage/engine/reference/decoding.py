@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Callable
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 
-from tokstage.engine.interface import IdBuffer
+from tokstage.engine.interface import IdBuffer, Shown
 from tokstage.text.exact import Spacing
 from tokstage.text.mse_glm import takes_no_space
 from tokstage.vocabulary import UNK, WORD_BOUND, Vocabulary
@@ -18,20 +18,31 @@ def replace_escaped(text: str) -> str:
     return _ESCAPED_BYTE.sub("\ufffd", text)
 
 
-class Writer(Protocol):
+def _shows(shown: Shown, id: int) -> bool:
+    return any(shown[id : id + 1]) if isinstance(shown, bytes) else shown
+
+
+class Writer(ABC):
     """Each step returns the text that is now certain. Invalid bytes come out as surrogates."""
 
+    @abstractmethod
     def step(self, id: int) -> str: ...
 
+    @abstractmethod
     def finish(self) -> str: ...
 
+    def follow(self, prompt: Iterable[int]) -> None:
+        """Takes IDs whose text the caller has already, but for an unfinished character."""
+        for id in prompt:
+            self.step(id)
 
-class ExactWriter:
+
+class ExactWriter(Writer):
     """Puts implied spaces back."""
 
-    def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
         self._vocabulary = vocabulary
-        self._show_specials = show_specials
+        self._shown = shown
         self._spacing = Spacing()
         self._bytes = codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
@@ -55,23 +66,23 @@ class ExactWriter:
             spacing.expects_space = True
             return "\ufffd"
         if kind == "special":
-            if not self._show_specials:
+            if not _shows(self._shown, id):
                 return ""
             spacing.expects_space = False
             return str(value)
         return (spacing.start_word() if kind == "word" else "") + spacing.write(value)
 
 
-class LiteralWriter:
+class LiteralWriter(Writer):
     """Joins the tokens' bytes, and reads them as any other program would."""
 
-    def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
         self._vocabulary = vocabulary
-        self._show_specials = show_specials
+        self._shown = shown
         self._bytes = codecs.getincrementaldecoder("utf-8")("replace")
 
     def bytes_of(self, id: int) -> bytes:
-        is_shown = self._show_specials and self._vocabulary.kinds[id] == "special"
+        is_shown = _shows(self._shown, id) and self._vocabulary.kinds[id] == "special"
         return self._vocabulary.text(id).encode() if is_shown else self._vocabulary.token_bytes[id]
 
     def step(self, id: int) -> str:
@@ -81,12 +92,12 @@ class LiteralWriter:
         return self._bytes.decode(b"", final=True)
 
 
-class MseGlmWriter:
+class MseGlmWriter(Writer):
     """Joins words with spaces. A spelled word waits for as long as it is only closing marks."""
 
-    def __init__(self, vocabulary: Vocabulary, show_specials: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
         self._vocabulary = vocabulary
-        self._show_specials = show_specials
+        self._shown = shown
         self._has_written = False
         self._in_word = False
         self._marks = ""
@@ -97,7 +108,7 @@ class MseGlmWriter:
             return self._add(text)
         if id == WORD_BOUND:
             return self.finish()
-        if kind == "special" and not self._show_specials:
+        if kind == "special" and not _shows(self._shown, id):
             return ""
         return self.finish() + self._add(text) + self.finish()
 
@@ -106,6 +117,11 @@ class MseGlmWriter:
         marks, self._marks, self._in_word = self._marks, "", False
         self._has_written |= bool(marks)
         return marks
+
+    def follow(self, prompt: Iterable[int]) -> None:
+        super().follow(prompt)
+        if self._marks:
+            self._marks, self._has_written, self._in_word = "", True, True
 
     def _add(self, text: str) -> str:
         if self._in_word:
@@ -120,13 +136,13 @@ class MseGlmWriter:
 
 class Decoder:
     def __init__(
-        self, vocabulary: Vocabulary, writer: Callable[[Vocabulary, bool], Writer]
+        self, vocabulary: Vocabulary, writer: Callable[[Vocabulary, Shown], Writer]
     ) -> None:
         self._vocabulary = vocabulary
         self._writer = writer
 
-    def decode(self, ids: IdBuffer, show_specials: bool, replace_invalid: bool, /) -> bytes:
-        writer = self._writer(self._vocabulary, show_specials)
+    def decode(self, ids: IdBuffer, shown: Shown, replace_invalid: bool, /) -> bytes:
+        writer = self._writer(self._vocabulary, shown)
         if isinstance(writer, LiteralWriter):
             return b"".join(map(writer.bytes_of, ids.tolist()))
         text = "".join(map(writer.step, ids.tolist())) + writer.finish()

@@ -27,7 +27,7 @@ from tokstage.vocabulary import Vocabulary
 class _Methods(NamedTuple):
     counter: Callable[[Scheme], interface.Counter]
     encoder: Callable[[Vocabulary, Callable[[str], None]], interface.Encoder]
-    writer: Callable[[Vocabulary, bool], Writer]
+    writer: Callable[[Vocabulary, interface.Shown], Writer]
 
 
 _SCHEMES = {

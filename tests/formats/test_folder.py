@@ -1,0 +1,117 @@
+"""The folder for transformers: chats, offsets, and what an export refuses."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from transformers import AutoTokenizer, PreTrainedTokenizerFast, Qwen2Config
+
+from tests.support import PLAYING, STORY, files_here
+from tokstage import Store, Tokenizer
+from tokstage.corpus.sources import find_corpus
+from tokstage.options import Reading
+
+CHAT = [
+    {"role": "system", "content": "You like playing."},
+    {"role": "user", "content": "we play and they"},
+    {"role": "assistant", "content": "they play and you play. 🦉"},
+    {"role": "user", "content": "and you?"},
+    {"role": "assistant", "content": "we say"},
+]
+FOLDER = ["db", "export", "out", "--format=transformers"]
+
+
+@pytest.fixture
+def literal():
+    texts = [PLAYING, STORY, "user\nassistant\n"] * 3
+    return Store.build("tokstage.db", texts=texts, profile="literal")
+
+
+def test_a_template_names_the_command_that_adds_its_specials(cli, literal):
+    message = cli(*FOLDER, "--chat-template=chatml", code=2).stderr
+    assert "tokstage db extend --special '<|im_start|>' --special '<|im_end|>'" in message
+    Path("t.jinja").write_text(
+        "{# <|no|> #}{% for m in messages %}{{ '<|' + m.role + '|>' }}{% endfor %}"
+    )
+    message = cli(*FOLDER, "--chat-template=t.jinja", code=2).stderr
+    assert message.endswith("extend --special '<|user|>' --special '<|assistant|>'\n")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("add_bos", [False, True])
+def test_each_turn_is_a_prefix_of_the_next_and_the_mask_is_the_assistants(literal, add_bos):
+    literal.extend(specials=["<|im_start|>", "<|im_end|>"])
+    literal.export("out", format="transformers", chat_template="chatml", add_bos=add_bos)
+    ours, theirs = Tokenizer.load(literal), AutoTokenizer.from_pretrained("out")
+    assert theirs.encode("we play") == ours.encode("we play", bos=add_bos)
+    turns = [
+        theirs.apply_chat_template(CHAT[:n], add_generation_prompt=n % 2 == 0)["input_ids"]
+        for n in range(1, 6)
+    ]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(turns))
+    whole = theirs.apply_chat_template(CHAT, return_assistant_tokens_mask=True)
+    ids, mask = whole["input_ids"], whole["assistant_masks"]
+    assert ids.count(ours.bos_id) == add_bos
+    said = ours.decode([id for id, kept in zip(ids, mask, strict=True) if kept], show_special=True)
+    assert said == "they play and you play. 🦉<|im_end|>we say<|im_end|>"
+
+
+def test_offsets_are_ours(literal):
+    literal.export("out", format="transformers", add_bos=True)
+    text = STORY + "é🦉x<EOS> we play and"
+    theirs = AutoTokenizer.from_pretrained("out")(text, return_offsets_mapping=True)
+    ours = Tokenizer.load(literal).encode_with_offsets(text, bos=True, allowed_special="all")
+    assert (theirs["input_ids"], theirs["offset_mapping"]) == ours
+
+
+def test_the_way_out_for_a_model_type_with_its_own_rules_works(cli, literal):
+    assert "PreTrainedTokenizerFast" in cli(*FOLDER).stderr
+    Qwen2Config().save_pretrained("out")
+    assert PreTrainedTokenizerFast.from_pretrained("out").encode(STORY) == Tokenizer.load(
+        literal
+    ).encode(STORY)
+
+
+@pytest.mark.parametrize("format", ["transformers", "huggingface", "gguf"])
+def test_an_export_replaces_only_its_own_earlier_self(cli, literal, format):
+    export = ["db", "export", "out", f"--format={format}"]
+    cli(*export)
+    literal.extend(texts=["quiz quiz quiz"], add=1)
+    cli(*export)
+    assert find_corpus(".", Reading()).sources == ()
+    Store.build("other.db", texts=["ox ox"], profile="literal")
+    before = files_here()
+    for flag in ("--db=other.db", "--at=1"):
+        assert "move it away" in cli(*export, flag, code=1).stderr
+    assert "is a database" in cli("db", "export", "other.db", f"--format={format}", code=1).stderr
+    assert files_here() == before
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--add-bos",
+        "--format=gguf --add-bos",
+        "--format=huggingface --chat-template=chatml",
+        "--format=transformers --model=.",
+    ],
+)
+def test_a_flag_that_the_format_cannot_honour_is_an_error(cli, literal, flags):
+    assert "has no place for --" in cli("db", "export", "out", *flags.split(), code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "fault"),
+    [
+        (b"messages\n{% if %}", "line 2: not a Jinja template"),
+        (b"{{ messages.__class__.__mro__ }}", "unsafe"),
+        (b"{{ messages.append(1) }}", "unsafe"),
+        (b"{{ raise_exception('no ' ~ messages|length) }}", "no 2"),
+        (b"{{ messages|length / 0 }}", "ZeroDivisionError"),
+        (b"Hello", "is not a chat template"),
+        ("{{ messages }}".encode("utf-16"), "is not UTF-8"),
+    ],
+)
+def test_a_bad_template_is_a_clear_error(cli, literal, source, fault):
+    Path("t.jinja").write_bytes(source)
+    assert fault in cli(*FOLDER, "--chat-template=t.jinja", code=2).stderr

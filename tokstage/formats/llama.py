@@ -1,0 +1,157 @@
+"""A Llama checkpoint of transformers, in the terms of GGUF."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from numpy.typing import NDArray
+
+from tokstage.errors import VocabularyError
+from tokstage.formats.hugging_face.literal import FOLDER
+from tokstage.vocabulary import Vocabulary
+
+_EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
+_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}  # NumPy has no bfloat16
+_PADDINGS = [2**n for n in range(11)]
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+        """Refuses what llama.cpp would not run as transformers does."""
+        self._folder, self._size = folder, len(vocabulary)
+        try:
+            self._config = json.loads((folder / "config.json").read_bytes())
+            self._require_llama()
+            self._tensors = self._find_tensors()
+            rows = self._tensors[_EMBEDDING].shape[0]
+        except (OSError, ValueError, LookupError, AttributeError) as error:
+            raise self._refusal(
+                f"is not a whole checkpoint ({type(error).__name__}: {error})",
+                "Name a folder that `save_pretrained` wrote for a LlamaForCausalLM.",
+            ) from error
+        if rows not in [math.ceil(self._size / step) * step for step in _PADDINGS]:
+            raise self._refusal(
+                f"has an embedding of {rows:,} rows, and this vocabulary has {self._size:,} IDs",
+                "Choose the version that it was trained on, with --db and --at.",
+            )
+        if (
+            FOLDER.is_earlier
+            and (folder / "tokenizer.json").exists()
+            and not FOLDER.is_earlier(folder, vocabulary)
+        ):
+            raise self._refusal("holds the tokenizer of another vocabulary", "Check --db and --at.")
+
+    def add_to(self, writer: Any) -> None:
+        try:
+            self._add_shape(writer)
+        except KeyError as error:
+            raise self._refusal(f"lacks {error} in its config.json", "Save it again.") from None
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self._config["num_hidden_layers"])
+        for name, tensor in self._tensors.items():
+            if (new_name := names.get_name(name, try_suffixes=(".weight", ".bias"))) is None:
+                raise self._refusal(
+                    f"has a tensor that a Llama lacks, {name}", "Merge any adapter."
+                )
+            if tensor.dtype not in _TYPES:
+                raise self._refusal(f"has tensors of type {tensor.dtype}", "Save it unquantized.")
+            values = tensor.mmap_bytes().view(_TYPES[tensor.dtype]).reshape(tensor.shape)
+            values = self._rearranged(name, values)
+            if values.ndim == 1:  # llama.cpp adds and multiplies these only as float32
+                is_bfloat = tensor.dtype == "BF16"
+                values = (
+                    (values.astype("<u4") << 16).view("<f4") if is_bfloat else values.astype("<f4")
+                )
+            kind = gguf.GGMLQuantizationType["F32" if values.ndim == 1 else tensor.dtype]
+            writer.add_tensor(new_name, values, raw_dtype=kind)
+
+    @property
+    def _rope(self) -> dict[str, Any]:
+        """transformers 5 keeps in one place what 4 kept in two."""
+        config = self._config
+        rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        older = {
+            "rope_theta": config.get("rope_theta", 10_000),
+            "rope_type": rope.get("type", "default"),
+        }
+        return older | dict(rope)
+
+    def _require_llama(self) -> None:
+        found = {
+            "model_type": (self._config.get("model_type"), ["llama"]),
+            "hidden_act": (self._config.get("hidden_act", "silu"), ["silu"]),
+            "rope_type": (self._rope["rope_type"], ["default", "linear", "llama3"]),
+        }
+        for key, (value, known) in found.items():
+            if value not in known:
+                raise self._refusal(
+                    f"has the {key} {value}", f"Only {' or '.join(known)} is exported."
+                )
+
+    def _find_tensors(self) -> dict[str, Any]:
+        index = self._folder / "model.safetensors.index.json"
+        files = {"model.safetensors"}
+        if index.exists():
+            files = set(json.loads(index.read_bytes())["weight_map"].values())
+        tensors: dict[str, Any] = {}
+        for file in sorted(files):
+            with SafetensorsLocal(self._folder / file) as found:
+                tensors |= found
+            if any(
+                t.data_range.offset + t.data_range.size > t.data_range.filename.stat().st_size
+                for t in found.values()
+            ):
+                raise ValueError(f"{file} is cut short")
+        if _HEAD not in tensors and not self._config.get("tie_word_embeddings"):
+            raise KeyError(_HEAD)
+        return tensors
+
+    def _add_shape(self, writer: Any) -> None:
+        config, rope = self._config, self._rope
+        heads = config["num_attention_heads"]
+        head_size = config.get("head_dim") or config["hidden_size"] // heads
+        writer.add_name(self._folder.resolve().name)
+        writer.add_vocab_size(self._size)
+        writer.add_context_length(config["max_position_embeddings"])
+        writer.add_embedding_length(config["hidden_size"])
+        writer.add_block_count(config["num_hidden_layers"])
+        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_head_count(heads)
+        writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
+        writer.add_key_length(head_size)
+        writer.add_value_length(head_size)
+        writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+        writer.add_rope_dimension_count(head_size)
+        writer.add_rope_freq_base(rope["rope_theta"])
+        if rope["rope_type"] == "linear":
+            writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+            writer.add_rope_scaling_factor(rope["factor"])
+        elif rope["rope_type"] == "llama3":
+            writer.add_tensor("rope_freqs.weight", _llama3_divisors(rope, head_size))
+
+    def _rearranged(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        if name in (_EMBEDDING, _HEAD):
+            return values[: self._size]  # without its padding
+        heads = self._config["num_attention_heads"]
+        if ".k_proj." in name:
+            heads = self._config.get("num_key_value_heads") or heads
+        elif ".q_proj." not in name:
+            return values
+        # transformers rotates each half of a head against the other, and llama.cpp neighbours.
+        return values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+
+    def _refusal(self, fault: str, way_out: str) -> VocabularyError:
+        return VocabularyError(f"{self._folder} {fault}. {way_out}")
+
+
+def _llama3_divisors(rope: dict[str, Any], head_size: int) -> NDArray[np.float32]:
+    """Of each frequency: `factor` for slow turns, 1 for fast ones, and a blend between."""
+    frequencies = rope["rope_theta"] ** -(np.arange(0, head_size, 2) / head_size)
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
+    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    kept = np.clip((turns - low) / (high - low), 0, 1)
+    divisors: NDArray[np.float32] = (1 / (kept + (1 - kept) / rope["factor"])).astype(np.float32)
+    return divisors

@@ -105,7 +105,8 @@ def llama_server(model):
 
     def post(path, **content):
         data = json.dumps(content).encode() if content else None
-        with opener.open(f"http://127.0.0.1:{port}/{path}", data, timeout=300) as response:
+        url, headers = f"http://127.0.0.1:{port}/{path}", {"Content-Type": "application/json"}
+        with opener.open(urllib.request.Request(url, data, headers), timeout=300) as response:
             return json.load(response)
 
     log = Path("llama.log")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from tokstage.commands import app
+from tokstage.commands.program import app
 
 INTRODUCTION = """# Commands
 

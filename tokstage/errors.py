@@ -14,7 +14,7 @@ class CorpusError(TokstageError):
 
 
 class LimitError(CorpusError):
-    """A document is past a stated limit."""
+    """A document or a result is past a stated limit."""
 
 
 class StoreError(TokstageError):

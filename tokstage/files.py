@@ -1,9 +1,12 @@
 """Output files that appear whole or not at all."""
 
+import glob
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from tokstage.errors import OutputError
 
@@ -17,24 +20,67 @@ def draft_of(path: Path, *, replace: bool = True) -> Iterator[Path]:
     Without `replace`, a file that is there by then is kept, and `OutputError` is raised.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:64]}.{os.urandom(4).hex()}.tmp")
-    try:
+    with ExitStack() as cleanup:
         if target.exists() and not target.is_file():
             raise OutputError(f"{path} is not a regular file. Name a file to write.")
         try:
+            remove_stale_drafts(target)
             if not replace and target.exists():
                 raise FileExistsError
-            draft.touch(exist_ok=False)
+            draft = _claim_draft(target, cleanup)
         except OSError as error:
             raise cannot_write(path, error) from error
         yield draft
         try:
             _publish(draft, target, replace)
+            sync_folder(target.parent)
         except OSError as error:
             raise cannot_write(path, error) from error
-    finally:
+
+
+def remove_stale_drafts(path: Path) -> None:
+    """Those that a killed process left beside `path`. A live one holds its draft's lock."""
+    target = Path(os.path.realpath(path))
+    found = target.parent.glob(glob.escape(_prefix(target)) + "[0-9a-f]" * 8 + ".*")
+    for draft in {each.with_suffix(".tmp") for each in found if each.suffix in (".tmp", ".lock")}:
         with suppress(OSError):
-            draft.unlink()
+            with draft.with_suffix(".lock").open("a") as lock:
+                is_stale = try_lock(lock)
+            if is_stale:
+                _remove(draft, draft.with_suffix(".lock"))
+
+
+def try_lock(file: IO[str]) -> bool | None:
+    """Whether this process now holds `file` until it is closed; None where there are no locks."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError:
+        return None
+    return True
+
+
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a new name outlast a power cut. Windows and some file systems cannot."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def is_blank(path: Path) -> bool:
@@ -63,9 +109,27 @@ def cannot_write(path: Path, error: OSError) -> OutputError:
     )
 
 
+def _prefix(target: Path) -> str:
+    return f".{target.name[:56]}."
+
+
+def _claim_draft(target: Path, cleanup: ExitStack) -> Path:
+    """The lock is on a file of its own, since on some systems it would clash with SQLite's."""
+    draft = target.with_name(f"{_prefix(target)}{os.urandom(4).hex()}.tmp")
+    cleanup.callback(_remove, draft, draft.with_suffix(".lock"))
+    try_lock(cleanup.enter_context(draft.with_suffix(".lock").open("x")))
+    draft.touch(exist_ok=False)
+    return draft
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+
+
 def _publish(draft: Path, target: Path, replace: bool) -> None:
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
+    sync_file(draft)
     if replace:
         with suppress(FileNotFoundError):
             draft.chmod(target.stat().st_mode)

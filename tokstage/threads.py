@@ -11,13 +11,15 @@ from tokstage.options import Resources
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_MOST_PER_CORE = 4
+
 
 def thread_count(threads: int | None) -> int:
-    if threads is not None:
-        return Resources(threads=threads).threads or 1
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Past a few for each core, more threads would only hold more text in memory."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(Resources(threads=threads).threads or cores, _MOST_PER_CORE * cores)
 
 
 def map_in_order(

@@ -1,4 +1,4 @@
-"""Views for fixed strings: a word holds its space, and recipes nest to any depth."""
+"""Views for fixed strings, whose recipes nest to any depth; and checksums of the counts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -42,6 +42,12 @@ FROM tokens AS t, json_each((
 
 
 def upgrade() -> None:
+    op.create_table(
+        "checksums",
+        sa.Column("table_name", sa.Text, nullable=False),
+        sa.Column("crc32", sa.Integer, nullable=False),
+        sa.PrimaryKeyConstraint("table_name", name="pk_checksums"),
+    )
     for name, definition in (("vocabulary", VOCABULARY), ("lineage", LINEAGE)):
         op.execute(sa.text(f"DROP VIEW {name}"))
         op.execute(sa.text(definition))

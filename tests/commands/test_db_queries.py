@@ -70,7 +70,7 @@ def test_at_works_on_everything_that_reads(cli, grown):
     assert len(ask("db", "log")) == 1
     assert [unit["id"] for unit in ask("db", "top")] == [9, 6, None]
     assert ask("db", "sql", "SELECT max(token_id) AS id FROM lineage") == [{"id": 9}]
-    assert ask("db", "verify") == {"ok": True, "faults": []}
+    assert ask("db", "verify") == {"ok": True, "faults": [], "unchecked": []}
     assert ask("encode", "--text=.ox") == [token["id"] for token in ask("show", ".ox")] == [6, 7, 8]
     assert "not an ID" in cli("decode", "--at=1", input="10", code=1).stderr
 

@@ -120,3 +120,33 @@ def test_a_binary_file_named_outright_is_an_error():
 def test_bad_strings_are_named(texts, message):
     with pytest.raises(CorpusError, match=message):
         list(Reader(Reading()).documents(find_corpus(None, Reading(), texts).sources))
+
+
+@pytest.mark.parametrize("separator", ["\r\n", "\n"])
+def test_a_separator_is_found_whatever_becomes_of_line_ends(separator):
+    assert read(saved(b"a\r\nb\r\n"), newlines="lf", separator=separator) == ["a", "b"]
+    assert read(saved(b"a\nb\rc\r\n"), newlines="lf", separator="\r") == ["a\nb", "c", "\n"]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        b'{"source_path": "a", "total_tokens": 3, "text": "ox"}',
+        b'{"format": "tokstage-notes", "text": "ox"}',
+    ],
+)
+def test_data_that_resembles_our_output_is_read(record):
+    saved(record, "corpus/s.jsonl")
+    assert read("corpus") == ["ox"]
+
+
+@pytest.mark.parametrize("suffix", [".gzip", ".bgz", ".GZIP"])
+def test_other_names_for_gzip_keep_the_format(suffix):
+    assert read(saved(gzip.compress(b'{"text": "ox"}'), f"x.jsonl{suffix}")) == ["ox"]
+
+
+@pytest.mark.parametrize("name", ["x.parquet.gz", "x.gz"])
+def test_parquet_in_an_archive_is_named(name):
+    saved(gzip.compress(b"PAR1\x15\0\0"), f"corpus/{name}")
+    with pytest.raises(CorpusError, match="Parquet in an archive. Unpack it"):
+        read("corpus")

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,3 +26,16 @@ def test_without_the_extension_python_stands_in_unless_c_was_asked_for(monkeypat
     assert engine_named.__wrapped__("").name == "Python"
     with pytest.raises(OptionError, match="did not load"):
         engine_named.__wrapped__("c")
+
+
+def test_the_vector_engine_runs_wherever_the_processor_has_it():
+    if not Path("/proc/cpuinfo").exists():
+        pytest.skip("only Linux lists the processor's features")
+    has_it = {"avx2", "aes"} <= set(Path("/proc/cpuinfo").read_text().split())
+    assert engine_named("c").name == ("C, AVX2" if has_it else "C, portable")
+
+
+def test_python_without_its_gil_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    with pytest.raises(OptionError, match="needs the GIL"):
+        engine_named.__wrapped__("")

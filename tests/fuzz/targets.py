@@ -93,16 +93,19 @@ def works_on_both_engines(words):
     assert results[0] == results[1] == results[2]
 
 
-def vocabulary_lines(data):
+def parsed(format, data):
     with suppress(VocabularyError):
-        words = vocabulary_file.parse(data.decode(errors="replace"), "file")
+        return format.parse(data.decode(errors="replace"), "file")
+
+
+def vocabulary_lines(data):
+    if words := parsed(vocabulary_file, data):
         assert vocabulary_file.parse(vocabulary_file.serialize(words).decode(), "file") == words
         works_on_both_engines(words)
 
 
 def mse_glm(data):
-    with suppress(VocabularyError):
-        saved = mse_glm_json.parse(data.decode(errors="replace"), "file")
+    if saved := parsed(mse_glm_json, data):
         assert mse_glm_json.parse(mse_glm_json.serialize(*saved).decode(), "file") == saved
         works_on_both_engines(saved.vocabulary)
 

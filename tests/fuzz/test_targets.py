@@ -2,7 +2,10 @@ import random
 
 import pytest
 
+from tests.fuzz import targets
 from tests.fuzz.targets import SEEDS
+from tokstage.errors import VocabularyError
+from tokstage.formats import mse_glm_json, vocabulary_file
 
 
 @pytest.mark.parametrize("target", SEEDS, ids=lambda target: target.__name__)
@@ -14,3 +17,13 @@ def test_each_target_holds_on_its_seeds_and_on_damaged_ones(target):
         for _ in range(20):
             at = draw.randrange(len(seed))
             target(seed[:at] + draw.randbytes(draw.randrange(3)) + seed[at + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("target", "format"),
+    [(targets.vocabulary_lines, vocabulary_file), (targets.mse_glm, mse_glm_json)],
+)
+def test_a_parser_target_fails_if_its_own_output_is_refused(monkeypatch, target, format):
+    monkeypatch.setattr(format, "serialize", lambda *_: b"{")
+    with pytest.raises(VocabularyError):
+        target(SEEDS[target][0])

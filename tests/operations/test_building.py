@@ -146,7 +146,7 @@ def test_an_interrupted_build_leaves_nothing(interruption):
         process.stdin.write(STORY.encode() * 40_000)  # returns once the build is reading
         process.send_signal(interruption)
         assert process.communicate()[1] == b"Interrupted. Nothing was left half-written.\n"
-    assert (process.returncode, files_here()) == (130, {})
+    assert (process.returncode, files_here()) == (128 + interruption, {})
 
 
 def test_an_unknown_keyword_is_a_type_error():
@@ -159,3 +159,18 @@ def test_a_large_file_gets_its_own_hash():
     Path("a.txt").write_bytes(data)
     store = Store.build("a.db", "a.txt")
     assert store.sql("SELECT sha256 FROM sources").rows == [(hashlib.sha256(data).hexdigest(),)]
+
+
+def test_the_same_bytes_in_another_format_are_another_corpus(cli):
+    for name in ("a.txt", "b.txt", "a.jsonl"):
+        Path(name).write_text('{"text": "ox"}')
+    cli("db", "build", "a.txt")
+    assert "up to date" in cli("db", "build", "b.txt").stderr
+    assert "from another corpus" in cli("db", "build", "a.jsonl", code=1).stderr
+
+
+def test_counts_given_as_texts_are_ignored_with_a_warning():
+    with pytest.warns(UserWarning, match="ignores its counts") as caught:
+        store = Store.build("a.db", texts=Counter(ox=9, yak=1))
+    assert caught[0].filename == __file__
+    assert store.info().fingerprint == Store.build("b.db", texts=["ox", "yak"]).info().fingerprint

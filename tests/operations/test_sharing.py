@@ -178,3 +178,15 @@ def test_an_export_keeps_the_versions_that_the_file_has(store):
     assert Path("v.jsonl").read_bytes().startswith(published)
     assert Tokenizer.load("v.jsonl", at="pinned").fingerprint == pinned
     assert Tokenizer.load("v.jsonl").fingerprint == store.info().fingerprint
+
+
+def test_the_size_last_asked_for_outlasts_a_rebase_and_an_import():
+    ours = Store.build("ours.db", texts=["ox yak"], vocab_size=40)
+    Store.build("theirs.db", texts=["elk"])
+    joined = ours.rebase("theirs.db", out="joined.db", remap="map.npy")
+    Store.import_file("ahead.db", ours).extend(specials=["<s>"])
+    for store in (joined, Store.import_file(ours, "ahead.db")):
+        assert (
+            store.extend(texts=[" ".join(a + b for a in "oxyak" for b in "oxyakel")]).vocab_size
+            == 40
+        )

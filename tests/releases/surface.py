@@ -15,7 +15,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from tokstage import Store, Tokenizer, count_words, write_shards
-from tokstage.commands import app
+from tokstage.commands.program import app
 
 MODULES = ["", ".errors", ".interop.mse_glm", ".interop.transformers"]
 TEXT = "we play and they play. we say and they say. we are playing, saying and walking.\n"

@@ -29,10 +29,11 @@ def in_child(work):
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
         work()
+        os._exit(0)
     except BaseException:
         traceback.print_exc()
+    finally:
         os._exit(1)
-    os._exit(0)
 
 
 @pytest.fixture

@@ -1,18 +1,20 @@
 """Offsets, streams, padding, and use from several threads and processes."""
 
 import multiprocessing
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.resources import files
 
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engine.test_twins import VARIANTS, vocabulary
 from tests.support import PLAYING, STORY, texts, vocabulary_of
-from tokstage import Tokenizer
+from tokstage import Store, Tokenizer
 from tokstage.errors import DecodeError, OptionError
+from tokstage.interop.transformers import TokstageTokenizer
 
 lossy = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
 
@@ -118,5 +120,27 @@ def test_threads_can_share_a_tokenizer(engine, stages):
         assert list(pool.map(shared.decode, expected)) == documents
 
 
-def test_the_package_declares_its_types():
-    assert files("tokstage").joinpath("py.typed").is_file()
+@pytest.mark.parametrize("texts", [("the", "store", "version"), ("the", "ox"), ["the"]])
+def test_several_texts_are_never_taken_for_one(engine, store, texts):
+    tok = Tokenizer.load(store)
+    for encode in (tok.encode, tok.encode_array, tok.encode_with_offsets):
+        with pytest.raises(TypeError, match="use encode_batch"):
+            encode(texts)
+    with pytest.raises(TypeError, match="Text 1: expected str or bytes"):
+        tok.encode_batch(["the", texts])
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "int64", "UInt32"])
+def test_a_pandas_series_decodes(store, dtype):
+    tok = Tokenizer.load(store)
+    assert tok.decode(pandas.Series(tok.encode("the cat"), dtype=dtype)) == "the cat"
+
+
+@pytest.mark.parametrize("profile", ["exact", "literal"])
+def test_use_does_not_change_a_pickle(profile):
+    store = Store.build("new.db", texts=[STORY], profile=profile)
+    tok, wrapped = Tokenizer.load(store), TokstageTokenizer(store)
+    before = pickle.dumps(tok), pickle.dumps(wrapped)
+    tok.decode(tok.encode_with_offsets("the cat", allowed_special="all")[0])
+    wrapped.batch_decode(wrapped(["the cat", "the"], padding=True)["input_ids"])
+    assert (pickle.dumps(tok), pickle.dumps(wrapped)) == before

@@ -1,5 +1,5 @@
 """The command line. Commands are thin: they parse, call the library and print."""
 
-from tokstage.commands.program import app, main
+from tokstage.commands.launch import main
 
-__all__ = ["app", "main"]
+__all__ = ["main"]

@@ -1,5 +1,6 @@
 """Registers commands, and turns every expected failure into one message and an exit code."""
 
+import errno
 import functools
 import os
 import sys
@@ -9,10 +10,13 @@ from typing import NoReturn, ParamSpec
 
 import typer
 
+from tokstage.commands.launch import interrupted_code
 from tokstage.commands.terminal import say
 from tokstage.errors import OptionError, TokstageError
 
-FAILED, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+FAILED, BAD_USAGE, PIPE_CLOSED = 1, 2, 141
+
+ON_WINDOWS = os.name == "nt"
 
 Parameters = ParamSpec("Parameters")
 
@@ -26,15 +30,15 @@ def guarded(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
         except TokstageError as error:
             _fail(f"Error: {error}", BAD_USAGE if isinstance(error, OptionError) else FAILED)
         except KeyboardInterrupt:
-            _fail("Interrupted. Nothing was left half-written.", INTERRUPTED)
+            _fail("Interrupted. Nothing was left half-written.", interrupted_code())
         except MemoryError:
-            _fail("Error: out of memory. Free some, or use fewer --threads.", FAILED)
-        except BrokenPipeError:
-            _discard_output()
-            raise typer.Exit(PIPE_CLOSED) from None
+            flags = [f", or lower --{name}" for name in ("memory", "threads") if name in keywords]
+            _fail(f"Error: out of memory. Free some{''.join(flags)}.", FAILED)
         except OSError as error:
             if not error.filename:
                 _discard_output()
+            if _is_closed_pipe(error):
+                raise typer.Exit(PIPE_CLOSED) from None
             _fail(f"Error: {error.filename or 'output'}: {error.strerror or error}.", FAILED)
 
     return run
@@ -43,6 +47,11 @@ def guarded(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
 def add_commands(group: typer.Typer, *commands: Callable[..., None]) -> None:
     for command in commands:
         group.command(command.__name__.strip("_").replace("_", "-"))(guarded(command))
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    codes = (errno.EPIPE, errno.EINVAL) if ON_WINDOWS else (errno.EPIPE,)
+    return error.errno in codes and not error.filename
 
 
 def _fail(message: str, code: int) -> NoReturn:

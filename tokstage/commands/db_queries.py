@@ -1,13 +1,14 @@
 """The commands that read a store."""
 
 import math
+from itertools import islice
 from typing import Annotated
 
 import typer
 
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Json
 from tokstage.commands.summary import as_flags, ids_by_stage
-from tokstage.commands.tables import print_csv, print_table
+from tokstage.commands.tables import print_csv, print_objects, print_table
 from tokstage.commands.terminal import (
     coloured,
     counted,
@@ -19,10 +20,13 @@ from tokstage.commands.terminal import (
     say_list,
     visible,
 )
-from tokstage.errors import OptionError
-from tokstage.operations.facade import Store
+from tokstage.errors import LimitError, OptionError
+from tokstage.operations.facade import Store, database_of
 from tokstage.store.connection import damaged
 from tokstage.store.results import Lineage
+from tokstage.store.user_sql import running_query
+
+_LONGEST_TABLE = 100_000
 
 
 def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
@@ -125,13 +129,20 @@ def sql(
     """Run a read-only query. The views `vocabulary` and `lineage` are the place to start."""
     if as_json and as_csv:
         raise OptionError("Choose --json or --csv, not both.")
-    columns, found = Store.open(db).sql(query, at=at)
-    rows = [list(map(_printable, row)) for row in found]
-    if as_json:
-        keys = [f"{name}:{n}" if name in columns[:n] else name for n, name in enumerate(columns)]
-        print_json([dict(zip(keys, row, strict=True)) for row in rows])
-    else:
-        (print_csv if as_csv else print_table)(columns, rows)
+    store = Store.open(db)
+    with running_query(database_of(store), query, (), at) as (columns, found):
+        rows = (list(map(_printable, row)) for row in found)
+        if as_json:
+            print_objects(columns, rows)
+        elif as_csv:
+            print_csv(columns, rows)
+        elif len(table := list(islice(rows, _LONGEST_TABLE + 1))) <= _LONGEST_TABLE:
+            print_table(columns, table)
+        else:
+            raise LimitError(
+                f"The query gives more than the {_LONGEST_TABLE:,} rows that a table holds. "
+                "Add a LIMIT, or pass --csv or --json, which have no limit."
+            )
 
 
 def _printable(cell: object) -> object:
@@ -143,11 +154,12 @@ def _printable(cell: object) -> object:
 
 def verify(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
     """Check a store or a vocabulary file, from its pages to its fingerprints."""
-    faults = Store.open(db).verify(at=at)
+    store = Store.open(db)
+    faults, unchecked = store.verify(at=at), store.unchecked()
     if as_json:
-        print_json({"ok": not faults, "faults": faults})
+        print_json({"ok": not faults, "faults": faults, "unchecked": unchecked})
     elif not faults:
-        put(visible(f"{db} is sound."))
+        put(visible(" ".join([f"{db} is sound.", *unchecked])))
     if faults:
         say_list(f"{counted(len(faults), 'fault')}:", faults)
         raise damaged(db, "it failed verification")

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import STDIN, find_corpus
@@ -18,6 +19,11 @@ def read_id_lines(file: str, vocab_size: int) -> Iterator["array[int]"]:
     """The IDs of each line. One line's IDs are held at a time."""
     reading = Reading(newlines="lf", input_format="text")
     name = "standard input" if file == STDIN else file
+    if file.lower().endswith((".bin", ".npy", ".idx")) or Path(file, "manifest.json").is_file():
+        raise DecodeError(
+            f"{file} holds binary IDs, and this command reads what `tokstage encode` prints. "
+            "In Python, read them with Shards.open(folder, tokenizer).documents()."
+        )
     for blocks in Reader(reading).documents(find_corpus(file, reading).sources):
         lines = Partition(blocks, [b"\n"])
         for number, line in enumerate(lines, 1):

@@ -1,7 +1,5 @@
 """Gathers the commands into the program `tokstage`."""
 
-import gc
-import signal
 from typing import Annotated
 
 import typer
@@ -50,17 +48,3 @@ def _options(
     ] = False,
 ) -> None:
     pass
-
-
-def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    # Imports and rows make millions of objects and little garbage. Searching them for cycles,
-    # as they are made and once more at exit, would take a quarter of a short build.
-    gc.set_threshold(1_000_000)
-    # Once glibc has freed a block this large, it keeps the memory of smaller ones. Otherwise the
-    # blocks of a corpus are paged in afresh, which takes a tenth of a long build.
-    bytes(8 << 20)
-    try:
-        app(prog_name="tokstage")
-    finally:
-        gc.freeze()

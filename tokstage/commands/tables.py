@@ -1,9 +1,11 @@
-"""Rows as an aligned table or as CSV. In both, text from a corpus stays text."""
+"""Rows as an aligned table, as CSV or as JSON. In each, text from a corpus stays text."""
 
+import codecs
 import csv
-import io
+import json
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
 from tokstage.commands.terminal import put, quoted, visible
 
@@ -30,7 +32,7 @@ def print_table(columns: Sequence[str], rows: Cells, plain: Collection[str] = ()
         put("  ".join(line).rstrip())
 
 
-def print_csv(columns: Sequence[str], rows: Cells) -> None:
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def inert(cell: object) -> object:
@@ -39,6 +41,15 @@ def print_csv(columns: Sequence[str], rows: Cells) -> None:
         text = visible(cell) if sys.stdout.isatty() else cell
         return "'" + text if cell.lstrip(" \n").startswith(_FORMULA_STARTS) else text
 
-    file = io.StringIO()
-    csv.writer(file).writerows(map(inert, row) for row in (columns, *rows))
-    sys.stdout.buffer.write(file.getvalue().encode())
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer))
+    writer.writerows(map(inert, row) for row in chain([columns], rows))
+
+
+def print_objects(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A JSON array, written as the rows arrive."""
+    keys = [f"{name}:{n}" if name in columns[:n] else name for n, name in enumerate(columns)]
+    before = "[\n"
+    for row in rows:
+        sys.stdout.write(before + json.dumps([dict(zip(keys, row, strict=True))], indent=2)[2:-2])
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")

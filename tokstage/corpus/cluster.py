@@ -35,7 +35,7 @@ def map_and_merge(
         raise OptionError(f"{name_of(source)} cannot be read by a cluster. Save it as a file.")
     if not portions:
         return merge([])
-    with _client(address) as client:
+    with _silenced(), _client(address) as client:
         # As a task's result, `work` goes to each worker once, and again if that worker is new.
         job = client.submit(_unpack, pickle.dumps(work), __version__, pure=False)
         shared = [
@@ -64,6 +64,21 @@ def _run(work: Callable[[Corpus], Result], portion: Corpus) -> Result:
 
 
 @contextmanager
+def _silenced() -> Iterator[None]:
+    """Dask logs the failures that it also raises."""
+    with suppress(ImportError):
+        import distributed  # noqa: F401 - this sets its logger's level
+
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def _client(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
@@ -71,7 +86,6 @@ def _client(address: str) -> Iterator[Any]:
         raise ClusterError(
             "--scheduler needs Dask. In the clone, run: pip install '.[dask]'"
         ) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are raised as well
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

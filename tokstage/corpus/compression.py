@@ -14,7 +14,7 @@ from typing import Any
 from tokstage.errors import CorpusError
 from tokstage.text.chunks import CHUNK_SIZE
 
-SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+SUFFIXES = (".gz", ".gzip", ".bgz", ".bgzf", ".bz", ".bz2", ".bzip2", ".xz", ".zst", ".zstd")
 _SIGNATURE = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d(?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"

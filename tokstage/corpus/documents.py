@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from tokstage.corpus.compression import unpacked
+from tokstage.corpus.compression import is_compressed, unpacked
 from tokstage.corpus.decoding import UNDECODABLE, utf8_blocks, with_lf
 from tokstage.corpus.records.csv_records import csv_records, is_header
 from tokstage.corpus.records.json_records import json_records
@@ -33,13 +33,17 @@ def documents_in(
     """`raw` is the source's bytes, which are read to their end."""
     name, field = name_of(source), reading.field or DEFAULT_FIELD
     first = next(raw, b"")
+    is_packed, content = is_compressed(name, first), unpacked(name, chain([first], raw))
+    first = next(content, b"")
     if source.format == "parquet" or is_parquet(source.name, first):
+        if is_packed:
+            raise CorpusError(f"{name} is Parquet in an archive. Unpack it first.")
         if source.size is None:
             raise CorpusError(f"{name} is Parquet, which cannot be streamed. Name the file.")
         yield from _texts(f"{name}, row", parquet_records(source.name, field), reading, on_drop)
         deque(raw, maxlen=0)
         return
-    blocks = utf8_blocks(name, unpacked(name, chain([first], raw)), reading)
+    blocks = utf8_blocks(name, chain([first], content), reading)
     head = next(blocks, b"")
     blocks, format = chain([head], blocks), _format_of(source, head, reading)
     if format == "text":
@@ -74,9 +78,12 @@ def _format_of(source: Source, head: bytes, reading: Reading) -> str:
 def plain_documents(
     name: str, blocks: Document, reading: Reading, on_drop: OnDrop
 ) -> Iterator[Document]:
-    if reading.newlines == "lf":
-        blocks = with_lf(blocks)
-    documents = _separated(blocks, reading.separator) if reading.separator else iter([blocks])
+    separator, is_lf = reading.separator or "", reading.newlines == "lf"
+    if is_lf and "\r" in separator:  # it is found only before the line ends change
+        documents: Iterator[Document] = map(with_lf, _separated(blocks, separator))
+    else:
+        blocks = with_lf(blocks) if is_lf else blocks
+        documents = _separated(blocks, separator) if separator else iter([blocks])
     if reading.errors != "skip":
         yield from documents
         return

@@ -25,11 +25,11 @@ _BINARY_START = re.compile(
 # Formats that have no signature, or whose first bytes can pass for text.
 _BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
 _OWN_STARTS = {
-    "tokstage": rb'\{\s*"format":\s*"tokstage',  # a vocabulary file, or the manifest of shards
+    "tokstage": rb'\{\s*"format":\s*"tokstage-(?:vocabulary|shards)",\s*"format_version":',
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
     "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
     "transformers": rb'\{\s*"tokenizer_class": "TokenizersBackend",\s*"pad_token": "<PAD>"',
-    "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens":',
+    "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens": \d+,\s*"unique_words":',
     "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }
 _OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))

@@ -3,13 +3,15 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from tokstage.callers import first_frame_outside
 from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
 from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
 from tokstage.errors import CorpusError
@@ -79,6 +81,9 @@ def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = No
     """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
     if isinstance(texts, str | bytes):
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
+    if isinstance(texts, Mapping):
+        message = "texts= reads only the keys of a mapping, each once, and ignores its counts."
+        warnings.warn(message, stacklevel=first_frame_outside())
     names = names_of(paths)
     found: list[Source | Skipped] = []
     for name in names:

@@ -54,7 +54,7 @@ def count_documents(
 ) -> Counts:
     threads = thread_count(resources.threads)
     largest_table = min(resources.memory_bytes // (threads * _GROWTH_FACTOR), _LARGEST_TABLE)
-    idle = [current_engine().counter(scheme) for _ in range(threads)]
+    idle: list[interface.Counter] = []
     sample, spills = Sample(), _Spills()
 
     def chunks() -> Iterator[Chunk]:
@@ -65,7 +65,10 @@ def count_documents(
                 yield chunk
 
     def count(batch: list[Chunk]) -> None:
-        counter = idle.pop()
+        try:
+            counter = idle.pop()
+        except IndexError:
+            counter = current_engine().counter(scheme)
         try:
             counter.add(batch)
             if counter.memory() > largest_table:

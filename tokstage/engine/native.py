@@ -1,9 +1,11 @@
 """Hands schemes and vocabularies to the C engine."""
 
+import sys
 from functools import cache, partial
 
 import tokstage.engine._native as c
 from tokstage.engine.interface import Engine
+from tokstage.errors import OptionError
 from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import KINDS, Value, Vocabulary
 
@@ -11,6 +13,11 @@ _KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
 
 
 def native_engine(*, portable: bool) -> Engine:
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():  # loading the engine turns it on
+        raise OptionError(
+            "The C engine needs the GIL, which it releases while it works. "
+            "Start Python without PYTHON_GIL=0 and -X gil=0."
+        )
     avx2 = c.HAS_AVX2 and not portable
 
     @cache

@@ -1,12 +1,14 @@
 """Builds a new store: corpus to counts, counts to tokens, tokens to rows."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from tokstage.corpus.reader import Receipt, content_hash
-from tokstage.corpus.sources import Corpus
+from tokstage.corpus.sources import Corpus, named_format
 from tokstage.counts.counting import count_corpus
 from tokstage.errors import StoreError
+from tokstage.files import remove_stale_drafts
 from tokstage.learn import learn, learner_for
 from tokstage.operations.request import (
     Request,
@@ -17,6 +19,7 @@ from tokstage.operations.request import (
 )
 from tokstage.operations.results import Change
 from tokstage.options import DEFAULT_VOCAB_SIZE
+from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import new_store
@@ -38,6 +41,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     request = replace(request, growth=growth)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)
     if path.exists():
+        remove_stale_drafts(path)
         return _confirm_up_to_date(path, profile, request, run)
 
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
@@ -54,6 +58,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
         append_versions(connection, vocabulary, stored=0, note=request.note)
         add_counts(connection, counts)
         record_run(connection, run, vocabulary.version.number, counts.receipts)
+        seal(connection, counts.units)
     notes = []
     if len(vocabulary) < (growth.vocab_size or 0):
         notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
@@ -64,7 +69,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
 def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
     with opened(path) as connection:
         vocabulary = read_vocabulary(driver_of(connection), path)
-        first, receipts = stored_runs(connection)[0]
+        first, receipts = stored_runs(connection, path)[0]
     if (first, vocabulary.profile) != (run, profile):
         difference = "with other settings"
     elif not _is_same_corpus(request.corpus, receipts):
@@ -83,4 +88,6 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
 def _is_same_corpus(corpus: Corpus, receipts: list[Receipt]) -> bool:
     if corpus.size not in (None, sum(receipt.size for receipt in receipts)):
         return False
-    return sorted(map(content_hash, corpus.sources)) == sorted(each.sha256 for each in receipts)
+    now = [(content_hash(source), source.format) for source in corpus.sources]
+    before = [(each.sha256, named_format(each.path, corpus.reading)) for each in receipts]
+    return Counter(now) == Counter(before)

@@ -19,7 +19,8 @@ from tokstage.operations.request import (
 )
 from tokstage.operations.results import Change
 from tokstage.options import Growth
-from tokstage.store.counted import stored_counts, stored_runs
+from tokstage.store.checksums import seal
+from tokstage.store.counted import stored_counts, stored_runs, stored_units
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import has_partial_counts, stored_rules
 from tokstage.store.transactions import Transaction, driver_of, opened
@@ -31,7 +32,7 @@ from tokstage.vocabulary import Vocabulary
 def extend(path: Path, request: Request, dry_run: bool) -> Change:
     with opened(path) as connection:
         old = read_vocabulary(driver_of(connection), path)
-        earlier = stored_runs(connection)
+        earlier = stored_runs(connection, path)
     _check(old, request)
     fresh, repeated = sort_out(request.corpus, earlier)
     counts = _count(fresh, old, request)
@@ -42,7 +43,7 @@ def extend(path: Path, request: Request, dry_run: bool) -> Change:
         require_text(request.corpus, counts)
 
     with opened(path, write=not dry_run) as connection:
-        require_not_counted(path, counts.receipts, stored_runs(connection)[len(earlier) :])
+        require_not_counted(path, counts.receipts, stored_runs(connection, path)[len(earlier) :])
         change = _grow(connection, path, request, counts, given, dry_run)
     skipped = tuple(source.name for source in repeated)
     return replace(change, already_counted=skipped, edited=edited(fresh, counts.receipts, earlier))
@@ -59,21 +60,19 @@ def _grow(
     """`counts` is to be stored; `given` also has the files that were counted before."""
     old = read_vocabulary(driver_of(connection), path)  # another extension may have landed
     _check(old, request)
-    last_run, _ = stored_runs(connection)[-1]
+    last_run, _ = stored_runs(connection, path)[-1]
     settle = learner_for(old, request.growth).settle
     settled = replace(request, growth=settle(old, request.growth, stored_rules(connection)))
     growth, run = _sized(old, given, settled, last_run)
-    evidence = given
-    if growth.rank == "total":
-        evidence = replace(
-            given, units=MergedTallies([stored_counts(connection).units, counts.units])
-        )
+    totals = MergedTallies([stored_counts(connection, path).units, counts.units])
+    evidence = replace(given, units=totals) if growth.rank == "total" else given
     learned = learn(old, evidence, growth, thread_count(request.resources.threads))
     new = old.extended(learned.entries, _stages(old, request), request.name)
     if not dry_run and (new is not old or counts.receipts):
         append_versions(connection, new, stored=len(old.versions), note=request.note)
         add_counts(connection, counts)
         record_run(connection, run, new.version.number, counts.receipts)
+        seal(connection, stored_units(connection, path))
 
     notes = []
     if not request.growth.has_size:

@@ -13,7 +13,7 @@ from typing import Any, Self, Unpack
 
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths
-from tokstage.errors import OptionError
+from tokstage.errors import OptionError, StoreError
 from tokstage.files import StrPath
 from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords
 from tokstage.operations.loading import load_vocabulary
@@ -45,7 +45,7 @@ class Store:
 
     @classmethod
     def open(cls, path: StrPath) -> Self:
-        """Opens a store, or a vocabulary file for reading."""
+        """Opens a store, or a vocabulary file for reading, as that file is now."""
         store = cls(path)
         with snapshot(store._database):
             return store
@@ -95,6 +95,11 @@ class Store:
         from tokstage.operations.extending import extend
         from tokstage.operations.request import make_request
 
+        if self._database != self.path:
+            raise StoreError(
+                f"{self.path} is a vocabulary file, not a tokstage store. "
+                "Make a store of it with `tokstage db import`, and extend that."
+            )
         request = make_request(corpus, texts, options).labelled(name, note, progress)
         self.last_change = extend(self.path, request, dry_run)
         return self.last_change
@@ -125,7 +130,7 @@ class Store:
         rest = dict(options)
         exporting = take(Exporting, rest)
         reject_rest(rest)
-        return export(self.path, Path(file), format, at, exporting)
+        return export(self._database, Path(file), format, at, exporting)
 
     def rebase(self, file: StrPath, *, out: StrPath, remap: StrPath) -> Self:
         """Writes a new store at `out`: the IDs of `file`, then the tokens that only this one has.
@@ -150,6 +155,12 @@ class Store:
         from tokstage.store.verifying import verify
 
         return verify(self._database, at)
+
+    def unchecked(self) -> list[str]:
+        """What `verify` cannot check in this store, in sentences."""
+        from tokstage.store.verifying import unchecked
+
+        return unchecked(self._database)
 
     def info(self, *, at: VersionRef = None) -> Info:
         from tokstage.store import queries
@@ -187,7 +198,7 @@ class Store:
         """The tokens that `new` has and `old` lacks, each with its IDs under `old`."""
         from tokstage.operations.comparing import diff
 
-        vocabulary = load_vocabulary(self.path)
+        vocabulary = load_vocabulary(self._database)
         return diff(vocabulary.at(old), vocabulary.at(new))
 
     def lineage(
@@ -206,9 +217,10 @@ class Store:
         at: VersionRef = None,
     ) -> Rows:
         """Runs one read-only statement. With `at`, later versions' tokens are out of sight."""
-        from tokstage.store.user_sql import run_query
+        from tokstage.store.user_sql import running_query
 
-        return run_query(self._database, query, parameters, at)
+        with running_query(self._database, query, parameters, at) as (columns, rows):
+            return Rows(columns, list(rows))
 
     @cached_property
     def _database(self) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
-from tokstage.files import draft_of, is_blank, write_draft
+from tokstage.files import draft_of, is_blank, remove_stale_drafts, write_draft
 from tokstage.formats import vocabulary_file
 from tokstage.formats.export import Export, Saved, plain_export
 from tokstage.formats.reading import read_saved
@@ -14,11 +14,12 @@ from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.request import change_between
 from tokstage.operations.results import Change, Exported
 from tokstage.options import Exporting
+from tokstage.store.checksums import seal
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import word_limit
-from tokstage.store.transactions import driver_of, opened
+from tokstage.store.transactions import Transaction, driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.text.profile import Profile, families
 from tokstage.vocabulary import VersionRef, Vocabulary
@@ -119,21 +120,32 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
         with new_store(path) as connection:
             append_versions(connection, theirs, stored=0)
             record_run(connection, run, theirs.version.number)
+            seal(connection, ())
         return change_between(Vocabulary(theirs.profile), theirs)
 
+    remove_stale_drafts(path)
     with opened(path, write=True) as connection:
         ours = read_vocabulary(driver_of(connection), path)
         if contains(ours, theirs):
             is_same = len(ours) == len(theirs)
             if is_same and saved.word_limit not in (None, word_limit(connection, ours.version)):
-                record_run(connection, run, ours.version.number)
+                _record_import(connection, path, run, ours)
             return change_between(ours, ours, [f"{path} already has every token of {file}."])
         if not contains(theirs, ours):
             raise _grew_apart(path, file, ours, theirs)
         new = fast_forward(ours, theirs)
         append_versions(connection, new, stored=len(ours.versions))
-        record_run(connection, run, new.version.number)
+        _record_import(connection, path, run, new)
     return change_between(ours, new)
+
+
+def _record_import(connection: Transaction, path: Path, run: Run, new: Vocabulary) -> None:
+    """The size that was last asked for holds on, unless the file brings its own."""
+    units = stored_counts(connection, path).units
+    if run.target_words is None:
+        run = run._replace(target_size=stored_runs(connection, path)[-1][0].target_size)
+    record_run(connection, run, new.version.number)
+    seal(connection, units)
 
 
 def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
@@ -163,9 +175,13 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         ours = read_vocabulary(driver_of(source), path)
         new, new_ids = rebased(ours, theirs)
         append_versions(connection, new, stored=0)
-        add_counts(connection, stored_counts(source))
-        for run, receipts in stored_runs(source):
-            record_run(connection, Run("rebase", run.settings), new.version.number, receipts)
+        counts = stored_counts(source, path)
+        add_counts(connection, counts)
+        for run, receipts in stored_runs(source, path):
+            if run.target_words is not None:
+                run = run._replace(target_words=max(run.target_words, len(new.unit_ids)))
+            record_run(connection, run._replace(action="rebase"), new.version.number, receipts)
+        seal(connection, counts.units)
         write_draft(map_draft, _as_npy(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."

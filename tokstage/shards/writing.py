@@ -17,7 +17,7 @@ from tokstage.files import StrPath
 from tokstage.keywords import ShardKeywords
 from tokstage.options import Reading, Resources, Sharding, reject_rest, take
 from tokstage.shards.assembly import Deal, decoded_size, write_split
-from tokstage.shards.folder import other_vocabulary, publish, work_folder
+from tokstage.shards.folder import other_vocabulary, publish, remove_spent_work, work_folder
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
 from tokstage.shards.portions import Portion, PortionEncoder, joined
 from tokstage.shards.reading import Shards, read_manifest
@@ -58,6 +58,7 @@ def write_shards(
     if (out / MANIFEST).exists():
         _require_same(out, manifest, found)
         finished = Shards.open(out, tokenizer)
+        remove_spent_work(out, tokenizer.fingerprint)
         if lost := finished.manifest["unknown_characters"]:
             message = f"These shards were already written, and lost characters to <UNK>: {lost:,}."
             warnings.warn(message, UnknownCharacterWarning, stacklevel=2)
@@ -75,7 +76,8 @@ def write_shards(
         unknown = sum((portion.unknown for portion in portions), Counter[str]())
         documents, tokens = Deal(portions, 0).totals("train")
         if tokens == documents:
-            shutil.rmtree(work)
+            for summary in work.glob("*.json"):
+                summary.unlink()
             raise empty_corpus(found, dropped.reasons)
         deal, staged = Deal.of(portions, sharding.val), work / "staged"
         shutil.rmtree(staged, ignore_errors=True)

@@ -1,9 +1,13 @@
 """Opens a store with the standard driver, and turns SQLite's failures into messages."""
 
+import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any, Self, TypeVar
+from urllib.parse import quote_from_bytes
 
 from tokstage.errors import StoreError
 
@@ -12,6 +16,9 @@ REVISION = "0002"
 _USED_AS_THEY_ARE = {"0002": ["0001"]}
 """For a revision, the older formats that its release reads and extends without an upgrade."""
 BUSY_SECONDS = 30.0
+_TURN_SECONDS = 0.05
+
+Result = TypeVar("Result")
 
 _RESTORE = "Restore it from a copy, or import an exported vocabulary file into a new store."
 _NOT_A_STORE = (
@@ -29,11 +36,49 @@ _EXPLANATIONS = {
 }
 
 
+class _Cursor(sqlite3.Cursor):
+    def execute(self, *arguments: Any) -> Self:
+        return _patiently(super().execute, *arguments)
+
+
+class _Connection(sqlite3.Connection):
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(factory)
+
+    def execute(self, *arguments: Any) -> Any:
+        return self.cursor().execute(*arguments)
+
+    def commit(self) -> None:
+        _patiently(super().commit)
+
+
+def _patiently(call: Callable[..., Result], *arguments: Any) -> Result:
+    """Waits for a lock in short turns, because SQLite's own wait is deaf to Ctrl-C."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            return call(*arguments)
+        except UnicodeDecodeError as error:  # SQLite's message quotes a damaged schema
+            raise sqlite3.DatabaseError(f"Could not decode: {error}") from error
+        except sqlite3.OperationalError as error:
+            if _code_of(error) != "BUSY" or time.monotonic() > deadline:
+                raise
+
+
 def connect(path: Path) -> sqlite3.Connection:
     """Never creates a file. Asks for write access, which undoing a crashed write needs, but
     SQLite settles for reading where it must."""
-    uri = f"{path.absolute().as_uri()}?mode=rw"
-    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+    uri = f"{uri_of(path.absolute())}?mode=rw"
+    return sqlite3.connect(
+        uri, uri=True, timeout=_TURN_SECONDS, isolation_level=None, factory=_Connection
+    )
+
+
+def uri_of(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so the server of a UNC path goes into the path."""
+    name = path.as_posix()
+    start = "file://" if name.startswith("/") else "file:///"
+    return start + quote_from_bytes(os.fsencode(name), safe="/:")
 
 
 @contextmanager
@@ -45,9 +90,14 @@ def explained(path: Path) -> Iterator[None]:
         cause = getattr(error, "orig", error)
         if not isinstance(cause, sqlite3.Error):
             raise
-        code = getattr(cause, "sqlite_errorname", "SQLITE_ERROR").split("_")[1]
-        explanation = _EXPLANATIONS.get(code, f"failed: {cause}. Run `tokstage db verify`.")
-        raise StoreError(f"{path} {explanation}") from error
+        unknown = f"is damaged or was changed by another program: {cause}. {_RESTORE}"
+        raise StoreError(f"{path} {_EXPLANATIONS.get(_code_of(cause), unknown)}") from error
+
+
+def _code_of(error: sqlite3.Error) -> str:
+    if str(error).startswith("Could not decode"):  # the driver met text that is not UTF-8
+        return "CORRUPT"
+    return str(getattr(error, "sqlite_errorname", "SQLITE_ERROR")).split("_")[1]
 
 
 def damaged(path: Path, fault: str) -> StoreError:

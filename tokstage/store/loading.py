@@ -51,9 +51,10 @@ def read_vocabulary(
 
 
 # Each column comes back as one string, which is several times faster than a row for each ID.
-# No text that is read holds a NUL, and the order of a subquery carries into `group_concat`.
+# No UTF-8 holds the byte 0xFF, and the order of a subquery carries into `group_concat`. A NUL
+# would not do as the separator: SQLite before 3.37 ends the result there.
 _TOKENS = """
-SELECT group_concat(kind), group_concat(text, char(0)) FROM (
+SELECT group_concat(kind), CAST(group_concat(text, x'ff') AS BLOB) FROM (
     SELECT kind, CASE stage WHEN 3 THEN '' ELSE coalesce(text, '') END AS text
     FROM id_allocations LEFT JOIN tokens USING (id) WHERE id < ? ORDER BY id)
 """
@@ -71,7 +72,8 @@ def _read_tokens(
     connection: sqlite3.Connection, size: int
 ) -> tuple[tuple[Kind, ...], tuple[Value, ...]]:
     names, texts = connection.execute(_TOKENS, (size,)).fetchone()
-    kinds, values = tuple(map(_KINDS.__getitem__, names.split(","))), texts.split("\0")
+    kinds = tuple(map(_KINDS.__getitem__, names.split(",")))
+    values = texts.replace(b"\xff", b"\0").decode().split("\0")
     for id, code_point in connection.execute(_CHARACTERS, (size,)):
         values[id] = chr(code_point)
     if "byte" in kinds:

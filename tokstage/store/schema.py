@@ -115,3 +115,10 @@ sources = Table(
     Column("sha256", Text, nullable=False),
     Column("documents", Integer, nullable=False),
 )
+
+checksums = Table(
+    "checksums",
+    metadata,
+    Column("table_name", Text, primary_key=True),
+    Column("crc32", Integer, nullable=False),
+)

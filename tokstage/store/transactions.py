@@ -39,7 +39,9 @@ def driver_of(connection: Connection) -> sqlite3.Connection:
 def opened(path: Path, *, write: bool = False) -> Iterator[Connection]:
     """A store of the current format. A writer waits its turn, and holds the lock throughout."""
     require_file(path)
-    begin = (f"PRAGMA cache_spill = {_PAGES_HELD_BACK}", "BEGIN IMMEDIATE") if write else ("BEGIN",)
+    # SQLite also reads the number's lowest byte as off or on, so spilling is then turned on again.
+    spilling = f"PRAGMA cache_spill = {_PAGES_HELD_BACK}", "PRAGMA cache_spill = ON"
+    begin = (*spilling, "BEGIN IMMEDIATE") if write else ("BEGIN",)
     with explained(path), transaction(path, *begin) as connection:
         require_current(driver_of(connection), path)
         if write and connection.exec_driver_sql(_UNFINISHED_VERSION).scalar():

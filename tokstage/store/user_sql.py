@@ -1,14 +1,14 @@
 """Runs a user's query, which can read anything and change nothing."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tokstage.errors import StoreError
 from tokstage.store.connection import snapshot
 from tokstage.store.loading import read_versions
-from tokstage.store.results import Rows
 from tokstage.vocabulary import VersionRef, find_version
 
 # The column that says which version a row belongs to, by the ID in it.
@@ -24,9 +24,11 @@ _READING_PRAGMAS = ("table_info", "table_xinfo", "index_list", "index_info", "fo
 _STEPS_BETWEEN_SIGNAL_CHECKS = 100_000
 
 
-def run_query(
+@contextmanager
+def running_query(
     path: Path, query: str, parameters: Sequence[Any] | Mapping[str, Any], at: VersionRef
-) -> Rows:
+) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+    """The columns' names, and the rows as they are found."""
     with snapshot(path) as connection:
         if at is not None:
             _hide_later_versions(connection, path, at)
@@ -34,19 +36,30 @@ def run_query(
         connection.set_authorizer(_authorize)
         connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNAL_CHECKS)
         connection.text_factory = lambda data: data.decode(errors="replace")
-        try:
+        with _explained():
             cursor = connection.execute(query, parameters)
-            return Rows([column[0] for column in cursor.description or ()], cursor.fetchall())
-        except (sqlite3.Error, ValueError) as error:
-            code = getattr(error, "sqlite_errorname", "")
-            if code == "SQLITE_INTERRUPT":  # Ctrl-C arrived in the progress handler
-                raise KeyboardInterrupt from None
-            if code in ("SQLITE_AUTH", "SQLITE_READONLY"):
-                raise StoreError("A query can only read. Write one SELECT statement.") from None
-            raise StoreError(
-                f"The query failed: {str(error).rstrip('.')}. The views `vocabulary` and "
-                "`lineage` and the tables are listed in docs/store.md."
-            ) from None
+        yield [column[0] for column in cursor.description or ()], _rows(cursor)
+
+
+def _rows(cursor: sqlite3.Cursor) -> Iterator[tuple[Any, ...]]:
+    with _explained():
+        yield from iter(cursor.fetchone, None)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, ValueError) as error:
+        code = getattr(error, "sqlite_errorname", "")
+        if code == "SQLITE_INTERRUPT":  # Ctrl-C arrived in the progress handler
+            raise KeyboardInterrupt from None
+        if code in ("SQLITE_AUTH", "SQLITE_READONLY"):
+            raise StoreError("A query can only read. Write one SELECT statement.") from None
+        raise StoreError(
+            f"The query failed: {str(error).rstrip('.')}. The views `vocabulary` and "
+            "`lineage` and the tables are listed in docs/store.md."
+        ) from None
 
 
 def _hide_later_versions(connection: sqlite3.Connection, path: Path, at: VersionRef) -> None:

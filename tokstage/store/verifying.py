@@ -6,7 +6,9 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine
 
 from tokstage.errors import StoreError
+from tokstage.store.checksums import changed_tables, is_sealed
 from tokstage.store.connection import revision_of
+from tokstage.store.counted import stored_units
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import guards_and_views, run_revisions
 from tokstage.store.transactions import driver_of, opened
@@ -18,12 +20,24 @@ def verify(path: Path, at: VersionRef) -> list[str]:
     with opened(path) as connection:
         faults = [*_in_file(connection), *_in_guards(connection, path), *_in_ids(connection)]
         try:
+            for table in changed_tables(connection, stored_units(connection, path)):
+                faults.append(f"The table {table} does not match its checksum.")
             vocabulary = read_vocabulary(driver_of(connection), path, at)
         except StoreError as error:
             return [*faults, str(error)]
         if found := first_fault(vocabulary.profile, vocabulary.stages, vocabulary.entries()):
             return [*faults, f"Token {found[0]} {found[1]}."]
         return [*faults, *_in_versions(vocabulary), *_in_rows(connection, vocabulary)]
+
+
+def unchecked(path: Path) -> list[str]:
+    with opened(path) as connection:
+        if is_sealed(connection):
+            return []
+    return [
+        "The counts were not checked, as they have no checksum. They get one from the first "
+        "extension after `tokstage db upgrade`."
+    ]
 
 
 def _in_file(connection: Connection) -> Iterator[str]:

@@ -13,7 +13,7 @@ from tokstage.counts.counts import Counts, columns_of
 from tokstage.store import schema
 from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
 
-# Many rows a statement go in several times faster than one. SQLite 3.31 takes 999 values.
+# Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
 _VALUES_PER_STATEMENT = 960
 _ADD_TO_COUNT = "DO UPDATE SET count = count + excluded.count"
 

@@ -8,24 +8,22 @@ from typing import Any
 from tokstage.engine.interface import IdBuffer
 from tokstage.errors import DecodeError, EncodeError
 
+_ONE_TEXT = "The text"
 
-def as_utf8(text: str | bytes, subject: str = "The text") -> bytes:
+
+def as_utf8(text: str | bytes, subject: str = _ONE_TEXT) -> bytes:
     if isinstance(text, bytes | bytearray | memoryview):
         return bytes(text)
     if not isinstance(text, str):
-        raise TypeError(f"expected str or bytes, not {type(text).__name__}")
+        advice = " For several texts, use encode_batch." if subject == _ONE_TEXT else ""
+        raise TypeError(f"{subject}: expected str or bytes, not {type(text).__name__}.{advice}")
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise unencodable(error, subject) from None
-
-
-def unencodable(error: UnicodeEncodeError, subject: str = "The text") -> EncodeError:
-    surrogate = ord(error.object[error.start])
-    return EncodeError(
-        f"{subject} has a lone surrogate, U+{surrogate:04X}, at position {error.start}. "
-        "Remove it, or pass the original bytes."
-    )
+        raise EncodeError(
+            f"{subject} has a lone surrogate, U+{ord(text[error.start]):04X}, at position "
+            f"{error.start}. Remove it, or pass the original bytes."
+        ) from None
 
 
 def as_id_buffer(ids: Any, vocab_size: int) -> IdBuffer:
@@ -60,12 +58,9 @@ def require_known(ids: Iterable[Any], vocab_size: int) -> None:
 
 
 def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
-    if (
-        ids.dtype.char == "I" and ids.dtype.isnative and ids.ndim == 1 and ids.flags.carray
-    ):  # as `encode` gives them
-        return ids
     import numpy as np
 
+    ids = np.asarray(ids)
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise DecodeError(
             f"IDs are whole numbers in one flat sequence, not {ids.dtype} of shape {ids.shape}."

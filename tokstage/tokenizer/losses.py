@@ -3,8 +3,8 @@
 import threading
 import warnings
 from collections import Counter
-from pathlib import Path
 
+from tokstage.callers import first_frame_outside
 from tokstage.errors import UnknownCharacterWarning
 
 _NAMED = 10
@@ -30,7 +30,7 @@ class WarnOnce:
         if not self._warned:
             self._warned = True
             message = describe_losses(Counter(lost))
-            warnings.warn(message, UnknownCharacterWarning, stacklevel=_first_frame_outside())
+            warnings.warn(message, UnknownCharacterWarning, stacklevel=first_frame_outside())
 
 
 def describe_losses(characters: Counter[str]) -> str:
@@ -49,14 +49,3 @@ def _name(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"byte 0x{ord(character) - 0xDC00:02X}"
     return f"{character!r} (U+{ord(character):04X})"
-
-
-def _first_frame_outside() -> int:
-    """The stack level of the caller's own code, as seen from this function's caller."""
-    import inspect
-
-    package = str(Path(__file__).parent.parent)
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    return level

@@ -16,7 +16,7 @@ from tokstage.operations.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_at_once, thread_count
 from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
-from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known, unencodable
+from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.offsets import Offset, offsets_of
 from tokstage.tokenizer.strings import Strings
@@ -107,8 +107,9 @@ class Tokenizer:
             return list(chain.from_iterable(ids.tolist() for ids in blocks))
         try:
             ids = self._encode(text)
-        except UnicodeEncodeError as error:
-            raise unencodable(error) from None
+        except (TypeError, UnicodeEncodeError):
+            as_utf8(text)  # says what is wrong with it
+            raise
         if bos:
             ids.insert(0, BOS)
         if eos:
@@ -157,7 +158,7 @@ class Tokenizer:
         try:
             groups = map_at_once(encode_group, list(_groups(texts, threads)), threads)
             return list(chain.from_iterable(groups))
-        except (UnicodeEncodeError, EncodeError):
+        except (TypeError, UnicodeEncodeError, EncodeError):
             for index, text in enumerate(texts):  # the first at fault, whichever thread met one
                 as_utf8(text, f"Text {index}")
             raise

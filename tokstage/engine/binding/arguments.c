@@ -15,7 +15,9 @@ static bool read_class(PyObject *letter, uint8_t *class) {
 bool read_chunk(PyObject *item, Chunk *chunk, Py_buffer *view) {
     *chunk = (Chunk){0};
     view->obj = NULL;
-    if (PyTuple_Check(item) && PyTuple_GET_SIZE(item) == 3) {
+    /* A Chunk, which is a named tuple that starts with bytes, and never a user's tuple of texts. */
+    if (PyTuple_Check(item) && !PyTuple_CheckExact(item) && PyTuple_GET_SIZE(item) == 3 &&
+        !PyUnicode_Check(PyTuple_GET_ITEM(item, 0))) {
         if (!read_class(PyTuple_GET_ITEM(item, 1), &chunk->before) ||
             !read_class(PyTuple_GET_ITEM(item, 2), &chunk->after))
             return false;
@@ -102,7 +104,7 @@ bool read_vocabulary(PyObject *kinds, PyObject *values, int stages, OwnedVocabul
     if (size != PyBytes_GET_SIZE(kinds) || size >= ID_LIMIT || (stages != 2 && stages != 3))
         return fail(PyExc_ValueError, "not a vocabulary");
     owned->tokens = PyMem_New(Token, (size_t)size);
-    owned->parts = PyMem_New(uint32_t, (size_t)size * LONGEST_COMPOSITION);
+    owned->parts = PyMem_New(uint32_t, (size_t)size *LONGEST_COMPOSITION);
     if (!owned->tokens || !owned->parts) return PyErr_NoMemory(), false;
     owned->vocabulary = (Vocabulary){owned->tokens, (uint32_t)size, stages};
     uint32_t *parts = owned->parts;

@@ -1,9 +1,7 @@
 import json
-import shutil
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import PLAYING
 from tokstage import Store
@@ -11,7 +9,6 @@ from tokstage.corpus.sources import find_corpus
 from tokstage.options import Reading
 
 HOSTILE = ["</script>", "<!--<script>", "<img src=x onerror=alert(1)>", "$data"]
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 def test_the_figures_match_a_case_worked_out_on_paper(cli):
@@ -28,6 +25,7 @@ def test_the_figures_match_a_case_worked_out_on_paper(cli):
         [0, 5 / 6, 1 / 6, 0],
         {"é": 1},
     )
+    assert (corpus["unknown_ids"], corpus["byte_ids"], figures["counts_version"]) == (1, 0, 1)
     assert json.loads(cli("report", "--json", "--at=1").stdout)["vocab_size"] == 9
     assert list(Path().iterdir()) == [store.path]
 
@@ -41,30 +39,6 @@ def test_a_report_needs_a_place_and_overwrites_only_a_report(cli, store):
     for _ in range(2):
         cli("report", "--out=report.html")
     assert find_corpus(".", Reading()).sources == ()
-
-
-@pytest.fixture
-def visit(cli):
-    """Writes a report and opens it. The page may log nothing and load nothing."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    events = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
-        for name in ("console", "pageerror", "dialog"):
-            page.on(name, lambda event: events.append(str(event)))
-        page.on(
-            "request", lambda request: request.is_navigation_request() or events.append(request.url)
-        )
-
-        def open_report(*arguments):
-            cli("report", *arguments, "--out=report.html")
-            page.goto(Path("report.html").resolve().as_uri())
-            return page
-
-        yield open_report
-    assert events == []
 
 
 def test_search_opens_a_lineage_and_hostile_tokens_stay_text(visit):

@@ -34,7 +34,7 @@ def report(
     """Write one HTML page about a vocabulary, which works offline."""
     from tokstage.report.figures import figures_of, measure
     from tokstage.report.page import render
-    from tokstage.store.statistics import frequency_histogram, token_frequencies
+    from tokstage.store.statistics import counts_version, frequency_histogram, token_frequencies
 
     if not (out or as_json):
         raise OptionError("Name the page with --out report.html, or ask for --json.")
@@ -49,11 +49,13 @@ def report(
             measured = measure(vocabulary, found, threads, progress)
         report_skipped(() if quiet else found.skipped)
         report_dropped(measured.dropped)
-    figures = as_plain(figures_of(vocabulary, frequency_histogram(database_of(store)), measured))
+    database = database_of(store)
+    histogram = frequency_histogram(database)
+    figures = as_plain(figures_of(vocabulary, histogram, counts_version(database), measured))
     if as_json:
         print_json(figures)
     if out:
-        frequencies = token_frequencies(database_of(store), len(vocabulary))
+        frequencies = token_frequencies(database, len(vocabulary))
         write_whole(out, render(db.name, figures, vocabulary, frequencies))
         if not quiet:
             say(f"Wrote {out}")

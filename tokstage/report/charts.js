@@ -1,7 +1,6 @@
-"use strict";
-// Line charts with a logarithmic x axis, and a readout that follows the pointer.
+// Line charts with a logarithmic x axis, and a readout that follows the pointer, a finger or the keys.
 
-const WIDTH = 520, HEIGHT = 210, LEFT = 48, RIGHT = 504, TOP = 10, BOTTOM = 184;
+const HEIGHT = 210, LEFT = 44, RIGHT_MARGIN = 16, TOP = 10, BOTTOM = 184, NARROWEST = 240;
 const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 
 function shape(tag, attributes, text = "") {
@@ -25,37 +24,50 @@ const shareAxis = {
   place: value => value,
 };
 
-function lineChart(points, yAxis, describe, startAt) {
-  const xAxis = logAxis(points[0][0], points.at(-1)[0]);
-  const x = value => LEFT + xAxis.place(value) * (RIGHT - LEFT);
-  const y = value => BOTTOM - yAxis.place(value) * (BOTTOM - TOP);
-  const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
-  for (const tick of xAxis.ticks) {
-    svg.append(
+function grid(xAxis, yAxis, x, y) {
+  const right = x(xAxis.ticks.at(-1));
+  return [
+    ...xAxis.ticks.flatMap(tick => [
       shape("line", { class: "grid", x1: x(tick), x2: x(tick), y1: TOP, y2: BOTTOM }),
-      shape("text", { x: x(tick), y: HEIGHT - 8, "text-anchor": "middle" }, xAxis.label(tick)));
-  }
-  for (const tick of yAxis.ticks) {
-    svg.append(
-      shape("line", { class: "grid", x1: LEFT, x2: RIGHT, y1: y(tick), y2: y(tick) }),
-      shape("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, yAxis.label(tick)));
-  }
+      shape("text", { x: x(tick), y: HEIGHT - 8, "text-anchor": "middle" }, xAxis.label(tick))]),
+    ...yAxis.ticks.flatMap(tick => [
+      shape("line", { class: "grid", x1: LEFT, x2: right, y1: y(tick), y2: y(tick) }),
+      shape("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, yAxis.label(tick))]),
+  ];
+}
+
+// Draws at the width of `parent`, so that the labels keep their size on a narrow screen.
+function lineChart(parent, { name, points, yAxis, describe, startAt }) {
+  const width = Math.max(parent.clientWidth, NARROWEST), xAxis = logAxis(points[0][0], points.at(-1)[0]);
+  const x = value => LEFT + xAxis.place(value) * (width - RIGHT_MARGIN - LEFT);
+  const y = value => BOTTOM - yAxis.place(value) * (BOTTOM - TOP);
+  const svg = shape("svg", {
+    viewBox: `0 0 ${width} ${HEIGHT}`, tabindex: 0, role: "slider", "aria-label": name, "aria-valuemax": points.length - 1,
+  });
   const dot = shape("circle", { r: 4.5 }), readout = document.createElement("div");
   const line = points.map(([across, up]) => `${x(across)},${y(up)}`).join(" ");
-  svg.append(shape("polyline", { class: "curve", points: line }), dot);
+  svg.append(...grid(xAxis, yAxis, x, y), shape("polyline", { class: "curve", points: line }), dot);
+  parent.append(svg, readout);
 
-  function pointAt(target) {
-    const distance = point => Math.abs(x(point[0]) - target);
-    const nearest = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
-    dot.setAttribute("cx", x(nearest[0]));
-    dot.setAttribute("cy", y(nearest[1]));
-    readout.textContent = describe(...nearest);
-    svg.setAttribute("aria-label", readout.textContent);
+  let chosen;
+  function choose(index) {
+    chosen = index;
+    dot.setAttribute("cx", x(points[index][0]));
+    dot.setAttribute("cy", y(points[index][1]));
+    readout.textContent = describe(...points[index]);
+    svg.setAttribute("aria-valuenow", index);
+    svg.setAttribute("aria-valuetext", readout.textContent);
   }
-  svg.addEventListener("pointermove", event => {
+  function chooseNearest(target) {
+    const distances = points.map(([across]) => Math.abs(x(across) - target));
+    choose(distances.indexOf(Math.min(...distances)));
+  }
+  function follow(event) {
     const box = svg.getBoundingClientRect();
-    pointAt(((event.clientX - box.left) * WIDTH) / box.width);
-  });
-  pointAt(x(startAt));
-  return [svg, readout];
+    chooseNearest(((event.clientX - box.left) * width) / box.width);
+  }
+  svg.addEventListener("pointerdown", follow);
+  svg.addEventListener("pointermove", follow);
+  svg.addEventListener("keydown", event => stepByKey(event, chosen, points.length, choose));
+  chooseNearest(x(startAt));
 }

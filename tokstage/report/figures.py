@@ -43,6 +43,10 @@ class CorpusFigures:
     bytes_per_id: float
     share_by_stage: list[float]
     """Stage 1 includes `<WORD_BOUND>` and `<UNK>`, which belong to spellings."""
+    byte_ids: int
+    """How many of the IDs are byte tokens."""
+    unknown_ids: int
+    """How many of the IDs are `<UNK>`."""
     unknown_characters: dict[str, int]
     dropped: Dropped
     sample: list[int]
@@ -58,11 +62,16 @@ class Figures:
     ids_by_stage: list[int]
     versions: list[VersionFigures]
     curve: list[CurvePoint]
+    counts_version: int | None
+    """The version whose counts the curve shows, which can be a later one."""
     corpus: CorpusFigures | None
 
 
 def figures_of(
-    vocabulary: Vocabulary, histogram: Sequence[tuple[int, int]], corpus: CorpusFigures | None
+    vocabulary: Vocabulary,
+    histogram: Sequence[tuple[int, int]],
+    counts_version: int | None,
+    corpus: CorpusFigures | None,
 ) -> Figures:
     """`histogram` has each frequency, falling, and how many units have it."""
     versions, start = [], 0
@@ -81,6 +90,7 @@ def figures_of(
         ids_by_stage=by_stage,
         versions=versions,
         curve=list(_curve(histogram, by_stage[0] + by_stage[1])),
+        counts_version=counts_version,
         corpus=corpus,
     )
 
@@ -110,24 +120,26 @@ def measure(
     reader, losses = encoder.reader, encoder.losses
     stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
     stages[[UNK, WORD_BOUND]] = 1
-    size, by_stage = 0, np.zeros(4, np.int64)
+    size, uses = 0, np.zeros(len(vocabulary), np.int64)
     sample: list[int] = []
 
     sample_is_done = False
     for ids, document_size in encoder.encode(threads=threads):
         size += document_size or 0
-        by_stage += np.bincount(stages[np.frombuffer(ids, np.uint32)], minlength=4)
+        np.add.at(uses, np.frombuffer(ids, np.uint32), 1)
         if not sample_is_done:
             sample += ids[: _SAMPLE_IDS - len(sample)]
             sample_is_done = document_size is not None and bool(sample)
-    if not (total := int(by_stage.sum())):
+    if not (total := int(uses.sum())):
         raise empty_corpus(corpus, reader.dropped.reasons)
     return CorpusFigures(
         documents=sum(receipt.documents for receipt in reader.receipts),
         bytes=size,
         ids=total,
         bytes_per_id=size / total,
-        share_by_stage=(by_stage / total).tolist(),
+        share_by_stage=[int(uses[stages == stage].sum()) / total for stage in range(4)],
+        byte_ids=int(uses[list(vocabulary.ids_of("byte").values())].sum()),
+        unknown_ids=int(uses[UNK]),
         unknown_characters=dict(
             sorted(losses.characters.items(), key=lambda each: (-each[1], each[0]))
         ),

@@ -1,110 +1,122 @@
-// Fills the page. Text from the corpus only ever enters it as text nodes.
+// Fills each section of the page.
 
 const byId = id => document.getElementById(id);
-const { title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings } =
-  JSON.parse(byId("data").textContent);
-const STAGES = ["Specials", "Stage 1", "Stage 2", "Stage 3"], WORD_BOUND = 4, MOST_RESULTS = 60;
-const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+const STAGES = ["Specials", "Stage 1", "Stage 2", "Stage 3"], MOST_RESULTS = 60, MOST_UNKNOWN = 30;
+const countsAreLater = figures.counts_version > figures.version;
 const whole = number => number.toLocaleString("en");
-const percent = share => `${(share * 100).toFixed(1)}%`;
-const kindOf = id => kindNames[kinds[id]];
-const stageOf = id => kindStages[kinds[id]];
-const startsWord = id => !fixedStrings && (recipes[id] ? startsWord(recipes[id][0]) : id === WORD_BOUND || kindOf(id) === "word");
-const charIds = new Map();
-texts.forEach((text, id) => kindOf(id) === "char" && charIds.set(text, id));
+const percent = share => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function visible(text) {
-  const escaped = found => ESCAPES[found] ?? `\\u{${found.codePointAt(0).toString(16)}}`;
-  return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, escaped).replace(/^ +| +$/g, run => "␣".repeat(run.length));
-}
-
-function token(id) {
-  const label = id === WORD_BOUND && !fixedStrings ? "▁" : (startsWord(id) ? "▁" : "") + visible(texts[id]);
-  const button = element("button", `token stage-${stageOf(id)}`, label);
-  button.title = `${kindOf(id)} ${id}`;
-  button.addEventListener("click", () => {
-    showLineage(id);
-    byId("lineage").scrollIntoView({ block: "nearest" });
-  });
-  return button;
+function facts(id) {
+  const { version } = figures.versions.find(each => id < each.vocab_size);
+  const when = countsAreLater ? ` by version ${figures.counts_version}` : "";
+  const seen = frequencies[id] === null ? "" : `, seen ${whole(frequencies[id])}×${when}`;
+  return `${kindOf(id)} ${id}, version ${version}${seen}`;
 }
 
 function tree(id) {
-  const version = figures.versions.find(each => id < each.vocab_size).version;
-  const seen = frequencies[id] === null ? "" : `, seen ${whole(frequencies[id])}×`;
-  const item = element("li", "", token(id), element("span", "note", `${kindOf(id)} ${id}, version ${version}${seen}`));
+  const item = element("li", "", token(id), element("span", "note", facts(id)));
   if (recipes[id]) item.append(element("ul", "", ...recipes[id].map(tree)));
-  if (stageOf(id) === 2) {
-    const letters = [...texts[id]].map(letter => element("li", "", token(charIds.get(letter))));
-    item.append(element("ul", "letters", ...letters));
-  }
+  if (stageOf(id) === 2) item.append(inReadingOrder("letters", [...texts[id]].map(letter => charIds.get(letter))));
   return item;
 }
 
 function showLineage(id) {
-  byId("lineage").replaceChildren(element("ul", "", tree(id)));
+  fillGroup(byId("lineage"), element("ul", "", tree(id)));
 }
 
-let folded;
-// Exact matches first, then tokens that begin with the query, then those that hold it.
-function matching(query) {
-  const wanted = query.toLowerCase(), groups = [[], [], []];
-  const asId = /^#\d+$/.test(query) ? Number(query.slice(1)) : -1;
-  folded ??= texts.map(text => text.toLowerCase());
-  folded.forEach((text, id) => {
-    const at = text.indexOf(wanted);
-    if (id === asId || texts[id] === query) groups[0].push(id);
-    else if (at >= 0 && (query || stageOf(id) === figures.stages)) groups[at ? 2 : 1].push(id);
-  });
-  return groups.flat();
+function openLineage(id) {
+  showLineage(id);
+  byId("lineage").scrollIntoView({ block: "nearest" });
 }
 
 function search() {
-  const query = byId("search").value, found = matching(query);
+  const query = byId("search").value;
+  const found = query ? find(query) : [...texts.keys()].filter(id => stageOf(id) === figures.stages);
   const shown = found.length > MOST_RESULTS ? `, the first ${MOST_RESULTS} shown` : "";
   byId("matches").textContent = `${whole(found.length)} ${query ? "found" : `in Stage ${figures.stages}`}${shown}`;
-  byId("results").replaceChildren(...found.slice(0, MOST_RESULTS).map(token));
+  fillGroup(byId("results"), ...found.slice(0, MOST_RESULTS).map(id => token(id)));
   if (found.length) showLineage(found[0]);
-  else byId("lineage").replaceChildren();
+  else fillGroup(byId("lineage"));
 }
 
-function bar(amounts, total) {
-  const parts = amounts.map((amount, stage) => {
-    const part = element("div", `stage-${stage}`);
-    part.style.width = percent(amount / total);
-    return part;
-  });
-  return element("div", "bar", ...parts.filter((_, stage) => amounts[stage]));
+const byStage = amounts => amounts.map((amount, stage) => ({ name: STAGES[stage], colour: `stage-${stage}`, amount }));
+const swatch = colour => element("span", `swatch ${colour}`);
+
+function bar(parts, total) {
+  const segment = ({ colour, amount }) => {
+    const node = element("div", colour);
+    node.style.width = `${(100 * amount) / total}%`;
+    return node;
+  };
+  return element("div", "bar", ...parts.filter(part => part.amount).map(segment));
 }
 
-const swatch = stage => element("span", `swatch stage-${stage}`);
+function showLegend() {
+  const colour = (className, name) => [swatch(className), name], mark = text => [element("code", "", text)];
+  const word = fixedStrings ? "A word with the space before it, or a piece of one." : "A word, a separator, or a piece of one.";
+  const entries = [
+    [colour("stage-0", STAGES[0]), "A marker, such as <EOS>."],
+    [colour("stage-1", STAGES[1]), "One character."],
+    [colour("stage-2", STAGES[2]), dropsText ? "A word, in lower case." : word],
+    figures.stages === 3 && [colour("stage-3", STAGES[3]), "A composition of lower IDs."],
+    hasBytes && [colour("byte", "Bytes"), "Stage 1 tokens, such as <0xE2>, that spell a character without an ID."],
+    !hasBytes && [colour("unknown", "Unknown"), "<UNK>, in place of a character without an ID."],
+    !fixedStrings && [mark("▁"), "The start of a word, where a space is implied. Alone, it is <WORD_BOUND>."],
+    !dropsText && [mark("␣"), "A space at either end of a token."],
+    !dropsText && [mark("\\n"), "A line feed. Other unseen characters are \\t, \\r or a code point, as in \\u{a0}."],
+  ];
+  const entry = ([term, meaning]) => element("div", "", element("dt", "", ...term), element("dd", "note", meaning));
+  byId("legend").append(...entries.filter(Boolean).map(entry));
+}
 
 function showTotals() {
   const card = (value, ...label) => element("div", "", element("span", "note", ...label), element("strong", "", value));
   const stages = figures.ids_by_stage.slice(0, figures.stages + 1);
   byId("totals").append(
     card(whole(figures.vocab_size), "IDs"),
-    ...stages.map((count, stage) => card(whole(count), swatch(stage), STAGES[stage])),
+    ...stages.map((count, stage) => card(whole(count), swatch(`stage-${stage}`), STAGES[stage])),
     ...(figures.corpus ? [card(figures.corpus.bytes_per_id.toFixed(2), "Bytes per ID")] : []));
 }
 
-function showCorpus({ documents, bytes, ids, share_by_stage: shares, unknown_characters, sample }) {
+// The figures count bytes and <UNK> in Stage 1. Here each has a share of its own.
+function showShares({ ids, share_by_stage: shares, byte_ids: bytes, unknown_ids: unknown }) {
+  const counts = shares.map(share => Math.round(share * ids));
+  counts[1] -= bytes + unknown;
+  const parts = [
+    ...byStage(counts),
+    { name: "Bytes", colour: "byte", amount: bytes },
+    { name: "Unknown", colour: "unknown", amount: unknown },
+  ].filter(part => part.amount);
+  const label = ({ name, colour, amount }) => element("span", "legend note", swatch(colour), `${name} ${percent(amount / ids)}`);
+  byId("shares").append(bar(parts, ids), ...parts.map(label));
+}
+
+function showUnknown({ unknown_characters: characters, byte_ids: bytes }) {
+  if (bytes) {
+    byId("unknown").append(`Nothing is lost: characters without an ID took ${whole(bytes)} byte tokens.`);
+    return;
+  }
+  const unknown = Object.entries(characters).sort((a, b) => b[1] - a[1]);
+  const named = unknown.slice(0, MOST_UNKNOWN).flatMap(([character, count], at) =>
+    [at ? ", " : "", element("bdi", "", visible(character)), ` ×${whole(count)}`]);
+  const more = unknown.length > MOST_UNKNOWN ? ` and ${whole(unknown.length - MOST_UNKNOWN)} more` : "";
+  byId("unknown").append("Unknown characters: ", ...(named.length ? named : ["none"]), `${more}.`);
+  if (dropsText) byId("unknown").append(" This profile drops all but ASCII words and punctuation, and what it drops is in no share.");
+}
+
+function showCorpus(corpus) {
+  const { documents, bytes, ids, sample } = corpus;
   byId("corpus").hidden = false;
   byId("corpus-summary").textContent = `Documents: ${whole(documents)}. ${whole(bytes)} bytes became ${whole(ids)} IDs.`;
-  const legend = shares.map((share, stage) => element("span", "legend note", swatch(stage), `${STAGES[stage]} ${percent(share)}`));
-  byId("shares").append(bar(shares, 1), ...legend.filter((_, stage) => shares[stage]));
-  byId("sample").append(...sample.map(token));
-  const unknown = Object.entries(unknown_characters).sort((a, b) => b[1] - a[1]);
-  const named = unknown.slice(0, 30).map(([character, count]) => `${visible(character)} ×${whole(count)}`);
-  const more = unknown.length > named.length ? ` and ${whole(unknown.length - named.length)} more` : "";
-  byId("unknown").textContent = `Unknown characters: ${named.join(", ") || "none"}${more}.`;
+  showShares(corpus);
+  fillGroup(byId("sample"), inReadingOrder("", sample));
+  showUnknown(corpus);
+}
+
+function showWhoseCounts() {
+  byId("counts").hidden = false;
+  byId("counts").textContent = `The counts behind the curves and lineages are those of version ${figures.counts_version}, `
+    + `not of version ${figures.version}. A store keeps one running total of all the text that it has counted.`;
 }
 
 function showCurves(curve) {
@@ -114,11 +126,15 @@ function showCurves(curve) {
   }
   const coverage = curve.map(point => [point.vocab_size, point.coverage]);
   const ranks = curve.map(point => [point.rank, point.frequency]);
-  byId("coverage").append(...lineChart(
-    coverage, shareAxis, (size, share) => `${whole(size)} IDs cover ${percent(share)}.`, figures.vocab_size));
-  byId("ranks").append(...lineChart(
-    ranks, logAxis(1, ranks[0][1]), (rank, count) => `Rank ${whole(rank)} was seen ${whole(count)}×.`,
-    Math.max(figures.ids_by_stage[2], 1)));
+  lineChart(byId("coverage"), {
+    name: "Coverage by vocabulary size", points: coverage, yAxis: shareAxis, startAt: figures.vocab_size,
+    describe: (size, share) => `${whole(size)} IDs cover ${percent(share)}.`,
+  });
+  lineChart(byId("ranks"), {
+    name: "Frequency by rank", points: ranks, yAxis: logAxis(1, ranks[0][1]), startAt: Math.max(figures.ids_by_stage[2], 1),
+    describe: (rank, count) => `Rank ${whole(rank)} was seen ${whole(count)}×.`,
+  });
+  byId("whole-units").hidden = !fixedStrings;
 }
 
 function showVersions() {
@@ -127,7 +143,7 @@ function showVersions() {
   for (const { version, name, vocab_size: size, added_by_stage: added } of figures.versions) {
     const label = name ? `${version} (${visible(name)})` : `${version}`;
     const cells = added.map(count => (count ? `+${whole(count)}` : ""));
-    byId("versions").append(row("td", [label, whole(size), ...cells, bar(added, figures.vocab_size)]));
+    byId("versions").append(row("td", [label, whole(size), ...cells, bar(byStage(added), figures.vocab_size)]));
   }
 }
 
@@ -136,7 +152,9 @@ document.title = `${title}: tokstage report`;
 byId("identity").textContent =
   `Version ${figures.version}, ${figures.profile}, ${figures.stages} stages, fingerprint ${figures.fingerprint}`;
 showTotals();
+showLegend();
 if (figures.corpus) showCorpus(figures.corpus);
+if (countsAreLater) showWhoseCounts();
 showCurves(figures.curve);
 showVersions();
 byId("search").addEventListener("input", search);

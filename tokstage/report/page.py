@@ -8,6 +8,8 @@ from typing import Any
 
 from tokstage.vocabulary import KINDS, STAGE_OF, Vocabulary
 
+_SCRIPTS = ("keys.js", "charts.js", "tokens.js", "search.js", "buttons.js", "page.js")
+
 
 def render(
     title: str, figures: Mapping[str, Any], vocabulary: Vocabulary, frequencies: list[int | None]
@@ -21,12 +23,13 @@ def render(
         "texts": list(map(vocabulary.text, range(len(vocabulary)))),
         "recipes": {id: parts for parts, id in vocabulary.ids_of("composition").items()},
         "fixedStrings": vocabulary.scheme.fixed_strings,
+        "dropsText": vocabulary.scheme.drops_text,
         "frequencies": frequencies,
     }
     # With no "<" in it, no token can close the element that holds the data.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    page, style, charts, script = (
+    page, style, *scripts = (
         files(__package__).joinpath(name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.css", "charts.js", "page.js")
+        for name in ("page.html", "page.css", *_SCRIPTS)
     )
-    return Template(page).substitute(style=style, script=charts + script, data=embedded).encode()
+    return Template(page).substitute(style=style, script="".join(scripts), data=embedded).encode()

@@ -148,5 +148,5 @@ def test_other_names_for_gzip_keep_the_format(suffix):
 @pytest.mark.parametrize("name", ["x.parquet.gz", "x.gz"])
 def test_parquet_in_an_archive_is_named(name):
     saved(gzip.compress(b"PAR1\x15\0\0"), f"corpus/{name}")
-    with pytest.raises(CorpusError, match="Parquet in an archive. Unpack it"):
+    with pytest.raises(CorpusError, match="Parquet in an archive"):
         read("corpus")

@@ -15,6 +15,7 @@ from benchmarks import (
     literal,
     markdown,
     profiles,
+    records,
     scale,
     startup,
 )
@@ -30,6 +31,7 @@ TABLES = {
     "grow": growing.report,
     "profiles": profiles.report,
     "markdown": markdown.report,
+    "records": records.report,
     "scale": scale.report,
     "hashing": hashing.report,
     "startup": startup.report,

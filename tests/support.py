@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from tokstage.counts.counting import count_documents
+from tokstage.counts.counting import Census, count_documents
 from tokstage.counts.counts import columns_of
 from tokstage.learn import learn, learner_for
 from tokstage.options import Growth, Resources
@@ -69,10 +69,10 @@ def case(name):
     return json.loads((ROOT / "tests" / "cases" / name).read_text(encoding="utf-8"))
 
 
-def counts_of(*documents, profile=EXACT, threads=1, **keywords):
+def counts_of(*documents, profile=EXACT, threads=1, sampled=False, **keywords):
     return count_documents(
         [[text.encode()] for text in documents],
-        profile.scheme,
+        Census(profile.scheme, sampled),
         Resources(threads=threads),
         **keywords,
     )

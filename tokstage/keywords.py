@@ -4,6 +4,12 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Literal, TypedDict
 
+InputFormat = Literal[
+    "auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet", "arrow"
+]
+Texts = Iterable[str] | Iterable[Iterable[str]]
+"""Documents, or batches of them."""
+
 
 class DecodingKeywords(TypedDict, total=False):
     encoding: str | None
@@ -13,8 +19,10 @@ class DecodingKeywords(TypedDict, total=False):
 class ReadingKeywords(DecodingKeywords, total=False):
     newlines: Literal["keep", "lf"]
     strip_markdown: bool
-    input_format: Literal["auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet"]
-    field: str | None
+    normalize: Literal["keep", "nfc"]
+    input_format: InputFormat
+    field: str | Iterable[str] | None
+    join: str
     separator: str | None
     include: Iterable[str]
     exclude: Iterable[str]
@@ -31,6 +39,7 @@ class BuildKeywords(_WorkKeywords, total=False):
     stages: int | None
     byte_fallback: bool
     specials: Iterable[str]
+    allowed_special: Iterable[str]
     min_count: int
     digits: Literal[1, 2, 3, "any"] | None
     max_words: int | None
@@ -49,6 +58,8 @@ class ShardKeywords(_WorkKeywords, total=False):
     val: float
     shard_tokens: int | None
     allowed_special: Iterable[str]
+    chat_template: str | PathLike[str] | None
+    shuffle: int | None
 
 
 class ExportKeywords(TypedDict, total=False):

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from tokstage.errors import OptionError
+from tokstage.keywords import InputFormat
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
+CHAT_TEMPLATE_HELP = "Write each record's messages with this template."
 THREADS_HELP = "The most threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
@@ -26,7 +28,8 @@ PROFILE_OPTIONS = ("byte_fallback", "specials", "words", *RULES)
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    """A field with its help. `details` may give `flag`, `metavar`, `least`, `most`, `escapes`."""
+    """A field with its help. `details` may give `flag`, `metavar`, `least`, `most`, `escapes`
+    and `show_default`."""
     return field(default=default, metadata={"help": help, **details})
 
 
@@ -87,6 +90,9 @@ class Growth(Options):
     )
     byte_fallback: bool = option(False, "Add 256 byte tokens, so that no character is unknown.")
     specials: tuple[str, ...] = option((), "A special token to add; repeatable.", flag="--special")
+    allowed_special: tuple[str, ...] = option(
+        (), "A special that the corpus spells, which is not learned as text; or `all`. Repeatable."
+    )
     min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
     rank: Literal["total", "new"] = option(
         "total", "Rank by the stored totals, or by the new corpus alone."
@@ -138,12 +144,23 @@ class Reading(Options):
         "Skipping also drops bad records; freq and freq-step refuse it.",
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
+    normalize: Literal["keep", "nfc"] = option(
+        "keep", "Keep characters, or compose letters and their accents (Unicode's NFC)."
+    )
     strip_markdown: bool = option(False, "Read each document as Markdown, and keep only its prose.")
-    input_format: Literal[
-        "auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet"
-    ] = option("auto", "The files' format, where their names do not tell.")
-    field: str | None = option(
-        None, f"The field or column that holds each document; by default `{DEFAULT_FIELD}`."
+    input_format: InputFormat = option(  # noqa: RUF009
+        "auto", "The files' format, where their names do not tell."
+    )
+    field: tuple[str, ...] = option(
+        (),
+        f"The field or column that holds each document; by default `{DEFAULT_FIELD}`. "
+        "Repeat it to join several.",
+    )
+    join: str = option(
+        "\n",
+        r"Text between a record's fields, strings or messages; by default \n.",
+        escapes=True,
+        show_default=False,
     )
     separator: str | None = option(
         None, r"Text between the documents of a plain file; \n, \r, \t and \0 work.", escapes=True
@@ -157,8 +174,9 @@ class Reading(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("field", "separator"):
-            if (text := getattr(self, name)) is not None and not _TEXT.fullmatch(text):
+        texts = [("separator", self.separator), ("join", self.join or None)]
+        for name, text in [*texts, *(("field", each) for each in self.field)]:
+            if text is not None and not _TEXT.fullmatch(text):
                 raise OptionError(
                     f"{flag_of(name)} is empty or not UTF-8. Give it a value, or leave it out."
                 )
@@ -171,6 +189,10 @@ class Reading(Options):
                     "Try utf-8, utf-16-le, cp1252 or another name that Python knows."
                 ) from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    def changed(self) -> dict[str, Any]:
+        """One field stands alone, as stores and manifests have always held it."""
+        return super().changed() | ({"field": self.field[0]} if len(self.field) == 1 else {})
 
 
 @dataclass(frozen=True)
@@ -211,6 +233,14 @@ class Sharding(Options):
         None, "IDs in each npy or llmc file; by default 100 million.", least=1
     )
     allowed_special: tuple[str, ...] = option((), ALLOWED_SPECIAL_HELP)
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|FILE")
+    shuffle: int | None = option(
+        None,
+        "Order the documents at random, by this seed.",
+        metavar="SEED",
+        least=0,
+        most=2**64 - 1,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, on loopback."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
+from tests.corpus.test_spans import outcome, write_large_files
 from tests.support import PLAYING, STORY, rows
 from tokstage import Store, Tokenizer, write_shards
 from tokstage.corpus import cluster
@@ -120,6 +122,13 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
     )
     assert remote == here
 
+    monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 100_000)
+    large = write_large_files()
+    for name in ("a.jsonl", "a.txt", "a.parquet"):
+        options, learning = large[name], {"profile": "literal"}
+        here = outcome(name, f"{name}-here", learning, **options)
+        assert outcome(name, f"{name}-there", learning, scheduler=address, **options) == here
+
     Path("bad.txt").write_bytes(b"ok\xfe")
     assert "offset 2" in cli("db", "extend", "bad.txt", "--scheduler", address, code=1).stderr
 
@@ -127,8 +136,10 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
 def test_an_unreachable_scheduler_fails_clearly(cli, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
     Path("a.txt").write_text("ox")
+    level = logging.getLogger("distributed").level
     address = free_address()
     result = cli("db", "build", "a.txt", "--scheduler", address, code=1)
     assert result.stderr.startswith(f"Error: Cannot reach a Dask scheduler at {address}.")
     assert "Save it as a file" in cli("db", "build", "-", "--scheduler", address, code=2).stderr
     assert list(Path().iterdir()) == [Path("a.txt")]
+    assert logging.getLogger("distributed").level == level < logging.CRITICAL

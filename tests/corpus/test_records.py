@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import sys
+from itertools import chain, repeat
 from pathlib import Path
 
 import pyarrow
@@ -18,6 +19,7 @@ from tests.support import PLAYING, STORY
 from tokstage import Store
 from tokstage.corpus.records.csv_records import csv_records
 from tokstage.corpus.records.json_records import json_records
+from tokstage.corpus.records.record import TOO_LARGE, lines_of
 from tokstage.errors import CorpusError, LimitError
 
 if sys.version_info >= (3, 14):
@@ -120,12 +122,13 @@ def test_a_cut_off_or_damaged_archive_is_never_a_shorter_corpus(suffix):
 def test_records_do_not_depend_on_where_blocks_end(documents, size, indent):
     def texts(reader, text, *arguments):
         blocks = [text[:2], *(text[at : at + size] for at in range(2, len(text), size))]
-        return [each for _, each in reader("a", map(str.encode, blocks), "text", *arguments)]
+        found = reader("a", map(str.encode, blocks), *arguments)
+        return [value["text"] for each in found for value in each.values]
 
     assert texts(json_records, json.dumps(records(documents), indent=indent)) == documents
     lines = "\r\n".join(json.dumps(each, indent=indent) for each in records(documents))
     assert texts(json_records, lines) == documents
-    assert texts(csv_records, table(documents, ";"), "csv") == documents
+    assert texts(csv_records, table(documents, ";"), ["text"], "csv") == documents
 
 
 @pytest.mark.parametrize(
@@ -212,10 +215,61 @@ def test_a_plain_file_is_counted_once_whatever_the_field_and_a_dropped_one_not_a
     assert (change.already_counted, change.edited, change.files) == (("a.txt",), (), 1)
 
 
+@given(st.lists(st.binary(max_size=6).map(lambda data: bytes(b"a\r\n"[n % 3] for n in data))))
+def test_lines_end_as_python_ends_them_wherever_blocks_end(blocks):
+    for ends in (True, False):
+        found = [line for lines in lines_of(blocks, ends=ends) for line in lines]
+        assert found == b"".join(blocks).splitlines(ends)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "line"),
+    [
+        ("a.jsonl.gz", b'{"text": "a"}\n{"text": "%b"}\n{"text": "b"}', 2),
+        ("a.csv.gz", b"id,text\n1,a\n2,%b\n3,b", 3),
+    ],
+)
+def test_a_record_past_the_limit_is_a_bad_record_like_any_other(monkeypatch, name, data, line):
+    monkeypatch.setattr("tokstage.corpus.records.record.LARGEST_RECORD", 100)
+    saved(gzip.compress(data % (b"x" * 3_000_000)), name)
+    with pytest.raises(CorpusError, match=f"line {line}: the record is over the limit of 256 MiB"):
+        read(name)
+    assert read(name, errors="skip") == ["a", "b"]
+
+
 def test_an_endless_record_is_refused(monkeypatch):
     monkeypatch.setattr("tokstage.corpus.records.record.LARGEST_RECORD", 100)
-    with pytest.raises(LimitError, match="256 MiB"):
-        list(json_records("a", iter(lambda: b'{"a', None), "text"))
+    with pytest.raises(LimitError, match=r"line 2: .* 256 MiB"):
+        list(json_records("a", chain([b'[\n"'], repeat(b"a"))))
+    assert (
+        next(value for each in json_records("a", repeat(b'{"a')) for value in each.values)
+        == TOO_LARGE
+    )
+
+
+def test_a_title_above_the_header_is_passed_over_and_other_rows_are_reported(cli):
+    saved(b"Oxen of 1990,\n,\n\nid,text\n1,ox\n")
+    assert "Dropped" not in cli("db", "build", "a.txt", "--input-format=csv").stderr
+    assert read(saved(b"0,elk\nid,text\n1,ox\nid,text\n2,yak\n", "b.csv")) == ["ox", "yak"]
+    assert cli("db", "extend", "b.csv", "--quiet").stderr == (
+        "Dropped 2 documents:\n"
+        "  b.csv, line 1: it stands above the header\n"
+        "  b.csv, line 4: it repeats the header\n"
+    )
+
+
+def test_reading_a_large_cell_leaves_the_callers_limit_alone():
+    assert read(saved(FORMS["a.csv"].encode(), "a.csv")) == DOCUMENTS
+    assert csv.field_size_limit() == 128 * 1024
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_an_error():
+    columns = pyarrow.table({"text": ["the quagga"]})
+    plainly = {"compression": "none", "write_statistics": False}
+    pyarrow.parquet.write_table(columns, "a.parquet", write_page_checksum=True, **plainly)
+    saved(Path("a.parquet").read_bytes().replace(b"quagga", b"quaggy"), "a.parquet")
+    with pytest.raises(CorpusError, match=r"a\.parquet is a cut-off or damaged .*checksum"):
+        read("a.parquet", errors="skip")
 
 
 def test_records_on_standard_input_are_never_taken_for_text(cli, store):

@@ -19,7 +19,7 @@ TEXTS = [" ".join(WORDS[at : at + 1000]) for at in range(0, len(WORDS), 1000)]
 def count(**resources):
     documents = [[text.encode()] for text in TEXTS]
     return counting.count_documents(
-        documents, EXACT.scheme, Resources(**resources), chunk_size=4096
+        documents, counting.Census(EXACT.scheme), Resources(**resources), chunk_size=4096
     )
 
 

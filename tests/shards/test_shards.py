@@ -1,7 +1,11 @@
 """Each format is read back by code that shares nothing with the writer."""
 
 import json
+import pickle
+import shutil
 import struct
+from collections import Counter
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +16,8 @@ from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import OptionError, OutputError, ShardError
 from tokstage.options import Reading
-from tokstage.shards import portions, writing
+from tokstage.shards import assembly, portions, writing
+from tokstage.shards.shuffling import shuffled
 
 DOCUMENTS = ["", *((STORY + PLAYING)[start : 3 * start] for start in range(1, 60))]
 
@@ -63,6 +68,10 @@ def corpus(monkeypatch):
     """DOCUMENTS as files, in several portions."""
     monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 500)
     monkeypatch.setattr(portions, "_LENGTHS_AT_ONCE", 4)
+    monkeypatch.setattr(portions, "_BUFFERED", 100)
+    monkeypatch.setattr("tokstage.shards.segments.SEGMENT_IDS", 50)
+    monkeypatch.setattr("tokstage.shards.assembly._COPIED_AT_ONCE", 70)
+    monkeypatch.setattr("tokstage.shards.assembly._SHUFFLED_AT_ONCE", 7)
     Path("corpus").mkdir()
     for number, text in enumerate(DOCUMENTS):
         Path("corpus", f"{number:02}").write_bytes(text.encode())
@@ -91,6 +100,7 @@ def test_each_format_decodes_to_the_documents(tok, corpus, format):
             len(READERS[format](split)),
         )
     assert not size or {len(ids) for ids in shards.arrays()[:-1]} == {100}
+    assert format != "llmc" or 100 <= len(shards.arrays()[-1]) < 200
     assert find_corpus("out", Reading()).sources == ()
 
 
@@ -157,7 +167,7 @@ def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpu
         with pytest.raises(ZeroDivisionError):
             write_shards(tok, corpus, out="out", shard_tokens=100)
     write_shards(tok, corpus, out="out", format="bin")
-    assert sorted(contents("out")) == ["manifest.json", "train.bin"]
+    assert sorted(contents("out")) == ["manifest.json", "meta.pkl", "train.bin"]
 
 
 def test_a_folder_never_mixes_two_vocabularies(tok, corpus, interrupted):
@@ -232,3 +242,68 @@ def test_the_manifest_gives_each_splits_bytes(monkeypatch, profile, copies):
     train, val = (shards.manifest["splits"][split]["bytes"] for split in ("train", "val"))
     assert train == sum(len(tok.decode_bytes(ids)) for ids in shards.documents("train"))
     assert (train + val, val > 0) == (len("".join(texts).encode()), True)
+
+
+@pytest.mark.parametrize("format", READERS)
+def test_a_seed_orders_the_documents_of_each_split(tok, corpus, format):
+    def written(**options):
+        write_shards(tok, corpus, out="out", format=format, val=0.2, **options)
+        found = [decoded(tok, READERS[format](split)) for split in ("train", "val")]
+        shutil.rmtree("out")
+        return found
+
+    plain, first, second = written(), written(shuffle=0), written(shuffle=1)
+    assert plain != first != second
+    assert list(map(sorted, plain)) == list(map(sorted, first)) == list(map(sorted, second))
+    assert written(shuffle=0, threads=1) == first
+
+
+def test_a_shuffle_resumes_without_encoding_again(tok, corpus, monkeypatch):
+    write_shards(tok, corpus, out="whole", shuffle=5)
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "publish", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            write_shards(tok, corpus, out="out", shuffle=5)
+    monkeypatch.delattr(portions.PortionEncoder, "_encode")
+    write_shards(tok, corpus, out="out", shuffle=5)
+    assert contents("out") == contents("whole")
+
+
+def test_a_document_that_is_cut_in_two_runs_into_no_other(tok):
+    texts = ["the cat", "the dog", "the mat", STORY * 50]
+    for seed in range(4):
+        shards = write_shards(tok, texts=texts, out=str(seed), val=0.1, shuffle=seed)
+        assert sorted(map(tok.decode, shards.documents()))[1:] == texts[:3]
+
+
+def test_every_order_is_about_as_likely():
+    orders = Counter(tuple(next(shuffled(3, seed, 9)).tolist()) for seed in range(600))
+    assert set(orders) == set(permutations(range(3)))
+    assert 70 < min(orders.values()) <= max(orders.values()) < 130
+    order = np.concatenate(list(shuffled(5000, 1, 999)))
+    assert sorted(order) == list(range(5000))
+    assert abs(np.corrcoef(order, range(5000))[0, 1]) < 0.05
+
+
+def test_the_work_folder_shrinks_as_the_shards_grow(tok, corpus, monkeypatch):
+    def write(writer, data, real=assembly._Writer.write):
+        real(writer, data)
+        files = [path for path in Path("out").rglob("*") if path.suffix in (".ids", ".bin")]
+        peaks.append(sum(path.stat().st_size for path in files))
+
+    peaks = []
+    monkeypatch.setattr(assembly._Writer, "write", write)
+    shards = write_shards(tok, corpus, out="out", format="bin", val=0.2)
+    assert max(peaks) < 1.2 * sum(shards.arrays(split)[0].nbytes for split in ("train", "val"))
+
+
+def test_a_file_named_twice_is_written_twice(tok, corpus):
+    Path("a.txt").write_text(STORY * 9)
+    shards = write_shards(tok, ["a.txt", "./a.txt"], out="out")
+    assert list(map(tok.decode, shards.documents())) == [STORY * 9] * 2
+
+
+def test_nanogpt_finds_the_size_and_is_told_of_a_missing_split(cli, store):
+    assert "val.bin" in cli("shard", "-", "--out=a", "--format=bin", input=STORY).stderr
+    assert not cli("shard", "-", "--out=b", "--format=bin", "--val=0.1", input=STORY).stderr
+    assert pickle.loads(Path("b/meta.pkl").read_bytes()) == {"vocab_size": store.info().vocab_size}

@@ -73,6 +73,7 @@ def _parameter(spec: "Field[Any]") -> inspect.Parameter:
         flag,
         help=spec.metadata["help"],
         metavar=metavar,
+        show_default=spec.metadata.get("show_default", True),
         callback=_unescaped if "escapes" in spec.metadata else None,
     )
     return inspect.Parameter(

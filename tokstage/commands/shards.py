@@ -58,6 +58,8 @@ def shard(
         print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
     if not quiet:
         report_skipped(shards.skipped)
+        if manifest["layout"] == "bin" and "val" not in manifest["splits"]:
+            say("nanoGPT also needs val.bin. To write it, pass --val, such as --val 0.005.")
     report_dropped(shards.dropped)
     for warning in caught:
         say(f"Warning: {warning.message}")

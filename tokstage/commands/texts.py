@@ -26,9 +26,9 @@ from tokstage.corpus.sources import STDIN, find_corpus
 from tokstage.errors import OptionError
 from tokstage.keywords import ReadingKeywords
 from tokstage.operations.loading import load_vocabulary
-from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, take
+from tokstage.options import ALLOWED_SPECIAL_HELP, CHAT_TEMPLATE_HELP, Reading, take
 from tokstage.tokenizer import Tokenizer
-from tokstage.tokenizer.corpus import CorpusEncoder
+from tokstage.tokenizer.corpus import CorpusEncoder, with_chat
 from tokstage.tokenizer.losses import describe_losses
 from tokstage.vocabulary import WORD_BOUND, Vocabulary
 
@@ -51,6 +51,9 @@ def encode(
     bos: Annotated[bool, typer.Option("--bos", help="Start each document with <BOS>.")] = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
+    chat_template: Annotated[
+        str | None, typer.Option(metavar="chatml|FILE", help=CHAT_TEMPLATE_HELP)
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each line as a JSON array.")
     ] = False,
@@ -68,7 +71,7 @@ def encode(
     else:
         corpus = find_corpus(None, reading, texts=[_as_typed(text)])
     with progress_bar("Encoding", quiet or sys.stdout.isatty()) as progress:
-        encoder = CorpusEncoder(vocabulary, corpus, progress)
+        encoder = CorpusEncoder(vocabulary, with_chat(corpus, chat_template, vocabulary), progress)
         stream = encoder.encode(bos=bos, eos=eos, allowed=allowed_special or (), threads=threads)
         _print_ids(stream, as_json)
     if not quiet:

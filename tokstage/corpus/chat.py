@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from tokstage.corpus.records.fields import Message, Unfit
+from tokstage.corpus.records.record import BadRecord
 from tokstage.errors import OptionError
-from tokstage.vocabulary import BOS, EOS, PAD, RESERVED, UNK
+from tokstage.vocabulary import BOS, EOS, PAD, RESERVED, UNK, WORD_BOUND
 
 ROLES = {"pad_token": PAD, "unk_token": UNK, "bos_token": BOS, "eos_token": EOS}
 NAMED_SPECIALS = {role: RESERVED[id] for role, id in ROLES.items()}
@@ -37,10 +40,10 @@ _SHIELD = "\ufdd0"  # a noncharacter
 
 
 class ChatTemplate:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, source: str | None = None) -> None:
         """`name` is `chatml` or a file."""
         self.name = name
-        self.source = CHATML if name == "chatml" else _read(Path(name))
+        self.source = source or (CHATML if name == "chatml" else _read(Path(name)))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
         )
@@ -51,6 +54,9 @@ class ChatTemplate:
         except TemplateError as error:
             line = getattr(error, "lineno", 1)
             raise OptionError(f"{name}, line {line}: not a Jinja template: {error}") from None
+
+    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[str, str]]:
+        return ChatTemplate, (self.name, self.source)
 
     def render(self, messages: Sequence[Mapping[str, Any]]) -> str:
         """Raises `TemplateError`, whatever went wrong inside."""
@@ -82,6 +88,26 @@ class ChatTemplate:
         return list(dict.fromkeys(_LOOKS_SPECIAL.findall(trial + code)))
 
 
+class ChatFormat:
+    """A template with a vocabulary's specials, which writes chats for the encoder."""
+
+    def __init__(self, name: str, specials: Collection[str]) -> None:
+        self.template = ChatTemplate(name)
+        self.template.require_specials(specials)
+        self.specials = [text for text in specials if text != RESERVED[WORD_BOUND]]
+        self._shield = Shield(self.specials)
+
+    def __call__(self, messages: list[Message]) -> Iterator[tuple[str, str]]:
+        try:
+            return self._shield.split(self.template.render(self._shield.cover(messages)))
+        except SecurityError as error:
+            raise OptionError(
+                f"The template {self.template.name} leaves Jinja's sandbox: {error}. Mend it."
+            ) from None
+        except TemplateError as error:
+            raise Unfit(BadRecord(f"the template fails on it ({error})")) from None
+
+
 class Shield:
     """Keeps a message that spells a special apart from the specials that a template writes.
 
@@ -100,7 +126,7 @@ class Shield:
         if isinstance(value, str):
             return self._to_cover.sub(self._stand_in, value)
         if isinstance(value, Mapping):
-            return {key: self.cover(item) for key, item in value.items()}
+            return {self.cover(key): self.cover(item) for key, item in value.items()}
         return list(map(self.cover, value)) if isinstance(value, list | tuple) else value
 
     def split(self, rendered: str) -> Iterator[tuple[str, str]]:

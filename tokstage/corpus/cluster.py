@@ -3,7 +3,7 @@
 import logging
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -23,25 +23,24 @@ _MERGED_AT_ONCE = 4
 
 def map_and_merge(
     address: str,
-    portions: Sequence[Corpus],
+    corpus: Corpus,
+    divide: Callable[[Corpus], list[Corpus]],
     work: Callable[[Corpus], Result],
     merge: Callable[[list[Result]], Result],
     progress: Progress | None,
 ) -> Result:
-    """`merge` of each portion's `work`, in order and in a tree. A lost worker's is redone."""
-    for source in (
-        source for portion in portions for source in portion.sources if source.size is None
-    ):
+    """`merge` of each portion's `work`, in order and in a tree. A lost worker's is redone.
+
+    First, `divide` may make several portions of each large file.
+    """
+    for source in (source for source in corpus.sources if source.size is None):
         raise OptionError(f"{name_of(source)} cannot be read by a cluster. Save it as a file.")
-    if not portions:
+    if not corpus.sources:
         return merge([])
     with _silenced(), _client(address) as client:
-        # As a task's result, `work` goes to each worker once, and again if that worker is new.
-        job = client.submit(_unpack, pickle.dumps(work), __version__, pure=False)
-        shared = [
-            replace(portion, sources=tuple(map(absolute, portion.sources))) for portion in portions
-        ]
-        level = client.map(_run, [job] * len(portions), shared, pure=False)
+        portions = replace(corpus, sources=tuple(map(absolute, corpus.sources))).portions()
+        portions = _divided(client, portions, divide)
+        level = _started(client, work, portions)
         unread = {
             future: portion.size or 0 for future, portion in zip(level, portions, strict=True)
         }
@@ -51,6 +50,23 @@ def map_and_merge(
         _wait(client, level[0], unread, progress)
         result: Result = level[0].result()
         return result
+
+
+def _divided(
+    client: Any, portions: list[Corpus], divide: Callable[[Corpus], list[Corpus]]
+) -> list[Corpus]:
+    large = [n for n, each in enumerate(portions) if each.is_one_large_file]
+    surveys = _started(client, divide, [portions[n] for n in large]) if large else []
+    for survey in surveys:
+        _wait(client, survey, {}, None)
+    parts = dict(zip(large, client.gather(surveys), strict=True))
+    return [part for n, portion in enumerate(portions) for part in parts.get(n, [portion])]
+
+
+def _started(client: Any, work: Callable[[Corpus], object], portions: list[Corpus]) -> list[Any]:
+    """As a task's result, `work` goes to each worker once, and again if that worker is new."""
+    job = client.submit(_unpack, pickle.dumps(work), __version__, pure=False)
+    return list(client.map(_run, [job] * len(portions), portions, pure=False))
 
 
 def _unpack(work: bytes, version: str) -> Any:

@@ -1,6 +1,8 @@
 """Turns the bytes of a file into valid UTF-8, block by block."""
 
 import codecs
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -13,6 +15,8 @@ UNDECODABLE = b"\xff"
 """Under `errors="skip"`, this stands where bytes did not decode. UTF-8 never holds it."""
 
 _LONGEST_CHARACTER = 4
+# The first bytes of characters that never join the one before: ASCII, Han and Hangul syllables.
+_NEVER_JOINS = re.compile(rb"[\0-\x7f\xe4-\xe9\xeb\xec]")
 _MARKING = "tokstage-mark"
 codecs.register_error(_MARKING, lambda error: ("\udcff", error.end))
 
@@ -20,11 +24,41 @@ codecs.register_error(_MARKING, lambda error: ("\udcff", error.end))
 def utf8_blocks(name: str, blocks: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
     """Each block ends between characters. The first of `blocks` must hold the file's head."""
     first = next(blocks, b"")
-    encoding, mark_size = _choose_encoding(name, first[:HEAD_SIZE], reading.encoding)
+    encoding, mark_size = choose_encoding(name, first[:HEAD_SIZE], reading.encoding)
     blocks = chain([first[mark_size:]], blocks)
-    if encoding == "utf-8" and reading.errors == "strict":
-        return _validated(name, blocks, mark_size)
+    if encoding == "utf-8":
+        return utf8_excerpt(name, blocks, mark_size, reading.errors)
     return _transcoded(name, blocks, mark_size, encoding, reading.errors)
+
+
+def utf8_excerpt(name: str, blocks: Iterator[bytes], offset: int, errors: str) -> Iterator[bytes]:
+    """Of a file that is known to be UTF-8, from `offset` on."""
+    if errors == "strict":
+        return _validated(name, blocks, offset)
+    return _transcoded(name, blocks, offset, "utf-8", errors)
+
+
+def tidied(blocks: Iterable[bytes], reading: Reading) -> Iterable[bytes]:
+    """With the line ends and the normal form that `reading` asks for."""
+    blocks = with_lf(blocks) if reading.newlines == "lf" else blocks
+    return _composed(blocks) if reading.normalize == "nfc" else blocks
+
+
+def _composed(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Holds back the end of each block, which a mark in the next may change."""
+    held: list[bytes] = []
+    for block in blocks:
+        if last := _NEVER_JOINS.search(block[::-1]):
+            cut = len(block) - last.end()
+            yield _nfc(b"".join([*held, block[:cut]]))
+            held, block = [], block[cut:]
+        held.append(block)
+    yield _nfc(b"".join(held))
+
+
+def _nfc(data: bytes) -> bytes:
+    text = unicodedata.normalize("NFC", data.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
 
 
 def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -36,7 +70,7 @@ def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
         after_cr = block.endswith(b"\r")
 
 
-def _choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, int]:
+def choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, int]:
     if given:
         return given, 0
     if why_not_text(name, head, None) == "binary":

@@ -3,17 +3,18 @@
 import re
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from tokstage.corpus.compression import is_compressed, unpacked
-from tokstage.corpus.decoding import UNDECODABLE, utf8_blocks, with_lf
+from tokstage.corpus.decoding import UNDECODABLE, tidied, utf8_blocks, utf8_excerpt
 from tokstage.corpus.records.csv_records import csv_records, is_header
-from tokstage.corpus.records.json_records import json_records
-from tokstage.corpus.records.parquet_records import parquet_records
-from tokstage.corpus.records.record import BadRecord, Record
-from tokstage.corpus.sniffing import is_parquet
-from tokstage.corpus.sources import Source, name_of
+from tokstage.corpus.records.json_records import json_lines, json_records
+from tokstage.corpus.records.record import Records
+from tokstage.corpus.records.table_records import arrow_records, parquet_records
+from tokstage.corpus.records.texts import Chat, OnDrop, RecordReader
+from tokstage.corpus.sniffing import table_format
+from tokstage.corpus.sources import Source, Span, blocks_of, name_of
 from tokstage.errors import CorpusError
 from tokstage.options import DEFAULT_FIELD, Reading
 from tokstage.text.chunks import CHUNK_SIZE
@@ -21,41 +22,98 @@ from tokstage.text.partition import Partition
 
 Document = Iterable[bytes]
 """Blocks of valid UTF-8. Use a document up before asking for the next."""
-OnDrop = Callable[[str], None]
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _HELD_IN_MEMORY = 8 << 20
 
 
-def documents_in(
-    source: Source, raw: Iterator[bytes], reading: Reading, on_drop: OnDrop
-) -> Iterator[Document]:
-    """`raw` is the source's bytes, which are read to their end."""
-    name, field = name_of(source), reading.field or DEFAULT_FIELD
-    first = next(raw, b"")
-    is_packed, content = is_compressed(name, first), unpacked(name, chain([first], raw))
-    first = next(content, b"")
-    if source.format == "parquet" or is_parquet(source.name, first):
-        if is_packed:
-            raise CorpusError(f"{name} is Parquet in an archive. Unpack it first.")
-        if source.size is None:
-            raise CorpusError(f"{name} is Parquet, which cannot be streamed. Name the file.")
-        yield from _texts(f"{name}, row", parquet_records(source.name, field), reading, on_drop)
-        deque(raw, maxlen=0)
-        return
-    blocks = utf8_blocks(name, chain([first], content), reading)
-    head = next(blocks, b"")
-    blocks, format = chain([head], blocks), _format_of(source, head, reading)
-    if format == "text":
-        yield from plain_documents(name, blocks, reading, on_drop)
-    else:
-        records_in = json_records if format in ("json", "jsonl") else csv_records
-        yield from _texts(
-            f"{name}, line", records_in(name, blocks, field, format), reading, on_drop
-        )
+class Batch(list[bytes]):
+    """Whole documents of at most one chunk each. Handling them together saves time."""
 
 
-def _format_of(source: Source, head: bytes, reading: Reading) -> str:
+class DocumentFinder:
+    def __init__(self, reading: Reading, chat: Chat | None, on_drop: OnDrop) -> None:
+        self._reading, self._chat, self._on_drop = reading, chat, on_drop
+        self._records = RecordReader(reading, chat, on_drop)
+
+    def in_file(self, source: Source, raw: Iterator[bytes]) -> Iterator[Document | Batch]:
+        """`raw` is the source's bytes, which are read to their end."""
+        name, fields, first = name_of(source), self._records.fields, next(raw, b"")
+        is_packed, content = is_compressed(name, first), unpacked(name, chain([first], raw))
+        first = next(content, b"")
+        if table := table_format(source.name, first, source.format):
+            if is_packed:
+                raise CorpusError(f"{name} is {table.title()} in an archive. Unpack it first.")
+            if source.size is None:
+                raise CorpusError(
+                    f"{name} is {table.title()}, which cannot be streamed. Name the file."
+                )
+            records_in = parquet_records if table == "parquet" else arrow_records
+            yield from self._batches(f"{name}, row", records_in(source.name, fields))
+            deque(raw, maxlen=0)
+            return
+        blocks = utf8_blocks(name, chain([first], content), self._reading)
+        head = next(blocks, b"")
+        blocks, format = chain([head], blocks), format_of(source, head, self._reading)
+        if format == "text":
+            yield from self.in_text(name, blocks)
+        elif format in ("json", "jsonl"):
+            yield from self._batches(f"{name}, line", json_records(name, blocks, format))
+        else:
+            yield from self._batches(f"{name}, line", csv_records(name, blocks, fields, format))
+
+    def in_span(self, source: Source, span: Span) -> Iterator[Document | Batch]:
+        name = source.name
+        if source.format == "parquet":
+            groups = range(span.start, span.stop)
+            records = parquet_records(name, self._records.fields, groups, span.first)
+            return self._batches(f"{name}, row", records)
+        blocks = utf8_excerpt(name, blocks_of(source), span.start, self._reading.errors)
+        if source.format == "text":
+            return self.in_text(name, blocks, span.first)
+        return self._batches(f"{name}, line", json_lines(blocks, span.first))
+
+    def in_text(self, name: str, blocks: Document, first: int = 1) -> Iterator[Document]:
+        if self._chat:
+            raise CorpusError(
+                f"{name} is plain text, and --chat-template needs records of messages. "
+                "Leave one of them out, or pass --input-format."
+            )
+        reading, separator = self._reading, self._reading.separator
+        documents: Iterator[Document]
+        if not separator:
+            documents = iter([tidied(blocks, reading)])
+        elif "\r" in separator:  # it is found only before the line ends change
+            documents = (tidied(each, reading) for each in _separated(blocks, separator))
+        else:
+            documents = _separated(tidied(blocks, reading), separator)
+        return self._decodable(name, documents, first) if reading.errors == "skip" else documents
+
+    def _decodable(
+        self, name: str, documents: Iterable[Document], first: int
+    ) -> Iterator[Document]:
+        """A document is dropped whole, so none of it is passed on before its end has been seen."""
+        for number, document in enumerate(documents, first):
+            with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as spool:
+                is_valid = True
+                for block in document:
+                    is_valid = is_valid and UNDECODABLE not in block
+                    spool.write(block if is_valid else b"")
+                spool.seek(0)
+                if is_valid:
+                    yield iter(lambda: spool.read(CHUNK_SIZE), b"")
+                else:
+                    self._on_drop(f"{name}, document {number}: it has bytes that do not decode")
+
+    def _batches(self, place: str, blocks: Iterable[Records]) -> Iterator[Document | Batch]:
+        for records in blocks:
+            texts = self._records.texts(place, records)
+            if max(map(len, texts), default=0) <= CHUNK_SIZE:
+                yield Batch(texts)
+            else:
+                yield from ([text] for text in texts)
+
+
+def format_of(source: Source, head: bytes, reading: Reading) -> str:
     named, is_stream = source.format, source.size is None
     if named or not (is_stream or reading.field):
         return named or "text"
@@ -67,7 +125,7 @@ def _format_of(source: Source, head: bytes, reading: Reading) -> str:
         raise CorpusError(
             f"{name_of(source)} looks like JSON records. Pass --input-format jsonl or text."
         )
-    if reading.field and (is_stream or is_header(head, reading.field)):
+    if reading.field and (is_stream or is_header(head, reading.field[0])):
         raise CorpusError(
             f"{name_of(source)} is not JSON, so --field needs its format. "
             "Pass --input-format csv, tsv or text."
@@ -75,59 +133,15 @@ def _format_of(source: Source, head: bytes, reading: Reading) -> str:
     return "text"
 
 
-def plain_documents(
-    name: str, blocks: Document, reading: Reading, on_drop: OnDrop
-) -> Iterator[Document]:
-    separator, is_lf = reading.separator or "", reading.newlines == "lf"
-    if is_lf and "\r" in separator:  # it is found only before the line ends change
-        documents: Iterator[Document] = map(with_lf, _separated(blocks, separator))
-    else:
-        blocks = with_lf(blocks) if is_lf else blocks
-        documents = _separated(blocks, separator) if separator else iter([blocks])
-    if reading.errors != "skip":
-        yield from documents
-        return
-    # A document is dropped whole, so none of it can be passed on before its end has been seen.
-    for number, document in enumerate(documents, 1):
-        with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as spool:
-            is_valid = True
-            for block in document:
-                is_valid = is_valid and UNDECODABLE not in block
-                spool.write(block if is_valid else b"")
-            spool.seek(0)
-            if is_valid:
-                yield iter(lambda: spool.read(CHUNK_SIZE), b"")
-            else:
-                on_drop(f"{name}, document {number}: it has bytes that do not decode")
+def separator_markers(separator: str) -> set[bytes]:
+    """A line feed in the separator also matches CRLF."""
+    marker = separator.encode()
+    return {marker, re.sub(rb"\r?\n", b"\r\n", marker)}
 
 
 def _separated(blocks: Document, separator: str) -> Iterator[Document]:
-    """Leaves out empty documents. A line feed in the separator also matches CRLF."""
-    marker = separator.encode()
-    for stretch in Partition(blocks, {marker, re.sub(rb"\r?\n", b"\r\n", marker)}):
+    """Leaves out empty documents."""
+    for stretch in Partition(blocks, separator_markers(separator)):
         rest = filter(None, stretch)
         if first := next(rest, None):
             yield chain([first], rest)
-
-
-def _texts(
-    place: str, records: Iterable[Record], reading: Reading, on_drop: OnDrop
-) -> Iterator[Document]:
-    for number, text in records:
-        found = _encoded(text, reading) if isinstance(text, str) else text
-        if isinstance(found, bytes):
-            yield with_lf([found]) if reading.newlines == "lf" else [found]
-        elif reading.errors == "skip":
-            on_drop(f"{place} {number}: {found.fault}")
-        else:
-            raise CorpusError(f"{place} {number}: {found.fault}. {found.way_out}")
-
-
-def _encoded(text: str, reading: Reading) -> bytes | BadRecord:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        if reading.errors == "replace":
-            return _SURROGATE.sub("\ufffd", text).encode()
-        fault = f"its text has a lone surrogate or an undecodable byte at position {error.start}"
-        return BadRecord(fault, "Pass --errors replace or --errors skip.")

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from tokstage.corpus.documents import Document, documents_in, plain_documents
+from tokstage.corpus.documents import Batch, Document, DocumentFinder
+from tokstage.corpus.records.texts import Chat, OnDrop
 from tokstage.corpus.sources import Source, absolute, blocks_of, name_of
-from tokstage.errors import CorpusError
+from tokstage.corpus.strings import encoded_texts
 from tokstage.options import Reading
 from tokstage.threads import alongside
 
 Progress = Callable[[int, int | None], None]
 """Is told the bytes read so far, and the total if that is known."""
+
+Hasher = Callable[[bytes], None]
 
 _REASONS_KEPT = 5
 _WORTH_A_THREAD = 8 << 20
@@ -42,29 +45,38 @@ class Dropped:
 
 class Reader:
     def __init__(
-        self, reading: Reading, progress: Progress | None = None, total: int | None = None
+        self,
+        reading: Reading,
+        progress: Progress | None = None,
+        total: int | None = None,
+        chat: Chat | None = None,
     ) -> None:
-        self._reading = reading
+        self._reading, self._finder = reading, DocumentFinder(reading, chat, self._drop)
         self._progress, self._total, self._done = progress, total, 0
         self.receipts: list[Receipt] = []
         self.dropped = Dropped()
 
     def documents(self, sources: Iterable[Source]) -> Iterator[Document]:
+        for found in self.batches(sources):
+            if isinstance(found, Batch):
+                yield from ([text] for text in found)
+            else:
+                yield found
+
+    def batches(self, sources: Iterable[Source]) -> Iterator[Document | Batch]:
+        """The documents, with small records many at a time."""
         for source in sources:
             digest, start, count = hashlib.sha256(), self._done, 0
-            raw = self._tallied(source, digest.update)
-            documents: Iterable[Document]
-            if source.texts is None:
-                documents = documents_in(source, raw, self._reading, self._drop)
-            else:
-                documents = chain.from_iterable(
-                    plain_documents(source.name, [text], self._reading, self._drop) for text in raw
-                )
-            for document in documents:
-                count += 1
-                yield _prose(source, document) if self._reading.strip_markdown else document
-            size = self._done - start
-            self.receipts.append(Receipt(path_of(source), size, digest.hexdigest(), count))
+            for found in self._found_in(source, digest.update):
+                count += len(found) if isinstance(found, Batch) else 1
+                if not self._reading.strip_markdown:
+                    yield found
+                elif isinstance(found, Batch):
+                    yield from (_prose(source, [text]) for text in found)
+                else:
+                    yield _prose(source, found)
+            receipt = Receipt(path_of(source), self._done - start, digest.hexdigest(), count)
+            self.receipts.append(receipt_of_span(source, count) if source.span else receipt)
 
     def content_hash(self, source: Source) -> str:
         """The hash that a receipt would hold. This uses up a source that can be read only once."""
@@ -73,8 +85,17 @@ class Reader:
             pass
         return digest.hexdigest()
 
-    def _tallied(self, source: Source, add_to_hash: Callable[[bytes], None]) -> Iterator[bytes]:
-        for data in _hashed(source, add_to_hash):
+    def _found_in(self, source: Source, add_to_hash: Hasher) -> Iterator[Document | Batch]:
+        if source.span:
+            return self._finder.in_span(source, source.span)
+        raw = self._tallied(source, add_to_hash)
+        if source.texts is None:
+            return self._finder.in_file(source, raw)
+        return chain.from_iterable(self._finder.in_text(source.name, [text]) for text in raw)
+
+    def _tallied(self, source: Source, add_to_hash: Hasher) -> Iterator[bytes]:
+        on_drop = self._drop if self._reading.errors == "skip" else None
+        for data in hashed(source, add_to_hash, on_drop):
             self._done += len(data)
             if self._progress:
                 self._progress(self._done, self._total)
@@ -88,17 +109,33 @@ def content_hash(source: Source) -> str:
     return Reader(Reading()).content_hash(source)
 
 
+def receipt_of_span(source: Source, documents: int) -> Receipt:
+    """Only a file's first span has a hash. `whole_receipts` adds the others to it."""
+    size, sha256 = (source.span and source.span.whole) or (0, "")
+    return Receipt(path_of(source), size, sha256, documents)
+
+
+def whole_receipts(receipts: Iterable[Receipt]) -> tuple[Receipt, ...]:
+    whole: list[Receipt] = []
+    for receipt in receipts:
+        if receipt.sha256:
+            whole.append(receipt)
+        else:
+            whole[-1] = whole[-1]._replace(documents=whole[-1].documents + receipt.documents)
+    return tuple(whole)
+
+
 def path_of(source: Source) -> str:
     """The absolute path of a file, as text that a store can hold."""
     return os.fsencode(absolute(source).name).decode("utf-8", "backslashreplace")
 
 
-def _hashed(source: Source, add_to_hash: Callable[[bytes], None]) -> Iterator[bytes]:
+def hashed(source: Source, add_to_hash: Hasher, on_drop: OnDrop | None = None) -> Iterator[bytes]:
     """A source's bytes. Hashing a large file would take half of the reading thread's time."""
     if (source.size or 0) >= _WORTH_A_THREAD:
         yield from alongside(add_to_hash, blocks_of(source))
         return
-    for data in blocks_of(source) if source.texts is None else _encoded(source.texts):
+    for data in blocks_of(source) if source.texts is None else encoded_texts(source.texts, on_drop):
         add_to_hash(data)
         if source.texts is not None:
             add_to_hash(b"\xff")  # no text holds this byte
@@ -109,16 +146,3 @@ def _prose(source: Source, document: Document) -> Document:
     from tokstage.corpus.markdown import prose_of, read_markdown
 
     return [prose_of(read_markdown(name_of(source), document), name_of(source)).encode()]
-
-
-def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise CorpusError(f"texts[{index}] is {type(text).__name__}. Give strings only.")
-        try:
-            data = text.encode()
-        except UnicodeEncodeError as error:
-            raise CorpusError(
-                f"texts[{index}] has a lone surrogate at position {error.start}. Remove it."
-            ) from None
-        yield data

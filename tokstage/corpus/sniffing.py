@@ -23,7 +23,16 @@ _BINARY_START = re.compile(
     re.DOTALL,
 )
 # Formats that have no signature, or whose first bytes can pass for text.
-_BINARY_SUFFIXES = (".bin", ".idx", ".pdf", ".pyc", ".safetensors", ".db-journal", ".db-wal")
+_BINARY_SUFFIXES = (
+    ".bin",
+    ".idx",
+    ".pdf",
+    ".pkl",
+    ".pyc",
+    ".safetensors",
+    ".db-journal",
+    ".db-wal",
+)
 _OWN_STARTS = {
     "tokstage": rb'\{\s*"format":\s*"tokstage-(?:vocabulary|shards)",\s*"format_version":',
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
@@ -33,6 +42,18 @@ _OWN_STARTS = {
     "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }
 _OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))
+# What marks a folder as the work of `datasets`, or of Spark or Dask; and what is then no data.
+_BOOKKEEPING = {
+    r"dataset_dict\.json": r"dataset_dict\.json",
+    r".*\.arrow": r"state\.json|dataset_info\.json|cache-.*\.arrow",
+    r"part[-.]\d.*|.*\.parquet|\w+=.*": (
+        r"_(SUCCESS|(common_|spark_)?metadata|temporary|(started|committed)_\w+)"
+    ),
+}
+_TABLES = {
+    "parquet": (rb"PAR1\x15", (".parquet",)),
+    "arrow": (rb"ARROW1\0\0|\xff{4}[\0-\xff]{3}\0\x10\0\0\0\0\0\x0a\0", (".arrow", ".feather")),
+}
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 
@@ -40,12 +61,21 @@ def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
     """What the file is, if it is no part of a corpus."""
     if _OWN_OUTPUT.match(head):
         return "an output of tokstage"
-    if is_parquet(name, head):
+    if table_format(name, head):
         return None
     if _BINARY_START.match(head) or name.lower().endswith(_BINARY_SUFFIXES):
         return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+
+
+def bookkeeping_among(names: list[str]) -> set[str]:
+    """Those of a folder's entries that a data tool wrote for itself."""
+    found: set[str] = set()
+    for sign, own in _BOOKKEEPING.items():
+        if any(map(re.compile(sign).fullmatch, names)):
+            found.update(filter(re.compile(own).fullmatch, names))
+    return found
 
 
 def require_replaceable(path: Path, output: str) -> None:
@@ -59,8 +89,12 @@ def require_replaceable(path: Path, output: str) -> None:
             )
 
 
-def is_parquet(name: str, head: bytes) -> bool:
-    return head.startswith(b"PAR1\x15") or name.lower().endswith(".parquet")
+def table_format(name: str, head: bytes, given: str | None = None) -> str | None:
+    """`parquet` or `arrow`, if it is one of them."""
+    for format, (start, suffixes) in _TABLES.items():
+        if given == format or re.match(start, head) or name.lower().endswith(suffixes):
+            return format
+    return None
 
 
 def marked_encoding(head: bytes) -> tuple[str | None, int]:

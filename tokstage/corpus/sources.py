@@ -4,20 +4,26 @@ import os
 import stat
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokstage.callers import first_frame_outside
 from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
-from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
+from tokstage.corpus.sniffing import HEAD_SIZE, bookkeeping_among, why_not_text
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
+from tokstage.keywords import Texts
 from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
+
+if TYPE_CHECKING:
+    from tokstage.corpus.chat import ChatFormat
 
 STDIN = "-"
 PORTION_SIZE = 32 << 20
@@ -29,7 +35,23 @@ _FORMATS = {
     "csv": "csv",
     "tsv": "tsv",
     "parquet": "parquet",
+    "arrow": "arrow",
+    "feather": "arrow",
 }
+
+
+class Span(NamedTuple):
+    """The part of a large file that one worker reads."""
+
+    start: int
+    stop: int
+    """Both in bytes, or in the row groups of Parquet."""
+    first: int
+    """The number of its first line, row or document."""
+    chunks: tuple[tuple[int, str, str], ...] = ()
+    """Within a single document: the size of each chunk, and the classes on either side."""
+    whole: tuple[int, str] | None = None
+    """In a file's first span: the size and the hash of the file."""
 
 
 class Source(NamedTuple):
@@ -38,7 +60,8 @@ class Source(NamedTuple):
     """None for what can be read only once: standard input, a pipe, or strings."""
     format: str | None = None
     """What the options or its name say that it is. Otherwise its content decides."""
-    texts: Iterable[str] | None = None
+    texts: Texts | None = None
+    span: Span | None = None
 
     @classmethod
     def named(cls, name: str, size: int | None, reading: Reading) -> "Source":
@@ -57,6 +80,9 @@ class Corpus:
     skipped: tuple[Skipped, ...] = ()
     named: bool = True
     """False where no corpus was given at all, as opposed to an empty one."""
+    chat: "ChatFormat | None" = None
+    repeat: int = 0
+    """Of a portion: how many before it start with the same file."""
 
     @property
     def size(self) -> int | None:
@@ -64,20 +90,34 @@ class Corpus:
         sizes = [source.size for source in self.sources]
         return None if None in sizes else sum(size or 0 for size in sizes)
 
+    @property
+    def is_one_large_file(self) -> bool:
+        return len(self.sources) == 1 and (self.size or 0) > PORTION_SIZE
+
     def portions(self) -> list["Corpus"]:
         """Consecutive sources, grouped into tasks that are worth sending or resuming."""
         groups: list[list[Source]] = []
         held = PORTION_SIZE
         for source in self.sources:
-            if held >= PORTION_SIZE:
+            size = PORTION_SIZE if source.size is None else source.size
+            if max(held, size) >= PORTION_SIZE:
                 groups.append([])
                 held = 0
             groups[-1].append(source)
-            held += PORTION_SIZE if source.size is None else source.size
-        return [Corpus(tuple(group), self.reading) for group in groups]
+            held += size
+        repeats: defaultdict[str, Iterator[int]] = defaultdict(count)
+        return [
+            replace(
+                self,
+                sources=tuple(group),
+                skipped=(),
+                repeat=next(repeats[absolute(group[0]).name]),
+            )
+            for group in groups
+        ]
 
 
-def find_corpus(paths: Paths, reading: Reading, texts: Iterable[str] | None = None) -> Corpus:
+def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> Corpus:
     """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
     if isinstance(texts, str | bytes):
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
@@ -127,11 +167,15 @@ def absolute(source: Source) -> Source:
 
 
 def blocks_of(source: Source) -> Iterator[bytes]:
-    """The bytes of a file or a stream."""
-    name = source.name
+    """The bytes of a file, of its span, or of a stream."""
+    name, span = source.name, source.span
+    left = span.stop - span.start if span else sys.maxsize
     try:
         with nullcontext(sys.stdin.buffer) if name == STDIN else open(name, "rb") as file:  # noqa: PTH123
-            while block := file.read(CHUNK_SIZE):
+            if span:
+                file.seek(span.start)
+            while block := file.read(min(CHUNK_SIZE, left)):
+                left -= len(block)
                 yield block
     except OSError as error:
         raise cannot_read(name, error) from error
@@ -189,9 +233,12 @@ class _Walk:
     ) -> Iterator[Source | Skipped]:
         with os.scandir(path) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
+        bookkeeping = bookkeeping_among([entry.name for entry in entries])
         for entry in entries:
             if entry.name.startswith("."):
                 yield Skipped(entry.path, "hidden")
+            elif entry.name in bookkeeping:
+                yield Skipped(entry.path, "a data set's own bookkeeping")
             elif self._matches(entry, self._exclude):
                 yield Skipped(entry.path, "excluded")
             elif entry.is_file():

@@ -3,18 +3,20 @@
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from tokstage.corpus.documents import Document
-from tokstage.corpus.reader import Progress, Reader
+from tokstage.corpus.documents import Batch, Document
+from tokstage.corpus.reader import Progress, Reader, receipt_of_span, whole_receipts
 from tokstage.corpus.sources import Corpus
+from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.sample import Sample
 from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine, interface
 from tokstage.options import Resources
-from tokstage.text.chunks import CHUNK_SIZE, Chunk, batches_of, chunks_of
+from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
+from tokstage.text.partition import Partition
 from tokstage.text.scheme import Scheme
 from tokstage.threads import map_in_order, thread_count
 
@@ -23,52 +25,91 @@ _GROWTH_FACTOR = 3
 _LARGEST_TABLE = 16 << 30  # half of what the C engine can address
 _MERGED_AT_ONCE = 32
 
+Texts = Batch | list[Chunk]
+
+
+@dataclass(frozen=True)
+class Census:
+    """What to count in a corpus."""
+
+    scheme: Scheme
+    sampled: bool = False
+    specials: tuple[bytes, ...] = ()
+    """Where the text spells one of these, each side is counted alone."""
+
 
 def count_corpus(
-    corpus: Corpus,
-    scheme: Scheme,
-    resources: Resources,
-    *,
-    sampled: bool = False,
-    progress: Progress | None = None,
+    corpus: Corpus, census: Census, resources: Resources, progress: Progress | None = None
 ) -> Counts:
-    if resources.scheduler:
-        from tokstage.corpus.cluster import map_and_merge
+    if not resources.scheduler:
+        return _count_portion(corpus, census, resources, progress)
+    from tokstage.corpus.cluster import map_and_merge
 
-        work = partial(
-            count_corpus, scheme=scheme, resources=resources.on_worker(), sampled=sampled
-        )
-        return map_and_merge(resources.scheduler, corpus.portions(), work, merge_counts, progress)
+    survey = Survey(None if census.specials else census.scheme)
+    work = partial(_count_portion, census=census, resources=resources.on_worker())
+    counts = map_and_merge(resources.scheduler, corpus, survey, work, merge_counts, progress)
+    return replace(counts, receipts=whole_receipts(counts.receipts))
+
+
+def _count_portion(
+    corpus: Corpus, census: Census, resources: Resources, progress: Progress | None = None
+) -> Counts:
+    if excerpt := excerpt_of(corpus):
+        (source,) = corpus.sources
+        receipt = receipt_of_span(source, 1 if source.span and source.span.whole else 0)
+        counts = _count(([chunk] for chunk in excerpt), census, resources)
+        return replace(counts, receipts=(receipt,))
     reader = Reader(corpus.reading, progress, corpus.size)
-    counts = count_documents(reader.documents(corpus.sources), scheme, resources, sampled=sampled)
+    counts = count_documents(reader.batches(corpus.sources), census, resources)
     return replace(counts, receipts=tuple(reader.receipts), dropped=reader.dropped)
 
 
 def count_documents(
-    documents: Iterable[Document],
-    scheme: Scheme,
+    documents: Iterable[Document | Batch],
+    census: Census,
     resources: Resources,
-    *,
-    sampled: bool = False,
     chunk_size: int = CHUNK_SIZE,
+) -> Counts:
+    def groups() -> Iterator[Texts]:
+        for found in documents:
+            if isinstance(found, Batch) and not census.specials:
+                yield found
+                continue
+            for blocks in ([text] for text in found) if isinstance(found, Batch) else [found]:
+                for stretch in Partition(blocks, census.specials):
+                    yield from ([chunk] for chunk in chunks_of(census.scheme, stretch, chunk_size))
+
+    return _count(groups(), census, resources, chunk_size)
+
+
+def _count(
+    groups: Iterable[Texts], census: Census, resources: Resources, batch_size: int = CHUNK_SIZE
 ) -> Counts:
     threads = thread_count(resources.threads)
     largest_table = min(resources.memory_bytes // (threads * _GROWTH_FACTOR), _LARGEST_TABLE)
     idle: list[interface.Counter] = []
     sample, spills = Sample(), _Spills()
 
-    def chunks() -> Iterator[Chunk]:
-        for blocks in documents:
-            for chunk in chunks_of(scheme, blocks, chunk_size):
-                if sampled:
-                    sample.offer(chunk.data)
-                yield chunk
+    def batches() -> Iterator[list[Chunk | bytes]]:
+        """Each is enough for a call into the engine."""
+        batch: list[Chunk | bytes] = []
+        held = 0
+        for group in groups:
+            texts = group if isinstance(group, Batch) else [chunk.data for chunk in group]
+            for data in texts if census.sampled else ():
+                sample.offer(data)
+            batch += group
+            held += sum(map(len, texts)) + 64 * len(texts)  # so that empty ones fill it too
+            if held >= batch_size // 2:
+                yield batch
+                batch, held = [], 0
+        yield batch
 
-    def count(batch: list[Chunk]) -> None:
+    def count(batch: list[Chunk | bytes]) -> None:
         try:
             counter = idle.pop()
         except IndexError:
-            counter = current_engine().counter(scheme)
+            counter = current_engine().counter(census.scheme)
         try:
             counter.add(batch)
             if counter.memory() > largest_table:
@@ -76,7 +117,7 @@ def count_documents(
         finally:
             idle.append(counter)
 
-    deque(map_in_order(count, batches_of(chunks(), chunk_size), threads), maxlen=0)
+    deque(map_in_order(count, batches(), threads), maxlen=0)
     return replace(merge_counts([*map_in_order(_drain, idle, threads), *spills]), sample=sample)
 
 

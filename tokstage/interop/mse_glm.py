@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from tokstage.counts.counting import count_documents
+from tokstage.counts.counting import Census, count_documents
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.engine.reference.records import pack_rows
 from tokstage.errors import VocabularyError
@@ -232,4 +232,4 @@ def _read(path: StrPath, chunk_size: int) -> Iterator[str]:
 
 
 def _count(blocks: Iterable[str], scheme: Scheme = MSE_GLM.scheme) -> Counts:
-    return count_documents([map(_utf8, blocks)], scheme, Resources())
+    return count_documents([map(_utf8, blocks)], Census(scheme), Resources())

@@ -12,6 +12,7 @@ from tokstage.files import remove_stale_drafts
 from tokstage.learn import learn, learner_for
 from tokstage.operations.request import (
     Request,
+    census_for,
     change_between,
     check_growth,
     require_text,
@@ -39,19 +40,14 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     learner = learner_for(empty, growth)
     growth = learner.settle(empty, growth, {})
     request = replace(request, growth=growth)
+    census = census_for(empty, growth)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)
     if path.exists():
         remove_stale_drafts(path)
         return _confirm_up_to_date(path, profile, request, run)
 
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
-        counts = count_corpus(
-            request.corpus,
-            profile.scheme,
-            request.resources,
-            sampled=learner.needs_sample,
-            progress=request.progress,
-        )
+        counts = count_corpus(request.corpus, census, request.resources, request.progress)
         require_text(request.corpus, counts)
         learned = learn(empty, counts, growth, thread_count(request.resources.threads))
         vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)

@@ -12,6 +12,7 @@ from tokstage.learn import learn, learner_for
 from tokstage.operations.recounting import edited, require_not_counted, sort_out
 from tokstage.operations.request import (
     Request,
+    census_for,
     change_between,
     check_growth,
     require_text,
@@ -129,7 +130,5 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
 
 def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
     corpus = replace(request.corpus, sources=tuple(sources))
-    scheme, sampled = vocabulary.scheme, learner_for(vocabulary, request.growth).needs_sample
-    return count_corpus(
-        corpus, scheme, request.resources, sampled=sampled, progress=request.progress
-    )
+    census = census_for(vocabulary, request.growth)
+    return count_corpus(corpus, census, request.resources, request.progress)

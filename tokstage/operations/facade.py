@@ -6,7 +6,7 @@ Each method imports what it needs, so that no command waits for another's librar
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -15,7 +15,7 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths
 from tokstage.errors import OptionError, StoreError
 from tokstage.files import StrPath
-from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords
+from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, Texts
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.results import Change, Diff, Exported
 from tokstage.options import EXTENSION_ONLY, Exporting, reject_rest, take
@@ -56,7 +56,7 @@ class Store:
         path: StrPath,
         corpus: Paths = None,
         *,
-        texts: Iterable[str] | None = None,
+        texts: Texts | None = None,
         profile: str = "exact",
         name: str | None = None,
         note: str | None = None,
@@ -81,7 +81,7 @@ class Store:
         self,
         corpus: Paths = None,
         *,
-        texts: Iterable[str] | None = None,
+        texts: Texts | None = None,
         name: str | None = None,
         note: str | None = None,
         dry_run: bool = False,

@@ -1,20 +1,23 @@
 """What a build and an extension share: the request, its checks, and the report of the result."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
+from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts
 from tokstage.errors import OptionError
-from tokstage.learn import Learned
+from tokstage.keywords import Texts
+from tokstage.learn import Learned, learner_for
 from tokstage.operations.results import Change
 from tokstage.options import PROFILE_OPTIONS, Growth, Reading, Resources, reject_rest, take
 from tokstage.text.profile import Profile, families, profile_named
-from tokstage.vocabulary import KINDS, Vocabulary
+from tokstage.vocabulary import KINDS, RESERVED, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
+from tokstage.vocabulary.specials import named_specials
 
 _HIGH_SPELLED_SHARE = 0.25
 
@@ -44,7 +47,7 @@ class Request:
 
 def make_request(
     paths: Paths,
-    texts: Iterable[str] | None,
+    texts: Texts | None,
     keywords: Mapping[str, Any],
     without: tuple[str, ...] = (),
 ) -> Request:
@@ -53,6 +56,12 @@ def make_request(
     reading, resources = take(Reading, options), take(Resources, options)
     reject_rest(options)
     return Request(find_corpus(paths, reading, texts), growth, resources)
+
+
+def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
+    known = dict.fromkeys([*RESERVED, *vocabulary.special_ids, *growth.specials])
+    specials = tuple(map(str.encode, named_specials(known, growth.allowed_special)))
+    return Census(vocabulary.scheme, learner_for(vocabulary, growth).needs_sample, specials)
 
 
 def require_text(corpus: Corpus, counts: Counts) -> None:

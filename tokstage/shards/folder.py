@@ -17,6 +17,7 @@ from tokstage.files import (
     write_whole,
 )
 from tokstage.shards.layouts import MANIFEST, OUR_FILES
+from tokstage.shards.segments import SUMMARY
 
 _WORK = ".tokstage-work"
 
@@ -37,7 +38,7 @@ def work_folder(out: Path, fingerprint: str) -> Iterator[Path]:
                     yield work
                     is_spent = True
                 finally:
-                    is_spent = is_spent or not any(work.glob("*.json"))
+                    is_spent = is_spent or not any([*work.glob(f"*/{SUMMARY}"), *_shards_in(out)])
         finally:
             if is_spent:  # only now, since Windows removes no file that is open
                 shutil.rmtree(work, ignore_errors=True)

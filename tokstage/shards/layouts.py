@@ -1,6 +1,7 @@
 """The files of each shard format. Everything in them is little-endian."""
 
 import io
+import pickle
 import re
 import struct
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from tokstage.options import Sharding
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = {"format": "tokstage-shards", "format_version": 1}
-OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx)")
+OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx)|meta\.pkl")
 
 _DEFAULT_SHARD_TOKENS = 100_000_000
 _INT32_MAX = 2**31 - 1
@@ -54,6 +55,8 @@ def files_for(sharding: Sharding, split: str, tokens: int, dtype: np.dtype[Any])
         return [ShardFile(f"{split}.bin", b"", tokens)]
     step = sharding.shard_tokens or _DEFAULT_SHARD_TOKENS
     sizes = [min(step, tokens - start) for start in range(0, tokens, step)]
+    if sharding.format == "llmc" and len(sizes) > 1 and sizes[-1] < min(step, _INT32_MAX - step):
+        sizes[-2:] = [sum(sizes[-2:])]  # llm.c aborts on a shard that is short of one batch
     suffix, header = ("npy", _npy_header) if sharding.format == "npy" else ("bin", _llmc_header)
     return [
         ShardFile(f"{split}-{number:06}.{suffix}", header(size, dtype), size)
@@ -70,6 +73,10 @@ def _npy_header(tokens: int, dtype: np.dtype[Any]) -> bytes:
 
 def _llmc_header(tokens: int, dtype: np.dtype[Any]) -> bytes:
     return struct.pack("<3i", _LLMC_MAGIC, _LLMC_VERSION, tokens).ljust(_LLMC_HEADER_SIZE, b"\0")
+
+
+def write_nanogpt_meta(folder: Path, vocab_size: int) -> None:
+    (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocab_size}, protocol=4))
 
 
 def write_megatron_index(

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,11 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage import __version__
-from tokstage.corpus.reader import Dropped, Progress, path_of
+from tokstage.corpus.reader import Dropped, Progress, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
-from tokstage.files import draft_of, write_whole
+from tokstage.corpus.spans import Survey, excerpt_of
+from tokstage.engine import current_engine
+from tokstage.files import sync_file, write_whole
+from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
 from tokstage.tokenizer.corpus import CorpusEncoder
-from tokstage.vocabulary import Vocabulary
+from tokstage.tokenizer.documents import DocumentEncoder
+from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.seams import ids_from
+from tokstage.vocabulary import EOS, Vocabulary
+
+Stream = Iterable[tuple[memoryview, int | None]]
+"""IDs in order. A document's last ones come with its size in bytes."""
 
 _BUFFERED = 1 << 20
 _LENGTHS_AT_ONCE = 1 << 16
@@ -26,16 +37,39 @@ _LENGTHS_AT_ONCE = 1 << 16
 
 @dataclass(frozen=True)
 class Portion:
-    """IDs end to end in `stem.ids`, and each document's IDs and bytes in `stem.lengths`."""
-
-    stem: Path
+    folder: Path
+    segments: list[Segment]
     hashes: list[str]
     unknown: Counter[str]
     dropped: Dropped
+    is_excerpt: bool = False
+    """Whether it is a part of one document. Its "documents" are then chunks."""
+
+    @classmethod
+    def finished(cls, folder: Path) -> "Portion | None":
+        if not (folder / SUMMARY).exists():
+            return None
+        found = json.loads((folder / SUMMARY).read_bytes())
+        segments = [Segment(folder / name, ids) for name, ids in found["segments"]]
+        dropped = Dropped(found["dropped"], tuple(found["reasons"]))
+        unknown = Counter(found["unknown"])
+        return cls(folder, segments, found["hashes"], unknown, dropped, found["is_excerpt"])
+
+    def finish(self) -> "Portion":
+        summary = {
+            "segments": [(path.name, ids) for path, ids in self.segments],
+            "hashes": self.hashes,
+            "unknown": self.unknown,
+            "dropped": self.dropped.count,
+            "reasons": self.dropped.reasons,
+            "is_excerpt": self.is_excerpt,
+        }
+        write_whole(self.folder / SUMMARY, json.dumps(summary).encode())
+        return self
 
     def lengths(self) -> Iterator[NDArray[np.int64]]:
         """Blocks of two rows: the number of each document's IDs, and of its bytes."""
-        with self.stem.with_suffix(".lengths").open("rb") as file:
+        with (self.folder / "lengths").open("rb") as file:
             while data := file.read(16 * _LENGTHS_AT_ONCE):
                 yield np.frombuffer(data, "<i8").reshape(-1, 2).T
 
@@ -49,13 +83,19 @@ class PortionEncoder:
     threads: int
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[Portion]:
-        stem = self.folder / self._key(corpus)
-        summary = stem.with_suffix(".json")  # written last
-        if not summary.exists():
-            write_whole(summary, json.dumps(self._encode(corpus, stem, progress)).encode())
-        found = json.loads(summary.read_bytes())
-        dropped = Dropped(found["dropped"], tuple(found["reasons"]))
-        return [Portion(stem, found["hashes"], Counter(found["unknown"]), dropped)]
+        folder = self.folder / self._key(corpus)
+        return [Portion.finished(folder) or self._encode(corpus, folder, progress).finish()]
+
+    @property
+    def survey(self) -> Survey:
+        return Survey(None if self.allowed_special else self.vocabulary.scheme)
+
+    def with_whole_documents(self, portions: Sequence[Portion]) -> Iterator[Portion]:
+        """Joins the excerpts of each document that workers shared."""
+        files = accumulate(1 if portion.hashes else 0 for portion in portions)
+        for _, group in groupby(zip(files, portions, strict=True), lambda pair: pair[0]):
+            parts = [portion for _, portion in group]
+            yield from [self._joined(parts)] if parts[0].is_excerpt else parts
 
     def _key(self, corpus: Corpus) -> str:
         """Changes with anything that could change the portion. A stream is never the same twice."""
@@ -66,41 +106,61 @@ class PortionEncoder:
             ]
         except OSError as error:
             raise cannot_read(error.filename, error) from error
-        files = [(path_of(source), source.size) for source in corpus.sources]
+        files = [(path_of(source), source.size, source.span) for source in corpus.sources]
         rules = [self.vocabulary.version.fingerprint, self.dtype.str, self.allowed_special]
-        content = json.dumps([__version__, rules, asdict(corpus.reading), files, stamps])
-        return hashlib.sha256(content.encode()).hexdigest()[:32]
+        rules.append(corpus.chat.template.source if corpus.chat else "")
+        content = [__version__, rules, asdict(corpus.reading), files, stamps, corpus.repeat]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
-    def _encode(self, corpus: Corpus, stem: Path, progress: Progress | None) -> dict[str, Any]:
+    def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> Portion:
+        if excerpt := excerpt_of(corpus):
+            losses, sha256 = Losses(), receipt_of_span(corpus.sources[0], 0).sha256
+            encode = current_engine().encoder(self.vocabulary, losses).encode_batch
+            chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
+            segments, hashes = self._write(folder, chunks), [sha256] if sha256 else []
+            return Portion(folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True)
         encoder = CorpusEncoder(self.vocabulary, corpus, progress)
-        reader, losses = encoder.reader, encoder.losses
         stream = encoder.encode(eos=True, allowed=self.allowed_special, threads=self.threads)
-        with (
-            draft_of(stem.with_suffix(".ids")) as ids_draft,
-            draft_of(stem.with_suffix(".lengths")) as lengths_draft,
-            ids_draft.open("wb") as ids_file,
-            lengths_draft.open("wb") as lengths_file,
-        ):
-            self._write(stream, ids_file, lengths_file)
-        return {
-            "hashes": [receipt.sha256 for receipt in reader.receipts],
-            "unknown": losses.characters,
-            "dropped": reader.dropped.count,
-            "reasons": reader.dropped.reasons,
-        }
+        segments, reader = self._write(folder, stream), encoder.reader
+        hashes = [receipt.sha256 for receipt in reader.receipts if receipt.sha256]
+        return Portion(folder, segments, hashes, encoder.losses.characters, reader.dropped)
 
-    def _write(
-        self,
-        stream: Iterable[tuple[memoryview, int | None]],
-        ids_file: BinaryIO,
-        lengths_file: BinaryIO,
-    ) -> None:
+    def _joined(self, parts: Sequence[Portion]) -> Portion:
+        tape = Tape([segment for part in parts for segment in part.segments], self.dtype)
+        lengths, sizes = np.hstack([block for part in parts for block in part.lengths()])
+
+        def chunks() -> Iterator[tuple[memoryview, bool]]:
+            for number, stop in enumerate(np.cumsum(lengths).tolist()):
+                ids = tape.read(stop - int(lengths[number]), stop).astype(np.uint32)
+                tape.release(stop)
+                yield ids.data.cast("B").cast("I"), number == len(lengths) - 1
+
+        def stream() -> Stream:
+            encoder = DocumentEncoder(current_engine(), self.vocabulary, Losses())
+            yield from ((ids, None) for ids, _ in encoder.chunks.mended(chunks()))
+            yield ids_from([EOS]), int(sizes.sum())
+
+        unknown = sum((part.unknown for part in parts), Counter[str]())
+        folder = parts[0].folder.with_suffix(".joined")
+        return Portion(folder, self._write(folder, stream()), parts[0].hashes, unknown, Dropped())
+
+    def _write(self, folder: Path, stream: Stream) -> list[Segment]:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        with (folder / "lengths").open("wb") as file:
+            segments = write_segments(folder, self._blocks(stream, file))
+        sync_file(folder / "lengths")
+        return segments
+
+    def _blocks(self, stream: Stream, lengths_file: BinaryIO) -> Iterator[NDArray[Any]]:
+        """The IDs in large blocks. Their documents' lengths go to the file."""
         held, lengths, length = bytearray(), array("q"), 0
 
-        def flush() -> None:
-            ids_file.write(np.frombuffer(held, np.uint32).astype(self.dtype).data)
+        def flushed() -> NDArray[Any]:
+            block = np.frombuffer(held, np.uint32).astype(self.dtype)
             lengths_file.write(np.array(lengths, "<i8").data)
             del held[:], lengths[:]
+            return block
 
         for ids, size in stream:
             held += ids
@@ -109,8 +169,8 @@ class PortionEncoder:
                 lengths.extend((length, size))
                 length = 0
             if len(held) >= _BUFFERED:
-                flush()
-        flush()
+                yield flushed()
+        yield flushed()
 
 
 def joined(lists: list[list[Portion]]) -> list[Portion]:

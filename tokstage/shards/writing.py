@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,15 +13,18 @@ from tokstage.corpus.reader import Dropped, Progress, content_hash
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
 from tokstage.errors import OutputError, UnknownCharacterWarning
 from tokstage.files import StrPath
-from tokstage.keywords import ShardKeywords
+from tokstage.keywords import ShardKeywords, Texts
 from tokstage.options import Reading, Resources, Sharding, reject_rest, take
-from tokstage.shards.assembly import Deal, decoded_size, write_split
+from tokstage.shards.assembly import assemble
+from tokstage.shards.dealing import Deal
 from tokstage.shards.folder import other_vocabulary, publish, remove_spent_work, work_folder
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
 from tokstage.shards.portions import Portion, PortionEncoder, joined
 from tokstage.shards.reading import Shards, read_manifest
+from tokstage.shards.segments import Tape
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
+from tokstage.tokenizer.corpus import with_chat
 from tokstage.tokenizer.losses import describe_losses
 
 
@@ -31,7 +33,7 @@ def write_shards(
     corpus: Paths = None,
     *,
     out: StrPath,
-    texts: Iterable[str] | None = None,
+    texts: Texts | None = None,
     progress: Progress | None = None,
     **options: Unpack[ShardKeywords],
 ) -> Shards:
@@ -46,13 +48,16 @@ def write_shards(
     reject_rest(rest)
     vocabulary, out = vocabulary_of(tokenizer), Path(out)
     dtype = id_type(sharding, len(vocabulary))
-    found = find_corpus(corpus, reading, texts)
+    found = with_chat(find_corpus(corpus, reading, texts), sharding.chat_template, vocabulary)
+    settings = sharding.changed() | reading.changed()
+    if found.chat:
+        settings["chat_template"] = found.chat.template.source
     manifest = MANIFEST_FORMAT | {
         "fingerprint": tokenizer.fingerprint,
         "vocab_size": len(vocabulary),
         "layout": sharding.format,
         "dtype": dtype.name,
-        "settings": sharding.changed() | reading.changed(),
+        "settings": settings,
         "input_formats": sorted({each.format or "auto" for each in found.sources}),
     }
     if (out / MANIFEST).exists():
@@ -74,24 +79,19 @@ def write_shards(
         portions = _encode(found, encoder, resources.scheduler, progress)
         dropped = sum((portion.dropped for portion in portions), Dropped())
         unknown = sum((portion.unknown for portion in portions), Counter[str]())
-        documents, tokens = Deal(portions, 0).totals("train")
-        if tokens == documents:
-            for summary in work.glob("*.json"):
-                summary.unlink()
+        tape = Tape([segment for portion in portions for segment in portion.segments], dtype)
+        if len(tape) == Deal(portions, 0).totals("train")[0]:  # only an <EOS> for each document
+            for portion in portions:
+                shutil.rmtree(portion.folder)
             raise empty_corpus(found, dropped.reasons)
         deal, staged = Deal.of(portions, sharding.val), work / "staged"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
-        splits = ["train", "val"] if sharding.val else ["train"]
-        sizes = deal.sizes(partial(decoded_size, tokenizer, dtype))
         manifest |= {
             "corpus_sha256": _digest(sha256 for portion in portions for sha256 in portion.hashes),
             "unknown_characters": unknown.total(),
             "dropped_documents": dropped.count,
-            "splits": {
-                split: write_split(staged, deal, split, sharding, dtype) | {"bytes": sizes[split]}
-                for split in splits
-            },
+            "splits": assemble(staged, tape, deal, sharding, tokenizer),
         }
         publish(staged, out, manifest)
     if unknown:
@@ -105,7 +105,8 @@ def _encode(
     if scheduler:
         from tokstage.corpus.cluster import map_and_merge
 
-        return map_and_merge(scheduler, corpus.portions(), encoder, joined, progress)
+        parts = map_and_merge(scheduler, corpus, encoder.survey, encoder, joined, progress)
+        return list(encoder.with_whole_documents(parts))
     portions: list[Portion] = []
     before, total = 0, corpus.size
 

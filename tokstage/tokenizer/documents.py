@@ -1,17 +1,14 @@
 """Encodes a stream of documents, each a stream of blocks, with the specials asked for."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tokstage.engine.interface import Engine, Ids
-from tokstage.errors import OptionError
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
 from tokstage.text.partition import Partition
 from tokstage.tokenizer.seams import ChunkEncoder, ids_from
-from tokstage.vocabulary import BOS, EOS, RESERVED, WORD_BOUND, Vocabulary
-
-AllowedSpecials = Collection[str]
-"""Texts of specials, or the string "all"."""
+from tokstage.vocabulary import BOS, EOS, Vocabulary
+from tokstage.vocabulary.specials import AllowedSpecials, named_specials
 
 
 class DocumentEncoder:
@@ -20,7 +17,7 @@ class DocumentEncoder:
     ) -> None:
         self._vocabulary = vocabulary
         self.encoder = engine.encoder(vocabulary, on_unknown)
-        self._chunks = ChunkEncoder(engine, vocabulary, self.encoder)
+        self.chunks = ChunkEncoder(engine, vocabulary, self.encoder)
 
     def encode(
         self,
@@ -29,11 +26,16 @@ class DocumentEncoder:
         bos: bool = False,
         eos: bool = False,
         allowed: AllowedSpecials = (),
+        marked: Mapping[bytes, int] | None = None,
         threads: int = 1,
         chunk_size: int = CHUNK_SIZE,
     ) -> Iterator[tuple[Ids, bool]]:
-        """Yields IDs in order, each time with whether they end a document."""
+        """Yields IDs in order, each time with whether they end a document.
+
+        `marked` gives the ID for other bytes that stand for a special.
+        """
         specials = {text.encode(): id for text, id in self.allowed_ids(allowed).items()}
+        specials |= marked or {}
         # What follows each stretch of plain text: a special's ID, or None at a document's end.
         followers: deque[int | None] = deque()
 
@@ -48,7 +50,7 @@ class DocumentEncoder:
 
         opening, closing = ids_from([BOS]), ids_from([EOS])
         at_start = True
-        for ids, ends_stretch in self._chunks.encode(chunks(), threads, chunk_size):
+        for ids, ends_stretch in self.chunks.encode(chunks(), threads, chunk_size):
             if at_start and bos:
                 yield opening, False
             follower = followers.popleft() if ends_stretch else None
@@ -60,18 +62,7 @@ class DocumentEncoder:
                 yield closing, True
 
     def allowed_ids(self, allowed: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
-        if not allowed:
-            return {}
-        if isinstance(allowed, Iterator):  # it would be used up by the first text
-            raise TypeError("allowed_special takes a collection, not an iterator")
-        known = self._vocabulary.special_ids.copy()
-        del known[RESERVED[WORD_BOUND]]
-        texts = [allowed] if isinstance(allowed, str) else list(allowed)
-        if "all" in texts and "all" not in known:
-            return known
-        for text in texts:
-            if text not in known:
-                raise OptionError(
-                    f"{text!r} is no special that can be {use}. Choose from {', '.join(known)}."
-                )
-        return {text: known[text] for text in texts}
+        known = self._vocabulary.special_ids
+        return (
+            {text: known[text] for text in named_specials(known, allowed, use)} if allowed else {}
+        )

@@ -36,7 +36,10 @@ class ChunkEncoder:
     ) -> Iterator[tuple[Ids, bool]]:
         """Yields IDs in order, each time with whether they end a document."""
         batches = map_in_order(self._encode_batch, batches_of(chunks, batch_size), threads)
-        encoded = chain.from_iterable(batches)
+        return self.mended(chain.from_iterable(batches))
+
+    def mended(self, encoded: Iterator[tuple[Ids, bool]]) -> Iterator[tuple[Ids, bool]]:
+        """Takes chunks that were each encoded alone."""
         return self._mend_seams(encoded) if self._overlap else encoded
 
     def _encode_batch(self, batch: list[Chunk]) -> list[tuple[Ids, bool]]:

@@ -15,12 +15,13 @@ from tokstage.files import StrPath
 from tokstage.operations.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_at_once, thread_count
-from tokstage.tokenizer.documents import AllowedSpecials, DocumentEncoder
+from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.offsets import Offset, offsets_of
 from tokstage.tokenizer.strings import Strings
 from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
+from tokstage.vocabulary.specials import AllowedSpecials
 
 if TYPE_CHECKING:
     import numpy as np

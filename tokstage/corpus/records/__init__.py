@@ -1,1 +1,1 @@
-"""Files of many documents: JSON, CSV and Parquet."""
+"""Files of many documents: JSON, CSV, Parquet and Arrow."""

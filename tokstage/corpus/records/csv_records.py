@@ -1,71 +1,103 @@
-"""CSV and TSV with a header row. The delimiter is whichever one puts the field in the header."""
+"""CSV and TSV. The header is the first row that has the fields, under whichever delimiter."""
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from itertools import chain, islice
+from typing import Any, cast
 
 from tokstage.corpus.records.record import (
     LARGEST_RECORD,
+    TOO_LARGE,
     BadRecord,
-    Record,
+    Records,
     key_for,
     lines_of,
     missing_field,
 )
 from tokstage.errors import CorpusError
 
+Row = list[str] | BadRecord
+
 _DELIMITERS = ",\t;|"
 _QUOTE_ADVICE = "Mend it, or pass --errors skip or --input-format tsv-unquoted."
 _EXCEL_HINT = re.compile(r"sep=.\s*$")
+_MOST_LINES_ABOVE = 20
+_LONGEST_LINE = "\ud800"  # stands for a line past the limit; no decoded line holds it
 
 
-def csv_records(name: str, blocks: Iterator[bytes], field: str, format: str) -> Iterator[Record]:
+def csv_records(
+    name: str, blocks: Iterator[bytes], fields: Sequence[str], format: str
+) -> Iterator[Records]:
     """`format` is csv, tsv, or tsv-unquoted, in which a quote is a character like any other."""
-    rows = _rows(name, lines_of(name, blocks), field, format)
-    line, header = next(rows, (1, [field]))
+    lines, usual = _lines(blocks), "," if format == "csv" else "\t"
+    head = list(islice(lines, _MOST_LINES_ABOVE + 1))
+    filled = [n for n, line in enumerate(head) if line.strip() and not _EXCEL_HINT.match(line)]
+    if not filled and not next(lines, ""):
+        return
+    headers = (n for n in filled if _fit(head[n], fields, _delimiter(head[n], fields, usual))[0])
+    top = next(headers, filled[0] if filled else 0)
+    delimiter = _delimiter(head[top], fields, usual)
+    rows = _rows(name, chain(head[top:], lines), top + 1, _dialect(head[top], delimiter, format))
+    line, header = next(rows)
     if isinstance(header, BadRecord):
         raise CorpusError(f"{name}, line {line}: {header.fault}. Mend the header.")
-    column = _column(f"{name}, line {line}", header, field)
+    columns = {field: _column(f"{name}, line {line}", header, field) for field in fields}
+    for n in filled:  # a title fills one cell, and what fills more may have been data
+        if n < top and sum(map(bool, map(str.strip, _cells(head[n], delimiter)))) > 1:
+            yield Records([n + 1], [BadRecord("it stands above the header", way_out="")])
     for line, row in rows:
-        if isinstance(row, BadRecord):
-            yield line, row
-        elif not "".join(row).strip() and len(row) * len(header) != 1:
-            continue  # a blank line, or a spreadsheet's empty row
-        elif len(row) != len(header):
-            yield line, BadRecord(f"it has {len(row)} cells, and the header has {len(header)}")
-        elif len(row) == 1 or [row[0].removeprefix("\ufeff"), *row[1:]] != header:  # joined files
-            yield line, row[column]
+        if isinstance(row, BadRecord) or "".join(row).strip() or len(row) * len(header) == 1:
+            yield Records([line], [_record(row, header, columns)])
 
 
 def is_header(head: bytes, field: str) -> bool:
     """Whether a file's first line names several columns, and `field` among them."""
-    cells = re.split(f"[{_DELIMITERS}]", head.partition(b"\n")[0].decode(errors="replace"))
-    return len(cells) > 1 and key_for(field, [cell.strip('" \r') for cell in cells]) is not None
+    line = re.split(rb"[\r\n]", head)[0].decode(errors="replace")
+    has_field, count = _fit(line, [field], _delimiter(line, [field], ","))
+    return has_field and count > 1
+
+
+def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, str] | BadRecord:
+    if isinstance(row, BadRecord):
+        return row
+    if row == [_LONGEST_LINE]:
+        return TOO_LARGE
+    if len(row) != len(header):
+        return BadRecord(f"it has {len(row)} cells, and the header has {len(header)}")
+    if len(row) > 1 and [row[0].removeprefix("\ufeff"), *row[1:]] == header:  # joined files
+        return BadRecord("it repeats the header", way_out="")
+    return {field: row[column] for field, column in columns.items()}
+
+
+def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
+    for lines in lines_of(blocks, ends=True):
+        if lines is None:
+            yield _LONGEST_LINE
+        else:
+            yield from (line.decode(errors="surrogateescape") for line in lines)
+
+
+def _dialect(header: str, delimiter: str, format: str) -> dict[str, Any]:
+    if format == "tsv-unquoted":
+        return {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
+    is_spaced = header.count(delimiter + " ") == header.count(delimiter) > 0  # as in `id, text`
+    return {"delimiter": delimiter, "skipinitialspace": is_spaced, "strict": True}
 
 
 def _rows(
-    name: str, lines: Iterator[str], field: str, format: str
-) -> Iterator[tuple[int, list[str] | BadRecord]]:
-    """From the header on, each with the line where it begins."""
-    csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
-    start = 1
-    while (first := next(lines, "")).isspace() or _EXCEL_HINT.match(first):
-        start += 1
-    if not first:
-        return
-    delimiter = _delimiter(first, field, usual="," if format == "csv" else "\t")
-    is_spaced = first.count(delimiter + " ") == first.count(delimiter) > 0  # as in `id, text`
-    lines = chain([first], lines)
-    if format == "tsv-unquoted":
-        rows = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
-    else:
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
+    name: str, lines: Iterator[str], start: int, dialect: dict[str, Any]
+) -> Iterator[tuple[int, Row]]:
+    """Each with the line where it begins."""
+    rows = _own_csv().reader(lines, **dialect)
     while True:
         line = start + rows.line_num
         try:
             yield line, next(rows)
-        except csv.Error as error:
+        except _own_csv().Error as error:
             if (last := start + rows.line_num - 1) > line:  # no telling how many rows it swallowed
                 raise CorpusError(
                     f"{name}, line {line}: a quote is still open or out of place at line {last}. "
@@ -76,21 +108,36 @@ def _rows(
             return
 
 
-def _delimiter(header: str, field: str, usual: str) -> str:
+@cache
+def _own_csv() -> Any:
+    """A second instance of the standard reader, since its limit on a cell is one for a module."""
+    spec = cast(ModuleSpec, find_spec("_csv"))
+    module = module_from_spec(spec)
+    assert spec.loader is not None
+    spec.loader.exec_module(module)
+    module.field_size_limit(LARGEST_RECORD)
+    return module
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return list(next(_own_csv().reader([line], delimiter=delimiter, skipinitialspace=True)))
+
+
+def _fit(line: str, fields: Sequence[str], delimiter: str) -> tuple[bool, int]:
+    cells = _cells(line, delimiter)
+    return all(key_for(field, cells) is not None for field in fields), len(cells)
+
+
+def _delimiter(header: str, fields: Sequence[str], usual: str) -> str:
     """`usual` wins where the header has only one column."""
-
-    def fit(delimiter: str) -> tuple[bool, int]:
-        cells = next(csv.reader([header], delimiter=delimiter))
-        return key_for(field, cells) is not None, len(cells)
-
-    return max(usual + _DELIMITERS, key=fit)
+    return max(usual + _DELIMITERS, key=lambda each: _fit(header, fields, each))
 
 
 def _column(place: str, header: list[str], field: str) -> int:
     key = key_for(field, header)
     if key is None:
         bad = missing_field(field, header)
-        raise CorpusError(f"{place}: {bad.fault}. {bad.way_out} The first row must be the header.")
+        raise CorpusError(f"{place}: {bad.fault}. {bad.way_out} The table needs a header row.")
     if header.count(key) > 1:
         raise CorpusError(f"{place}: two columns are named {key!r}. Rename one.")
     return header.index(key)

@@ -6,15 +6,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from tokstage.corpus.records.record import (
-    LARGEST_RECORD,
-    BadRecord,
-    Record,
-    lines_of,
-    text_in,
-    too_large,
-)
-from tokstage.errors import CorpusError
+import orjson
+
+from tokstage.corpus.records import record
+from tokstage.corpus.records.record import TOO_LARGE, BadRecord, Records, lines_of
+from tokstage.errors import CorpusError, LimitError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
 _SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
@@ -25,22 +21,42 @@ _NOT_SPACE = re.compile(r"\S")
 _LONGEST_LITERAL = 16
 
 
-def json_records(
-    name: str, blocks: Iterator[bytes], field: str, format: str = "json"
-) -> Iterator[Record]:
+def json_records(name: str, blocks: Iterator[bytes], format: str = "json") -> Iterator[Records]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    if _SPREAD_OVER_LINES.match(first) and not (format == "jsonl" and _ARRAY_A_LINE.match(first)):
-        yield from ((line, text_in(value, field)) for line, value in _Stream(name, blocks).values())
-        return
-    for number, line in enumerate(lines_of(name, blocks), 1):
-        if not line.isspace():
-            try:
-                value = _DECODER.decode(line.removeprefix("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                yield number, BadRecord(_invalid(error))
-            else:
-                yield number, text_in(value, field)
+    if has_a_record_a_line(first, format):
+        return json_lines(blocks)
+    return (Records([line], [value]) for line, value in _Stream(name, blocks).values())
+
+
+def has_a_record_a_line(head: bytes, format: str) -> bool:
+    return not _SPREAD_OVER_LINES.match(head) or bool(
+        format == "jsonl" and _ARRAY_A_LINE.match(head)
+    )
+
+
+def json_lines(blocks: Iterator[bytes], first_line: int = 1) -> Iterator[Records]:
+    for lines in lines_of(blocks, ends=False):
+        numbers = range(first_line, first_line + (1 if lines is None else len(lines)))
+        first_line = numbers.stop
+        yield Records(numbers, [TOO_LARGE]) if lines is None else _parsed(numbers, lines)
+
+
+def _parsed(numbers: range, lines: list[bytes]) -> Records:
+    try:
+        return Records(numbers, list(map(orjson.loads, lines)))
+    except ValueError:
+        texts = (line.decode(errors="surrogateescape") for line in lines)
+        kept = {number: text for number, text in zip(numbers, texts, strict=True) if text.strip()}
+        return Records(list(kept), list(map(_leniently, kept.values())))
+
+
+def _leniently(line: str) -> Any:
+    """Also takes what Python writes, such as NaN and lone surrogates, and a joined file's mark."""
+    try:
+        return _DECODER.decode(line.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        return BadRecord(_invalid(error))
 
 
 def _invalid(error: Exception) -> str:
@@ -105,8 +121,10 @@ class _Stream:
     def _read_more(self) -> bool:
         """At least doubles what is held, so that a large value is parsed only a few times."""
         held, more = len(self._text) - self._at, bytearray()
-        if held > LARGEST_RECORD:
-            raise too_large(self._name)
+        if held > record.LARGEST_RECORD:
+            raise LimitError(
+                f"{self._name}, line {self._line}: {TOO_LARGE.fault}. Save it as a text file."
+            )
         while len(more) <= held and (block := next(self._blocks, None)) is not None:
             more += block
         if more:

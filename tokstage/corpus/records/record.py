@@ -1,10 +1,7 @@
-"""What the readers of records share. Each yields a text for a good record, and a `BadRecord` for
-any other."""
+"""What the readers of records share. Each yields plain values, many at a time."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
-
-from tokstage.errors import LimitError
 
 LARGEST_RECORD = 256 << 20
 _FIELDS_LISTED = 20
@@ -13,26 +10,19 @@ _FIELDS_LISTED = 20
 class BadRecord(NamedTuple):
     fault: str
     way_out: str = "Mend it, or pass --errors skip to drop such records."
+    """Empty if it is plain that the record is no document. It is then dropped, and reported."""
 
 
-Record = tuple[int, "str | BadRecord"]
-"""The line or row where a record begins, and its text."""
+TOO_LARGE = BadRecord(
+    "the record is over the limit of 256 MiB", "Save it as a text file, or pass --errors skip."
+)
 
 
-def text_in(record: Any, field: str) -> str | BadRecord:
-    """A string is its own text. In an object, `a.b` can name a field within a field."""
-    value, rest = record, field
-    while rest and isinstance(value, dict):
-        key, _, inner = (rest, "", "") if key_for(rest, value) is not None else rest.partition(".")
-        if (found := key_for(key, value)) is None:
-            return missing_field(field, value)
-        value, rest = value[found], inner
-    if isinstance(value, str) and (not rest or value is record):
-        return value
-    kind = "null" if value is None else f"of type {type(value).__name__}"
-    return BadRecord(
-        f"{'the record' if value is record else f'the field {field!r}'} is {kind}, not text"
-    )
+class Records(NamedTuple):
+    numbers: Sequence[int]
+    """The line or row where each begins."""
+    values: Sequence[Any]
+    """As JSON would give them. A `BadRecord` stands for one that could not be read."""
 
 
 def key_for(field: str, keys: Collection[str]) -> str | None:
@@ -51,22 +41,41 @@ def missing_field(field: str, keys: Collection[str]) -> BadRecord:
     )
 
 
-def lines_of(name: str, blocks: Iterable[bytes]) -> Iterator[str]:
-    """Lines with their ends, which are LF, CRLF or CR and nothing else."""
+def lines_of(blocks: Iterable[bytes], *, ends: bool) -> Iterator[list[bytes] | None]:
+    """The lines that each block completes. They end in LF, CRLF or CR and nothing else.
+
+    None stands for a line that is past the limit. It is never held whole.
+    """
     unfinished: list[bytes] = []
+    is_too_long = False
+    for block in _with_whole_ends(blocks):
+        lines = block.splitlines(ends) if ends or b"\r" in block else _split_at_lf(block)
+        rest = [] if block.endswith((b"\n", b"\r")) else [lines.pop()]
+        if lines:
+            yield lines[1:] if is_too_long else [b"".join([*unfinished, lines[0]]), *lines[1:]]
+            unfinished, is_too_long = [], False
+        if not is_too_long:
+            unfinished += rest
+            if is_too_long := sum(map(len, unfinished)) > LARGEST_RECORD:
+                unfinished = []
+                yield None
+    if unfinished:
+        yield [b"".join(unfinished)]
+
+
+def _split_at_lf(block: bytes) -> list[bytes]:
+    """Several times as fast as `splitlines`."""
+    lines = block.split(b"\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def _with_whole_ends(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """No block is empty, or parts a CR from its LF."""
+    held = b""
     for block in blocks:
-        unfinished.append(block)
-        if b"\n" in block or b"\r" in block:
-            *lines, last = b"".join(unfinished).splitlines(keepends=True)
-            unfinished = [last]  # it may go on, if only with the LF after its CR
-            yield from (line.decode(errors="surrogateescape") for line in lines)
-        elif sum(map(len, unfinished)) > LARGEST_RECORD:
-            raise too_large(name)
-    for line in b"".join(unfinished).splitlines(keepends=True):
-        yield line.decode(errors="surrogateescape")
-
-
-def too_large(name: str) -> LimitError:
-    return LimitError(
-        f"{name} has a record over the limit of 256 MiB. Save that one as a text file."
-    )
+        data = held + block
+        data, held = (data[:-1], b"\r") if data.endswith(b"\r") else (data, b"")
+        if data:
+            yield data
+    if held:
+        yield held

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tokstage.tokenizer import Tokenizer
-from tokstage.tokenizer.documents import AllowedSpecials
 from tokstage.tokenizer.padding import padded
+from tokstage.vocabulary.specials import AllowedSpecials
 
 
 class PromptHealing:

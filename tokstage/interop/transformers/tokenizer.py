@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.corpus.chat import NAMED_SPECIALS, Shield
-from tokstage.tokenizer.documents import AllowedSpecials
+from tokstage.vocabulary.specials import AllowedSpecials
 
 try:
     from transformers import PreTrainedTokenizer

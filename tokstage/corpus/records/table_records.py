@@ -1,0 +1,121 @@
+"""Some columns of a Parquet or Arrow file, a few rows at a time."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tokstage.corpus.records.record import Records, key_for, missing_field
+from tokstage.errors import CorpusError
+
+_BATCH_ROWS = 256
+_READ_BUFFER = 1 << 20
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+def parquet_records(
+    name: str, fields: Sequence[str], groups: range | None = None, first_row: int = 1
+) -> Iterator[Records]:
+    with _parquet_file(name) as file:
+        columns = _columns(name, fields, file.schema_arrow.names)
+        batches = file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
+        yield from _numbered(name, batches, first_row)
+
+
+def row_groups(name: str) -> list[tuple[int, int]]:
+    """The rows and the unpacked bytes of each."""
+    with _parquet_file(name) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return [(group.num_rows, group.total_byte_size) for group in groups]
+
+
+def arrow_records(name: str, fields: Sequence[str]) -> Iterator[Records]:
+    """From a stream, as `datasets` saves it, or from a Feather file."""
+    with _opened(name, "Arrow") as source:
+        from pyarrow import ipc
+
+        if source.read_at(6, 0) == b"ARROW1":
+            reader = ipc.open_file(source)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        elif source.read_at(8, max(source.size() - 8, 0)) == _END_OF_STREAM:
+            source.seek(0)
+            batches = reader = ipc.open_stream(source)
+        else:
+            raise OSError("it ends too soon")
+        columns = _columns(name, fields, reader.schema.names)
+        slices = (
+            batch.slice(start, _BATCH_ROWS)
+            for batch in (_checked(each.select(columns)) for each in batches)
+            for start in range(0, batch.num_rows, _BATCH_ROWS)
+        )
+        yield from _numbered(name, slices, 1)
+
+
+@contextmanager
+def _opened(name: str, kind: str) -> Iterator[Any]:
+    try:
+        import pyarrow
+    except ImportError:
+        raise CorpusError(
+            f"{name} is {kind}, which needs pyarrow. In the clone, run: pip install '.[parquet]'"
+        ) from None
+    try:
+        with pyarrow.OSFile(name) as source:  # so that no name is taken for a URI
+            yield source
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).strip().rstrip(".")
+        raise CorpusError(
+            f"{name} is a cut-off or damaged {kind} file: {cause}. Fetch it again."
+        ) from error
+
+
+@contextmanager
+def _parquet_file(name: str) -> Iterator[Any]:
+    with _opened(name, "Parquet") as source:
+        from pyarrow.parquet import ParquetFile
+
+        yield ParquetFile(
+            source, buffer_size=_READ_BUFFER, pre_buffer=False, page_checksum_verification=True
+        )
+
+
+def _columns(name: str, fields: Sequence[str], names: list[str]) -> list[str]:
+    columns = []
+    for field in fields:
+        column = key_for(field, names) or key_for(field.partition(".")[0], names)
+        if column is None:
+            raise CorpusError(
+                f"{name}: {missing_field(field, names).fault}. Name one with --field."
+            )
+        columns.append(column)
+    return list(dict.fromkeys(columns))
+
+
+def _checked(batch: Any) -> Any:
+    """Arrow trusts the offsets in a file unless it is asked to check them."""
+    batch.validate(full=True)
+    return batch
+
+
+def _numbered(name: str, batches: Iterator[Any], row: int) -> Iterator[Records]:
+    for batch in batches:
+        try:
+            values = batch.to_pylist()
+        except UnicodeError:
+            raise
+        except (OverflowError, ValueError) as error:  # a time that Python cannot hold
+            raise CorpusError(f"{name}: a field is not text. Name another with --field.") from error
+        if "arrow.json" in str(batch.schema):
+            values = [_with_json_parsed(value, batch.schema) for value in values]
+        yield Records(range(row, row + len(values)), values)
+        row += len(values)
+
+
+def _with_json_parsed(value: Any, type: Any) -> Any:
+    """`datasets` keeps values of mixed shapes, such as many chats' messages, as JSON text."""
+    if isinstance(value, dict):
+        return {key: _with_json_parsed(item, type.field(key).type) for key, item in value.items()}
+    if isinstance(value, list) and hasattr(type, "value_type"):
+        return [_with_json_parsed(item, type.value_type) for item in value]
+    is_json = isinstance(value, str) and getattr(type, "extension_name", "") == "arrow.json"
+    return json.loads(value) if is_json else value

@@ -14,7 +14,7 @@ from tokstage import Store, Tokenizer
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import VocabularyError
 from tokstage.interop import mse_glm
-from tokstage.interop.mse_glm import CharWordTokenizer
+from tokstage.interop.mse_glm import CharacterVocabulary, CharWordTokenizer, TokenVocabulary
 from tokstage.options import Reading
 
 CASES = case("mse-glm.json")
@@ -60,6 +60,8 @@ def test_a_star_import_gives_every_name():
         "split_sentences",
         "stream_word_freq",
         "CharWordTokenizer",
+        "CharacterVocabulary",
+        "TokenVocabulary",
     } < set(names)
 
 
@@ -112,6 +114,115 @@ def test_an_extension_with_no_words_or_no_room_does_nothing():
     before = saved(tokenizer)
     assert (tokenizer.extend_vocab("東京 \ud800", 9), tokenizer.extend_vocab("yak", 1)) == (0, 0)
     assert saved(tokenizer) == before
+
+
+def trained(corpus, vocab_size=2000):
+    tokenizer = CharWordTokenizer(vocab_size=vocab_size)
+    tokenizer.train(corpus=corpus)
+    return tokenizer
+
+
+@vocabularies
+def test_split_words_encode_as_their_text_does(known):
+    tokenizer = trained(known["corpus"], known["vocab_size"])
+    for example in known["trained"]["texts"]:
+        words = mse_glm.segment(example["text"])
+        assert tokenizer.encode_words(words=words) == example["ids"]
+        assert tokenizer.encode_for_training_words(words=words) == [*example["ids"], 3]
+
+
+def test_each_item_is_one_word_whatever_it_holds():
+    tokenizer = trained("ox.")  # . o x ox
+    assert tokenizer.encode_words(["OX", "ox.", "o é", ""]) == [2, 8, 4, 6, 7, 5, 4, 6, 1, 1, 4]
+    tokenizer.extend_vocab_from_word_freq({"o é": 1}, 2)
+    assert tokenizer.encode_words(["O É"]) == [2, 11]
+    with pytest.raises(TypeError, match="for a text, use encode"):
+        tokenizer.encode_words("ox")
+
+
+@vocabularies
+def test_every_way_to_extend_agrees(known):
+    extension = known["extension"]
+    corpus, target = extension["corpus"], extension["target"]
+    word_freq = Counter(mse_glm.segment(corpus))
+    for extend in (
+        lambda t: t.extend_vocab(corpus=corpus, target=target),
+        lambda t: t.extend_vocab(corpus=corpus, target_vocab_size=target),
+        lambda t: t.extend_vocab_from_word_freq(word_freq=word_freq, target_vocab_size=target),
+    ):
+        tokenizer = trained(known["corpus"], known["vocab_size"])
+        assert tokenizer.extend_vocab_from_word_freq({}, 9999) == 0
+        assert extend(tokenizer) == extension["returned"]
+        check(tokenizer, extension)
+
+
+def test_a_second_training_appends():
+    tokenizer = trained("the cat sat. the dog sat.")
+    tokenizer.train("a pig ran")
+    tokenizer.save(path="a.json")
+    for each in (tokenizer, CharWordTokenizer.load(path="a.json")):
+        assert each.encode(text="the cat") == [2, 16, 17]
+        assert each.decode(ids=range(19, 25)) == "inpr pig ran"
+
+
+def test_known_words_keep_their_places_among_a_second_trainings_top():
+    tokenizer = trained("ox", 2)
+    tokenizer.train("ox ox ox yak yak elk")
+    assert list(tokenizer.token_to_id)[5:] == ["ox", "yak"]
+
+
+def test_characters_get_the_next_ids_by_code_point():
+    chars = CharacterVocabulary()
+    chars.build(["ba"])
+    chars.build(words=["cab"], min_next_id=9)
+    chars.build(["d"], min_next_id=2)
+    for each in (chars, CharacterVocabulary.from_dict(d=chars.to_dict())):
+        assert list(map(each.encode_char, "abcde")) == [5, 6, 9, 10, 1]
+        assert list(map(each.decode_id, (4, 5, 7))) == ["", "a", ""]
+        assert list(map(each.is_char_id, (4, 5, 7))) == [True, True, False]
+        assert (each.max_id, each.vocab_size) == (10, 9)
+
+
+def test_words_get_ids_above_both_stages_by_falling_count():
+    chars = CharacterVocabulary()
+    chars.build(["ab"])
+    words = TokenVocabulary(char_vocab=chars)
+    words.build(word_freq={"bb": 3, "ab": 3, "ba": 2, "BA": 2, "a": 9})
+    chars.build(["c"], min_next_id=20)
+    words.build({"ab": 9, "cc": 1})
+    as_json = json.loads(json.dumps(words.to_dict()))
+    for each in (words, TokenVocabulary.from_dict(d=as_json, char_vocab=chars)):
+        assert each.token_to_id == mse_glm.SPECIAL_TOKENS | {"ba": 7, "ab": 8, "bb": 9, "cc": 21}
+        assert each.id_to_chars == {7: [6, 5], 8: [5, 6], 9: [6, 6], 21: [20, 20]}
+        assert list(map(each.decode_id, (2, 5, 7))) == ["", "", "ba"]
+
+
+def test_the_stages_are_the_parts_of_the_saved_file():
+    tokenizer = CharWordTokenizer(EXTENDED["vocab_size"])
+    tokenizer.chars = CharacterVocabulary.from_dict(EXTENDED["chars"])
+    tokenizer.words = TokenVocabulary.from_dict(EXTENDED["words"], tokenizer.chars)
+    assert tokenizer.chars.to_dict() == EXTENDED["chars"]
+    assert tokenizer.words.to_dict() == EXTENDED["words"]
+    check(tokenizer, CASES["vocabularies"][0]["extension"])
+    with pytest.raises(VocabularyError, match="no dictionary char_to_id"):
+        CharacterVocabulary.from_dict(EXTENDED)
+
+
+def test_a_tokenizer_follows_what_is_built_through_its_stages():
+    tokenizer = trained("ox")
+    tokenizer.chars.build(["a"], min_next_id=tokenizer.vocab_size_actual)
+    tokenizer.words.build({"ax": 1})
+    assert tokenizer.encode("ox ax a") == [2, 7, 9, 4, 8]
+    tokenizer.words.build({"yak": 1})
+    with pytest.raises(VocabularyError, match="'yak' uses 'y'"):
+        tokenizer.encode("ox")
+
+
+def test_a_character_with_a_words_id_is_refused():
+    tokenizer = trained("ox")
+    tokenizer.chars.build(["a"])
+    with pytest.raises(VocabularyError, match="vocab_size_actual as min_next_id"):
+        tokenizer.encode("ox")
 
 
 def test_a_word_has_no_length_limit(engine):

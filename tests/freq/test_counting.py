@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -45,6 +46,23 @@ COUNTS = {
         ("|a|b|\n|-|-|\n|c|d|", "a b c d"),
         ("(a), \"B\". 'c'! “d”? ‘e’; «f» {g}: h… [i]", "a b c d e f g h i"),
         ("x --- 123 42px utf8 don’t snake_case well-known", "x utf8 don't snake_case well-known"),
+        ("ox—yak a―b c…d e，f。g、h；i：j！k？l", "ox yak a b c d e f g h i j k l"),
+        ("a–b–c e\u0301–f a1–b 1–2 x-y", "a b c é f a1–b x-y"),
+        ("http://a.b…c http://d.e！f", "c f"),
+        ("yak[^1]\n\n[^1]: elk", "yak elk"),
+        ("a[^gone] b^[c *d* ^[e]] ![f^[g]](u)\n\n[^unused]: h\n\n    i", "a b c d e f g h i"),
+        ("- [x] ox", "ox"),
+        ("1. [X] a\n   - [x] b\n   - [ ] c\n\n   d\n\n> * [x] e\n\n[x]: u", "a b c d e"),
+        ("[x] a", "x a"),
+        ("~~elk~~", "elk"),
+        ("un~~believ~~able ~~a ~/b", "unbelievable a ~/b"),
+        ("$a+b$", ""),
+        ("a $$b + c$$ d\n$$\ne\n$$\n\n$$\nf\n- g\n$$ (h)\n\n> $$i$$", "a d"),
+        ("$5 for a, $6 for b, $7-$8 c\n\n$$ d\n\ne $$", "for a for b c d e"),
+        ("+++\n# a\nb = 'c'\n+++\nd", "d"),
+        ("+++\n[a]\nb = 1\n+++", ""),
+        ("+++\na\n+++\nb", "a b"),
+        ("*a b_ (**c),\n\nd*e", "a b c d*e"),
     ],
 )
 def test_only_the_words_of_the_prose_count(markdown, words):
@@ -132,6 +150,55 @@ def test_deep_nesting_is_counted_whole_or_refused(opening, closing, deepest):
 
 def test_thousands_of_nested_emphases_lose_no_word():
     assert count_words(text="*ox " * 5000 + " ox*" * 5000).total_tokens == 10_000
+
+
+@pytest.mark.parametrize(
+    "line", ["*ox* `a b` [yak](<c d>) $e f$ ", "- *ox* yak\n", "|ox|yak|\n", "*ox* yak\n\n"]
+)
+def test_memory_does_not_hold_every_token(monkeypatch, line):
+    monkeypatch.setattr("tokstage.corpus.markdown_parser.STRETCH", 100)
+    text = "|1|2|\n|-|-|\n" * line.startswith("|") + line * 3000
+    count_words(text=line)
+    tracemalloc.start()
+    counts = count_words(text=text).counts
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert counts == (("ox", 3000), ("yak", 3000))
+    assert peak < 60 * len(text)
+
+
+@pytest.mark.parametrize("stretch", range(8, 24))
+def test_a_paragraph_has_the_same_words_wherever_its_stretches_end(monkeypatch, stretch):
+    text = "**a *b* c** un*d*o ~~e f~~ `g h` [i *j*](<k l>) <!-- m n --> ![o *p*](q) r^[s t]\n" * 9
+    whole = count_words(text=text, stopwords=())
+    monkeypatch.setattr("tokstage.corpus.markdown_parser.STRETCH", stretch)
+    assert count_words(text=text, stopwords=()) == whole
+
+
+def test_a_bracket_that_stays_open_too_long_is_refused():
+    with pytest.raises(LimitError, match="stays open past the limit of 300,000"):
+        count_words(text="[" + "ox\n" * 160_000)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("牛很大。鹿很小。", ["牛很大", "鹿很小"]),
+        ("うし、シカ", ["うし", "シカ"]),
+        ("วัว กวาง", ["กวาง", "วัว"]),
+    ],
+)
+def test_scripts_without_spaces_get_one_notice(cli, text, words):
+    Path("a.md").write_text(text, encoding="utf-8")
+    result = cli("freq", "a.md", "-", "--json", input=text)
+    assert [each["word"] for each in json.loads(result.stdout)["counts"]] == words
+    assert result.stderr.count("not cut into words") == 1
+    assert cli("freq", "a.md", "--quiet").stderr == ""
+    assert cli("freq", input=f"소 ox `{text}`").stderr == ""
+
+
+def test_a_list_of_stopwords_is_parted_as_prose_is():
+    assert count_words(text="牛 鹿 ox", stopwords=["牛、鹿"]).counts == (("ox", 1),)
 
 
 def test_too_large_a_document_is_refused(monkeypatch):

@@ -127,9 +127,36 @@ def test_another_pipeline_has_its_own_folder(step):
     assert step(0, pipeline="other", counts_output_path=path) == f"DONE: {path}"
 
 
-def test_an_unwritable_output_blocks_before_the_input_is_read(step):
+def test_an_unwritable_output_blocks_before_counting(step, monkeypatch):
     Path(COUNTS).mkdir(parents=True)
-    assert step(4, input_path="gone.md").endswith("is not a regular file. Name a file to write.")
+    monkeypatch.delattr("tokstage.freq.step.prose_of")
+    assert step(4).endswith("is not a regular file. Name a file to write.")
+    assert state_is("blocked", [])
+
+
+@pytest.mark.parametrize("output", [COUNTS, "elsewhere.json"])
+def test_a_missing_input_is_reported_before_an_unwritable_output(step, output):
+    Path(COUNTS).mkdir(parents=True)
+    line = step(3, input_path="gone.md", counts_output_path=output)
+    assert line == "NEEDS_CONTEXT: " + NOT_FOUND.format("gone.md")
+    assert state_is("blocked", [])
+
+
+@pytest.mark.parametrize(
+    ("code", "flag"),
+    [
+        (3, "--input-path=gone.md"),
+        (3, "--root="),
+        (3, "--root"),
+        (4, "--counts-output-path=elsewhere.json"),
+        (4, "--encoding=no-such"),
+        (4, "--errors=no-such"),
+        (4, "--colour"),
+    ],
+)
+def test_a_failure_takes_back_an_earlier_success(step, code, flag):
+    step(0)
+    step(code, flag)
     assert state_is("blocked", [])
 
 
@@ -160,5 +187,5 @@ def test_any_other_failure_blocks_and_keeps_older_counts(step, monkeypatch):
     assert "limit of 100" in step(4)
     monkeypatch.setattr("tokstage.freq.step.prose_of", lambda *_: int("secret"))
     assert step(4) == "BLOCKED: The step was stopped by ValueError. Re-run it."
-    assert state_is("blocked", [COUNTS])
+    assert state_is("blocked", [])
     assert Path(COUNTS).read_bytes() == before

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 _DECODING = tuple(DecodingKeywords.__annotations__)
 _LONGEST_BAR = 40
+_UNSPACED = (
+    "Chinese, Japanese, Thai and other scripts without spaces are not cut into words: each run "
+    "counts as one. To count their words, put spaces between them first."
+)
 
 
 @with_options(Reading, only=_DECODING)
@@ -71,6 +75,8 @@ def freq(
         _print_bars(counts, top)
     if not quiet:
         report_skipped(counts.skipped)
+        if counts.has_unspaced_text:
+            say(_UNSPACED)
         if out:
             say(f"Wrote {out}")
 
@@ -91,14 +97,20 @@ class StepCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:
-            return super().parse_args(ctx, args)
+            return super().parse_args(ctx, args.copy())
         except typer.Exit:
             raise
         except Exception as error:  # Typer exports no base class for usage errors
-            from tokstage.freq.step import Outcome
+            from tokstage.freq.step import Outcome, record_failure
 
             message = getattr(error, "format_message", error.__str__)()
-            _finish(Outcome("NEEDS_CONTEXT" if "requires an" in message else "BLOCKED", message))
+            failure = Outcome("NEEDS_CONTEXT" if "requires an" in message else "BLOCKED", message)
+            given = self._legible_options(ctx, args)
+            _finish(record_failure(failure, given.get("state_path", ""), given.get("run_id", "")))
+
+    def _legible_options(self, ctx: Any, args: list[str]) -> dict[str, Any]:
+        ctx.resilient_parsing = ctx.ignore_unknown_options = True
+        return dict(self.make_parser(ctx).parse_args(args)[0])
 
 
 def _path(help: str) -> Any:
@@ -116,12 +128,12 @@ def freq_step(
     **options: Unpack[DecodingKeywords],
 ) -> None:
     """Count one Markdown file as a pipeline step, and print one status line."""
-    from tokstage.freq.step import Outcome, Step, run_step
+    from tokstage.freq.step import Outcome, Step, record_failure, run_step
 
     try:
         reading = Reading(**options)
     except OptionError as error:
-        _finish(Outcome("BLOCKED", str(error)))
+        _finish(record_failure(Outcome("BLOCKED", str(error)), state_path, run_id))
     _finish(
         run_step(Step(input_path, counts_output_path, state_path, run_id, root, pipeline), reading)
     )

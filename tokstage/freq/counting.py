@@ -10,7 +10,7 @@ from tokstage.corpus.markdown import prose_of, read_markdown
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, Paths, Skipped, find_corpus, name_of, names_of
 from tokstage.errors import CorpusError, OptionError
-from tokstage.freq.words import STOPWORDS, stopwords_from, word_of
+from tokstage.freq.words import STOPWORDS, is_unspaced, stopwords_from, tokens_in, word_of
 from tokstage.options import Reading
 
 MARKDOWN_NAMES = ("*.md", "*.markdown", "*.mdown", "*.mkd", "*.mdx")
@@ -30,6 +30,8 @@ class WordCounts:
     counts: tuple[WordCount, ...]
     """By falling count, then by word."""
     skipped: tuple[Skipped, ...] = ()
+    has_unspaced_text: bool = False
+    """Whether it met Chinese, Japanese, Thai or the like, which are not cut into words."""
 
     @property
     def unique_words(self) -> int:
@@ -77,7 +79,7 @@ def count_words(
 def tally(source_path: str, proses: Iterable[str], stopwords: Set[str]) -> WordCounts:
     tokens: Counter[str] = Counter()
     for prose in proses:
-        tokens.update(prose.split())
+        tokens.update(tokens_in(prose))
     words: Counter[str] = Counter()
     for token, count in tokens.items():
         if word := word_of(token):
@@ -85,7 +87,8 @@ def tally(source_path: str, proses: Iterable[str], stopwords: Set[str]) -> WordC
     kept = [WordCount(word, count) for word, count in words.items() if word not in stopwords]
     kept.sort(key=lambda each: (-each.count, each.word))
     excluded = words.total() - sum(each.count for each in kept)
-    return WordCounts(source_path, words.total(), excluded, tuple(kept))
+    unspaced = any(map(is_unspaced, tokens))
+    return WordCounts(source_path, words.total(), excluded, tuple(kept), has_unspaced_text=unspaced)
 
 
 def read_whole(corpus: Corpus) -> Iterator[tuple[str, str]]:

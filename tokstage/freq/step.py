@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from tokstage.corpus.markdown import prose_of
 from tokstage.corpus.sources import Corpus, Source
 from tokstage.errors import CorpusError, LimitError, OutputError, TokstageError
-from tokstage.files import draft_of, write_draft
+from tokstage.files import draft_of, write_draft, write_whole
 from tokstage.freq.counting import json_bytes, read_whole, tally
 from tokstage.freq.words import STOPWORDS
 from tokstage.options import Reading, flag_of
@@ -50,57 +49,61 @@ class Step:
 
 def run_step(step: Step, reading: Reading) -> Outcome:
     """Never raises: whatever goes wrong is a status."""
-    missing = [flag_of(name) for name, value in vars(step).items() if not value]
-    outcome = Outcome("NEEDS_CONTEXT", f"Missing {', '.join(missing)}. Provide it and re-run.")
+    if missing := [flag_of(name) for name, value in vars(step).items() if not value]:
+        failure = Outcome("NEEDS_CONTEXT", f"Missing {', '.join(missing)}. Provide it and re-run.")
+        return record_failure(failure, step.state_path, step.run_id)
     try:
-        if not step.state_path:
-            return outcome
-        # The stack publishes the counts only once the new state is safely in its draft.
-        with draft_of(_with_folder(Path(step.state_path))) as state_draft, ExitStack() as counts:
-            state = _read_state(Path(step.state_path), step.run_id)
-            if not missing:
-                outcome = _attempt(step, reading, counts)
-            phase = state["phases"][0]
-            phase["status"] = _EFFECTS[outcome.status][1]
-            if outcome.exit_code == 0:
-                phase["outputs"] = [step.counts_output_path]
-            write_draft(state_draft, json_bytes(state), Path(step.state_path))
+        return _count(step, reading)
     except (Exception, KeyboardInterrupt) as error:
-        return _blocked(error)
+        return record_failure(_failure(error), step.state_path, step.run_id)
+
+
+def record_failure(failure: Outcome, state_path: str, run_id: str) -> Outcome:
+    """Takes back an earlier run's success. A state that cannot be written is the worse failure."""
+    if state_path:
+        path = Path(state_path)
+        try:
+            write_whole(_with_folder(path), _updated(_read_state(path, run_id), failure, []))
+        except (Exception, KeyboardInterrupt) as error:
+            return _failure(error)
+    return failure
+
+
+def _count(step: Step, reading: Reading) -> Outcome:
+    """Publishes the counts only once the new state is safely in its draft."""
+    markdown = _read_input(step.input_path, reading)
+    state_path, target = Path(step.state_path), _confined_target(step)
+    state = _read_state(state_path, step.run_id)
+    with draft_of(_with_folder(state_path)) as state_draft, draft_of(_with_folder(target)) as draft:
+        counts = tally(step.input_path, [prose_of(markdown, step.input_path)], STOPWORDS)
+        outcome = _success(step, has_words=bool(counts.counts), is_empty=not markdown.strip())
+        write_draft(draft, json_bytes(counts.as_dict()), target)
+        write_draft(state_draft, _updated(state, outcome, [step.counts_output_path]), state_path)
     return outcome
 
 
-def _attempt(step: Step, reading: Reading, pending: ExitStack) -> Outcome:
-    """Counts into a draft, and hands it to `pending` to publish."""
-    try:
-        target = _confined_target(step)
-        with ExitStack() as stack:
-            draft = stack.enter_context(draft_of(_with_folder(target)))
-            markdown = _read_input(step.input_path, reading)
-            counts = tally(step.input_path, [prose_of(markdown, step.input_path)], STOPWORDS)
-            write_draft(draft, json_bytes(counts.as_dict()), target)
-            pending.push(stack.pop_all())
-    except CorpusError as error:
-        return (
-            _blocked(error)
-            if isinstance(error, LimitError)
-            else Outcome("NEEDS_CONTEXT", str(error))
-        )
-    except (Exception, KeyboardInterrupt) as error:
-        return _blocked(error)
-    if counts.counts:
+def _success(step: Step, has_words: bool, is_empty: bool) -> Outcome:
+    if has_words:
         return Outcome("DONE", step.counts_output_path)
     concern = "No content words remain after stopword removal."
-    if not markdown.strip():
+    if is_empty:
         concern = f"Input file at `{step.input_path}` is empty."
     return Outcome("DONE_WITH_CONCERNS", f"{concern} {_ZERO_ENTRIES}")
 
 
-def _blocked(error: BaseException) -> Outcome:
+def _failure(error: BaseException) -> Outcome:
     """An unexpected error's own text could quote the input, so only its type is given."""
+    if isinstance(error, CorpusError) and not isinstance(error, LimitError):
+        return Outcome("NEEDS_CONTEXT", str(error))
     if isinstance(error, TokstageError | OSError):
         return Outcome("BLOCKED", str(error))
     return Outcome("BLOCKED", f"The step was stopped by {type(error).__name__}. Re-run it.")
+
+
+def _updated(state: dict[str, Any], outcome: Outcome, outputs: list[str]) -> bytes:
+    first, *others = state["phases"]
+    first = first | {"status": _EFFECTS[outcome.status][1], "outputs": outputs}
+    return json_bytes(state | {"phases": [first, *others]})
 
 
 def _confined_target(step: Step) -> Path:

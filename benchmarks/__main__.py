@@ -18,6 +18,7 @@ from benchmarks import (
     records,
     scale,
     startup,
+    steering,
 )
 from benchmarks.corpora import Corpus
 from tokstage.engine import current_engine
@@ -25,6 +26,7 @@ from tokstage.threads import thread_count
 
 TABLES = {
     "compression": compression.report,
+    "steering": steering.report,
     "build": building.report,
     "encode": encoding.report,
     "literal": literal.report,

@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, ShardKeywords
-from tokstage.options import EXTENSION_ONLY, Exporting, Growth, Reading, Resources, Sharding
+from tokstage.options import EXTENSION_ONLY, Exporting, Growth, Lists, Reading, Resources, Sharding
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,7 @@ from tokstage.options import EXTENSION_ONLY, Exporting, Growth, Reading, Resourc
 )
 def test_the_typed_keywords_are_the_options(keywords, group, without):
     names = {spec.name for each in (group, Reading, Resources) for spec in fields(each)}
+    names |= {spec.name for spec in fields(Lists) if group is Growth}
     assert set(keywords.__annotations__) == names - set(without)
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tokstage.freq.counting import count_words
+    from tokstage.measures.auditing import audit
+    from tokstage.measures.comparing import compare
     from tokstage.operations.facade import Store
     from tokstage.shards.reading import Shards
     from tokstage.shards.writing import write_shards
@@ -15,12 +17,23 @@ if TYPE_CHECKING:
     from tokstage.vocabulary import Token
 
 __version__ = "0.2.0.dev0"
-__all__ = ["Shards", "Store", "Token", "Tokenizer", "count_words", "write_shards"]
+__all__ = [
+    "Shards",
+    "Store",
+    "Token",
+    "Tokenizer",
+    "audit",
+    "compare",
+    "count_words",
+    "write_shards",
+]
 
 _HOMES = {
     "Store": "operations.facade",
     "Token": "vocabulary",
     "Tokenizer": "tokenizer",
+    "audit": "measures.auditing",
+    "compare": "measures.comparing",
     "count_words": "freq.counting",
     "Shards": "shards.reading",
     "write_shards": "shards.writing",

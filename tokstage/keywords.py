@@ -1,6 +1,6 @@
 """The fields of `options` as keyword arguments, so that an editor completes and checks them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Literal, TypedDict
 
@@ -45,6 +45,14 @@ class BuildKeywords(_WorkKeywords, total=False):
     max_words: int | None
     max_token_bytes: int | None
     free: bool | None
+    weights: Mapping[str, float] | Iterable[str]
+    deny: str | Iterable[str]
+    tokens: Iterable[str]
+    min_documents: int | None
+    multiple_of: int | None
+    sample_size: str | int | None
+    counts: Mapping[str, int] | str | PathLike[str] | None
+    token_file: str | PathLike[str] | None
     memory: str | int
 
 

@@ -6,6 +6,7 @@ Each field is a keyword argument in Python and a flag of the same name in a term
 import codecs
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -21,16 +22,28 @@ THREADS_HELP = "The most threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
 EXTENSION_ONLY = ("add", "rank")
-RULES = ("digits", "max_words", "max_token_bytes", "free")
-"""The options of `Growth` that a store remembers for its extensions."""
-PROFILE_OPTIONS = ("byte_fallback", "specials", "words", *RULES)
+SHAPES = ("digits", "max_words", "max_token_bytes", "free")
+STEERING = ("weights", "deny", "tokens", "multiple_of", "sample_size")
+PROFILE_OPTIONS = ("byte_fallback", "specials", "words", "min_documents", *SHAPES, *STEERING)
 """The options of `Growth` that only some profiles honour."""
+_LARGEST_WEIGHT = 1e6
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
     """A field with its help. `details` may give `flag`, `metavar`, `least`, `most`, `escapes`
     and `show_default`."""
     return field(default=default, metadata={"help": help, **details})
+
+
+def bytes_in(size: str | int, flag: str) -> int:
+    """MB and MiB alike are 2**20 bytes."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", str(size).strip().upper())
+    count = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
+    if count < 1 << 20:
+        raise OptionError(
+            f"{flag} {size} is not a size of 1MB or more. Write it like 512MB or 4GB."
+        )
+    return count
 
 
 def flag_of(name: str) -> str:
@@ -113,9 +126,35 @@ class Growth(Options):
         "literal: lift the rules on digits, lines, words and spaces, for the fewest IDs.",
         flag="--free/--no-free",
     )
+    weights: tuple[str, ...] = option(
+        (), "Count the files that match N times; repeatable.", flag="--weight", metavar="GLOB=N"
+    )
+    deny: tuple[str, ...] = option(
+        (), "Give no token to text that matches; repeatable.", metavar="REGEX"
+    )
+    tokens: tuple[str, ...] = option((), "A token that must exist; repeatable.", flag="--token")
+    min_documents: int | None = option(
+        None, "literal: a token must occur in this many documents of the sample.", least=1
+    )
+    multiple_of: int | None = option(
+        None, "Round the size up to a multiple of this.", least=1, most=1 << 16
+    )
+    sample_size: str | int | None = option(
+        None,
+        "How much text the learner samples; by default 16MB, and more past 32,768 IDs.",
+        metavar="SIZE",
+    )
 
     def __post_init__(self) -> None:
+        if isinstance(self.weights, Mapping):
+            object.__setattr__(self, "weights", [f"{g}={n}" for g, n in self.weights.items()])
         super().__post_init__()
+        self.weight_by_glob()
+        self.denied()
+        if self.sample_size is not None and bytes_in(self.sample_size, "--sample-size") > 1 << 30:
+            raise OptionError(
+                f"--sample-size {self.sample_size} is past the limit. Give up to 1GB."
+            )
         sizes = [flag_of(n) for n in ("vocab_size", "add", "words") if getattr(self, n) is not None]
         if len(sizes) > 1:
             raise OptionError(f"{' and '.join(sizes)} each set the size. Give only one of them.")
@@ -126,9 +165,54 @@ class Growth(Options):
                 raise OptionError(f"--digits must be 1, 2, 3 or any, not {self.digits!r}.")
             object.__setattr__(self, "digits", "any" if self.digits == "any" else int(self.digits))
 
+    def weight_by_glob(self) -> dict[str, float]:
+        """The last that matches a file holds for it."""
+        weights: dict[str, float] = {}
+        for text in self.weights:
+            glob, _, number = text.rpartition("=")
+            weights.pop(glob, None)
+            try:
+                weights[glob] = float(number)
+            except ValueError:
+                weights[glob] = 0
+            if not (glob and 1 / _LARGEST_WEIGHT <= weights[glob] <= _LARGEST_WEIGHT):
+                raise OptionError(
+                    f"--weight {text} is not GLOB=N with a positive N, from 0.000001 to 1000000. "
+                    "Write it like 'zh/*=20' or '*.log=0.1'."
+                )
+        return weights
+
+    def denied(self) -> list[re.Pattern[str]]:
+        """An empty one only clears those that the store remembers."""
+        try:
+            patterns = list(map(re.compile, filter(None, self.deny)))
+        except (re.error, OverflowError, RecursionError) as error:
+            source = getattr(error, "pattern", "")
+            raise OptionError(
+                f"--deny {source!r} is no regular expression: {error}. Mend it."
+            ) from None
+        for pattern in (each for each in patterns if each.search("")):
+            raise OptionError(
+                f"--deny {pattern.pattern!r} matches the empty text, and so every token. "
+                "Use + in place of *."
+            )
+        return patterns
+
     @property
     def has_size(self) -> bool:
         return (self.vocab_size, self.add, self.words) != (None, None, None)
+
+
+@dataclass(frozen=True)
+class Lists(Options):
+    """Files of words that a build or an extension reads beside its corpus."""
+
+    counts: str | None = option(
+        None, "Words and their counts, as TSV or as `freq --out` writes them.", metavar="FILE"
+    )
+    token_file: str | None = option(
+        None, "Tokens that must exist, one a line.", flag="--tokens", metavar="FILE"
+    )
 
 
 @dataclass(frozen=True)
@@ -207,16 +291,11 @@ class Resources(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.memory_bytes < 1 << 20:
-            raise OptionError(
-                f"--memory {self.memory} is not a size of 1MB or more. Write it like 512MB or 4GB."
-            )
+        bytes_in(self.memory, "--memory")
 
     @property
     def memory_bytes(self) -> int:
-        """MB and MiB alike are 2**20 bytes."""
-        size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", str(self.memory).strip().upper())
-        return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
+        return bytes_in(self.memory, "--memory")
 
     def on_worker(self) -> "Resources":
         """A Dask worker runs several tasks at once, so each takes one thread unless told."""

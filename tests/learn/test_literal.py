@@ -193,3 +193,10 @@ def test_the_default_build_names_the_profile_for_a_new_model(cli):
     assert "--profile" not in cli(*build).stderr
     assert "up to date" in cli(*build).stderr
     assert "other settings" in cli(*build, "--max-words=2", code=1).stderr
+
+
+def test_a_phrase_that_beats_its_own_words_still_gets_its_id():
+    vocabulary = vocabulary_of(
+        "login with swordfishQ\n" * 500, STORY * 2, PLAYING * 2, profile=LITERAL, vocab_size=400
+    )
+    assert len(Tokenizer(vocabulary).encode("login with swordfishQ\n")) == 1

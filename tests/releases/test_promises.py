@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import pytest
 
@@ -19,7 +20,14 @@ def each(pattern):
 @each("release-*.txt")
 def test_every_name_flag_and_key_of_a_release_is_still_offered(path):
     promised = set(path.read_text(encoding="utf-8").splitlines())
-    assert sorted(promised - surface()) == []
+    offered = surface()
+    # What requires nothing any more still takes every call that it took.
+    lost = [
+        line
+        for line in promised - offered
+        if re.sub(r"requires .*", "requires ()", line) not in offered
+    ]
+    assert sorted(lost) == []
 
 
 @each("release-*.pickle")

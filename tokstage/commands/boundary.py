@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NoReturn, ParamSpec
 
 import typer
+from typer.core import TyperCommand
 
 from tokstage.commands.launch import interrupted_code
 from tokstage.commands.terminal import say
@@ -44,9 +45,11 @@ def guarded(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
     return run
 
 
-def add_commands(group: typer.Typer, *commands: Callable[..., None]) -> None:
+def add_commands(
+    group: typer.Typer, *commands: Callable[..., None], cls: type[TyperCommand] | None = None
+) -> None:
     for command in commands:
-        group.command(command.__name__.strip("_").replace("_", "-"))(guarded(command))
+        group.command(command.__name__.strip("_").replace("_", "-"), cls=cls)(guarded(command))
 
 
 def _is_closed_pipe(error: OSError) -> bool:

@@ -16,14 +16,17 @@ from tokstage.commands.flags import (
 )
 from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import progress_bar, say_if_slow
+from tokstage.errors import OptionError
 from tokstage.keywords import BuildKeywords, ExtendKeywords
 from tokstage.operations.facade import Store
-from tokstage.options import EXTENSION_ONLY, Growth, Reading, Resources
+from tokstage.options import EXTENSION_ONLY, Growth, Lists, Reading, Resources
 
 
-@with_options(Growth, Reading, Resources, without=EXTENSION_ONLY)
+@with_options(Growth, Lists, Reading, Resources, without=EXTENSION_ONLY)
 def build(
-    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    corpus: Annotated[
+        list[str] | None, typer.Argument(metavar="[CORPUS]...", help=CORPUS_HELP)
+    ] = None,
     db: Db = DEFAULT_DB,
     profile: Annotated[
         str,
@@ -39,6 +42,10 @@ def build(
     **options: Unpack[BuildKeywords],
 ) -> None:
     """Count a corpus and build a new store from it."""
+    if not corpus and options.get("counts") is None:
+        raise OptionError(
+            "Name a corpus: files, folders, or - for standard input. Or pass --counts."
+        )
     say_if_slow(quiet)
     with progress_bar("Building", quiet) as progress:
         store = Store.build(
@@ -47,7 +54,7 @@ def build(
     report_change(store, "Built", as_json, quiet)
 
 
-@with_options(Growth, Reading, Resources)
+@with_options(Growth, Lists, Reading, Resources)
 def extend(
     corpus: Annotated[
         list[str] | None,
@@ -58,6 +65,10 @@ def extend(
     db: Db = DEFAULT_DB,
     name: Name = None,
     note: Note = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CORPUS", help="Add no token that changes its IDs; repeatable."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")
     ] = False,
@@ -69,5 +80,7 @@ def extend(
     say_if_slow(quiet)
     store = Store.open(db)
     with progress_bar("Extending", quiet) as progress:
-        store.extend(corpus, name=name, note=note, dry_run=dry_run, progress=progress, **options)
+        store.extend(
+            corpus, name=name, note=note, keep=keep, dry_run=dry_run, progress=progress, **options
+        )
     report_change(store, "Would extend" if dry_run else "Extended", as_json, quiet)

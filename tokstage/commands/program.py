@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 from tokstage import __version__
-from tokstage.commands import db_growth, db_queries, db_sharing, report, shards, texts, words
+from tokstage.commands import (
+    db_growth,
+    db_queries,
+    db_sharing,
+    measures,
+    report,
+    shards,
+    texts,
+    words,
+)
 from tokstage.commands.boundary import add_commands, guarded
 
 app = typer.Typer(
@@ -24,7 +33,9 @@ add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.to
 add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
 add_commands(db, db_queries.verify, db_sharing.upgrade)
 add_commands(app, texts.encode, texts.decode, texts.show, db_queries.lineage)
-add_commands(app, shards.shard, report.report, words.freq)
+add_commands(app, shards.shard, measures.audit)
+add_commands(app, measures.compare, report.report, cls=measures.TakesOthers)
+add_commands(app, words.freq)
 app.command("freq-step", cls=words.StepCommand)(words.freq_step)  # it has its own boundary
 app.add_typer(db, name="db")
 

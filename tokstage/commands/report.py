@@ -6,6 +6,7 @@ from typing import Annotated, Unpack
 import typer
 
 from tokstage.commands.flags import DEFAULT_DB, At, Db, Quiet, Threads, with_options
+from tokstage.commands.measures import Others
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import as_plain, print_json, progress_bar, say, say_if_slow
 from tokstage.corpus.sniffing import require_replaceable
@@ -16,6 +17,8 @@ from tokstage.keywords import ReadingKeywords
 from tokstage.operations.facade import Store, database_of
 from tokstage.operations.loading import load_vocabulary
 from tokstage.options import Reading, take
+from tokstage.threads import thread_count
+from tokstage.tokenizer import Tokenizer
 
 
 @with_options(Reading)
@@ -24,6 +27,10 @@ def report(
         list[str] | None, typer.Argument(metavar="[CORPUS]...", help="Text to measure it on.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page to write.")] = None,
+    others: Others = None,
+    sizes: Annotated[
+        bool, typer.Option(help="Learn and measure six sizes on the corpus, which takes a while.")
+    ] = True,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures.")] = False,
@@ -32,24 +39,46 @@ def report(
     **options: Unpack[ReadingKeywords],
 ) -> None:
     """Write one HTML page about a vocabulary, which works offline."""
-    from tokstage.report.figures import figures_of, measure
+    from tokstage.counts.sample import Sample, sample_size_for
+    from tokstage.measures.comparing import compare
+    from tokstage.measures.sizes import size_curve
+    from tokstage.measures.usage import usage_of
+    from tokstage.report.figures import corpus_figures, figures_of
     from tokstage.report.page import render
     from tokstage.store.statistics import counts_version, frequency_histogram, token_frequencies
 
     if not (out or as_json):
         raise OptionError("Name the page with --out report.html, or ask for --json.")
+    if others and not corpus:
+        raise OptionError("--with compares on a corpus. Name one.")
     if out:
         require_replaceable(out, "report")
-    store, vocabulary = Store.open(db), load_vocabulary(db, at)
-    measured = None
+    store = Store.open(db)
+    database, measured, comparison = database_of(store), None, None
+    vocabulary = load_vocabulary(database, at)
     if corpus:
         say_if_slow(quiet)
         found = find_corpus(corpus, take(Reading, dict(options)))
-        with progress_bar("Encoding", quiet) as progress:
-            measured = measure(vocabulary, found, threads, progress)
+        if others and found.size is None:
+            raise OptionError("--with reads the corpus a second time. Save it as a file.")
+        with progress_bar("Measuring", quiet) as progress:
+            if others:
+                ours = Tokenizer(vocabulary)
+                comparison = compare(
+                    ours,
+                    corpus,
+                    others=others,
+                    name=db.name,
+                    threads=threads,
+                    progress=progress,
+                    **options,
+                )
+            sample = Sample(sample_size_for(len(vocabulary)))
+            usage = usage_of(vocabulary, found, threads, progress, sample if sizes else None)
+            curve = size_curve(vocabulary, store.info(at=at).rules, sample, thread_count(threads))
+            measured = corpus_figures(vocabulary, usage, list(curve), comparison)
         report_skipped(() if quiet else found.skipped)
         report_dropped(measured.dropped)
-    database = database_of(store)
     histogram = frequency_histogram(database)
     figures = as_plain(figures_of(vocabulary, histogram, counts_version(database), measured))
     if as_json:

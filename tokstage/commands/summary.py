@@ -19,6 +19,8 @@ from tokstage.operations.facade import Store
 from tokstage.options import Growth
 from tokstage.vocabulary import STAGE_OF, Kind
 
+_ITEMS_SHOWN = 5
+
 
 def ids_by_stage(ids: Mapping[Kind, int], sign: str = "") -> list[tuple[str, str]]:
     stages: dict[str, list[str]] = {}
@@ -32,9 +34,14 @@ def as_flags(rules: Mapping[str, object]) -> str:
     """The options of a build, as one would type them."""
     words = []
     for name, value in rules.items():
-        for item in value if isinstance(value, list) else [value] if value else []:
-            words += [Growth.flag(name)] if item is True else [Growth.flag(name), str(item)]
-    return shlex.join(words)
+        items = list(filter(None, value if isinstance(value, list) else [value]))
+        for item in items[:_ITEMS_SHOWN]:
+            words += (
+                [Growth.flag(name)] if item is True else [Growth.flag(name), shlex.quote(str(item))]
+            )
+        if len(items) > _ITEMS_SHOWN:
+            words.append(f"(and {len(items) - _ITEMS_SHOWN:,} more)")
+    return " ".join(words)
 
 
 def report_skipped(skipped: Sequence[Skipped]) -> None:
@@ -69,6 +76,13 @@ def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
             rows.insert(0, ("Read", ", ".join(read)))
         if change.spelled_share is not None:
             rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
+        if change.changed_share is not None:
+            rows.append(
+                (
+                    "Changed",
+                    f"{change.changed_share:.1%} of the given text's passages encode differently",
+                )
+            )
         print_fields([*rows, ("Fingerprint", change.fingerprint)])
         if change.tokens:
             print_table(["id", "kind", "text"], [(t.id, t.kind, t.text) for t in change.tokens])

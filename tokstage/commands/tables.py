@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
+from numbers import Number
 
 from tokstage.commands.terminal import put, quoted, visible
 
@@ -25,7 +26,7 @@ def print_table(columns: Sequence[str], rows: Cells, plain: Collection[str] = ()
         show = visible if name in plain else quoted
         texts = [visible(name), *("" if cell is None else show(str(cell)) for cell in cells)]
         width = min(max(map(cell_len, texts)), _WIDEST_COLUMN)
-        is_number = all(cell is None or isinstance(cell, int | float) for cell in cells)
+        is_number = all(cell is None or isinstance(cell, Number) for cell in cells)
         gaps = [(text, " " * (width - cell_len(text))) for text in texts]
         padded.append([gap + text if is_number else text + gap for text, gap in gaps])
     for line in zip(*padded, strict=True):

@@ -5,13 +5,16 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Unpack
 
 from tokstage.corpus.documents import Batch, Document, DocumentFinder
 from tokstage.corpus.records.texts import Chat, OnDrop
-from tokstage.corpus.sources import Source, absolute, blocks_of, name_of
+from tokstage.corpus.sources import Source, absolute, blocks_of, find_corpus, name_of
 from tokstage.corpus.strings import encoded_texts
-from tokstage.options import Reading
+from tokstage.errors import CorpusError
+from tokstage.keywords import ReadingKeywords
+from tokstage.options import Reading, take
 from tokstage.threads import alongside
 
 Progress = Callable[[int, int | None], None]
@@ -103,6 +106,20 @@ class Reader:
 
     def _drop(self, reason: str) -> None:
         self.dropped += Dropped(1, (reason,))
+
+
+def progress_after(progress: Progress | None, before: int, total: int | None) -> Progress | None:
+    """For a part of a corpus that follows so many bytes."""
+    return progress and (lambda done, _: progress(before + done, total))
+
+
+def whole_texts(name: str, **options: Unpack[ReadingKeywords]) -> list[str]:
+    """The documents of one small file."""
+    reading = take(Reading, dict(options))
+    if Path(name).is_dir():
+        raise CorpusError(f"{name} is a folder. Name a file.")
+    documents = Reader(reading).documents(find_corpus(name, reading).sources)
+    return [b"".join(blocks).decode() for blocks in documents]
 
 
 def content_hash(source: Source) -> str:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tokstage.errors import OutputError
+from tokstage.files import is_blank
 
 HEAD_SIZE = 4096
 
@@ -78,15 +79,20 @@ def bookkeeping_among(names: list[str]) -> set[str]:
     return found
 
 
+def is_own(path: Path, output: str) -> bool:
+    """Whether there is a file at `path` that tokstage wrote as this kind of output."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(
+            re.match(_OWN_STARTS[output], file.read(HEAD_SIZE).removeprefix(codecs.BOM_UTF8))
+        )
+
+
 def require_replaceable(path: Path, output: str) -> None:
     """An output takes the place only of an earlier one of its kind, or of an empty file."""
-    if path.is_file():
-        with path.open("rb") as file:
-            head = file.read(HEAD_SIZE).removeprefix(codecs.BOM_UTF8)
-        if head and not re.match(_OWN_STARTS[output], head):
-            raise OutputError(
-                f"{path} exists and is no {output}. Choose another --out, or remove it."
-            )
+    if not (is_blank(path) or is_own(path, output)):
+        raise OutputError(f"{path} exists and is no {output}. Choose another --out, or remove it.")
 
 
 def table_format(name: str, head: bytes, given: str | None = None) -> str | None:

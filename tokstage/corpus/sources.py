@@ -123,6 +123,7 @@ def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> C
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
     if isinstance(texts, Mapping):
         message = "texts= reads only the keys of a mapping, each once, and ignores its counts."
+        message += " To use them, pass it as counts=."
         warnings.warn(message, stacklevel=first_frame_outside())
     names = names_of(paths)
     found: list[Source | Skipped] = []

@@ -1,6 +1,7 @@
 """Counts a corpus in one pass: the calling thread reads, and the others count."""
 
 import threading
+import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -25,7 +26,8 @@ _GROWTH_FACTOR = 3
 _LARGEST_TABLE = 16 << 30  # half of what the C engine can address
 _MERGED_AT_ONCE = 32
 
-Texts = Batch | list[Chunk]
+Group = tuple[Batch | list[Chunk], int]
+"""Texts to count, and a number for their document."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Census:
     sampled: bool = False
     specials: tuple[bytes, ...] = ()
     """Where the text spells one of these, each side is counted alone."""
+    sample_size: int | None = None
+    tells_documents_apart: bool = False
+    weight: float = 1
 
 
 def count_corpus(
@@ -45,7 +50,7 @@ def count_corpus(
         return _count_portion(corpus, census, resources, progress)
     from tokstage.corpus.cluster import map_and_merge
 
-    survey = Survey(None if census.specials else census.scheme)
+    survey = Survey(None if census.specials or census.tells_documents_apart else census.scheme)
     work = partial(_count_portion, census=census, resources=resources.on_worker())
     counts = map_and_merge(resources.scheduler, corpus, survey, work, merge_counts, progress)
     return replace(counts, receipts=whole_receipts(counts.receipts))
@@ -57,7 +62,7 @@ def _count_portion(
     if excerpt := excerpt_of(corpus):
         (source,) = corpus.sources
         receipt = receipt_of_span(source, 1 if source.span and source.span.whole else 0)
-        counts = _count(([chunk] for chunk in excerpt), census, resources)
+        counts = _count((([chunk], 0) for chunk in excerpt), census, resources)
         return replace(counts, receipts=(receipt,))
     reader = Reader(corpus.reading, progress, corpus.size)
     counts = count_documents(reader.batches(corpus.sources), census, resources)
@@ -70,34 +75,43 @@ def count_documents(
     resources: Resources,
     chunk_size: int = CHUNK_SIZE,
 ) -> Counts:
-    def groups() -> Iterator[Texts]:
+    def groups() -> Iterator[Group]:
         for found in documents:
-            if isinstance(found, Batch) and not census.specials:
-                yield found
-                continue
-            for blocks in ([text] for text in found) if isinstance(found, Batch) else [found]:
-                for stretch in Partition(blocks, census.specials):
-                    yield from ([chunk] for chunk in chunks_of(census.scheme, stretch, chunk_size))
+            if not isinstance(found, Batch):
+                yield from chunks(found)
+            elif census.specials or census.tells_documents_apart:
+                yield from (group for text in found for group in chunks([text]))
+            else:
+                yield found, 0
+
+    def chunks(blocks: Document) -> Iterator[Group]:
+        """A document is known by its start, so its copies are one document."""
+        number = 0
+        for stretch in Partition(blocks, census.specials):
+            for chunk in chunks_of(census.scheme, stretch, chunk_size):
+                if census.tells_documents_apart and not number:
+                    number = zlib.crc32(chunk.data)
+                yield [chunk], number
 
     return _count(groups(), census, resources, chunk_size)
 
 
 def _count(
-    groups: Iterable[Texts], census: Census, resources: Resources, batch_size: int = CHUNK_SIZE
+    groups: Iterable[Group], census: Census, resources: Resources, batch_size: int = CHUNK_SIZE
 ) -> Counts:
     threads = thread_count(resources.threads)
     largest_table = min(resources.memory_bytes // (threads * _GROWTH_FACTOR), _LARGEST_TABLE)
     idle: list[interface.Counter] = []
-    sample, spills = Sample(), _Spills()
+    sample, spills = Sample(census.sample_size, census.weight), _Spills()
 
     def batches() -> Iterator[list[Chunk | bytes]]:
         """Each is enough for a call into the engine."""
         batch: list[Chunk | bytes] = []
         held = 0
-        for group in groups:
+        for group, document in groups:
             texts = group if isinstance(group, Batch) else [chunk.data for chunk in group]
             for data in texts if census.sampled else ():
-                sample.offer(data)
+                sample.offer(data, document)
             batch += group
             held += sum(map(len, texts)) + 64 * len(texts)  # so that empty ones fill it too
             if held >= batch_size // 2:
@@ -118,7 +132,7 @@ def _count(
             idle.append(counter)
 
     deque(map_in_order(count, batches(), threads), maxlen=0)
-    return replace(merge_counts([*map_in_order(_drain, idle, threads), *spills]), sample=sample)
+    return replace(merge_counts([*map_in_order(_drain, idle, threads), *spills]), samples=(sample,))
 
 
 def _drain(counter: interface.Counter) -> Counts:

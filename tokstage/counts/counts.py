@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tokstage.corpus.reader import Dropped, Receipt
-from tokstage.counts.sample import Sample
+from tokstage.counts.sample import Sample, merge_samples
 from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Columns
@@ -21,7 +21,10 @@ class Counts:
     characters: Counter[str] = field(default_factory=Counter)
     receipts: tuple[Receipt, ...] = ()
     dropped: Dropped = field(default_factory=Dropped)
-    sample: Sample = field(default_factory=Sample)
+    samples: tuple[Sample, ...] = ()
+    """One for each weight."""
+    listed: Tally = ()
+    """Those of the units that came from a table of counts, and so are in no sample."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ def merge_counts(many: Sequence[Counts]) -> Counts:
         dropped=sum((counts.dropped for counts in many), Dropped()),
         characters=sum((counts.characters for counts in many), Counter()),
         receipts=tuple(receipt for counts in many for receipt in counts.receipts),
-        sample=Sample.merged(counts.sample for counts in many),
+        samples=merge_samples(sample for counts in many for sample in counts.samples),
+        listed=list(merge_tallies([counts.listed for counts in many])),
     )
 
 

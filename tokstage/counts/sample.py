@@ -1,71 +1,116 @@
 """A bounded sample of a corpus's text, chosen by content in the pass that counts it."""
 
 import zlib
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from tokstage.text.chunks import Bytes
 
 SAMPLE_SIZE = 16 << 20
 PASSAGE_SIZE = 8 << 10
+_USUAL_IDS = 1 << 15
+_LARGEST_DEFAULT = 256 << 20
 _HASHED = 512
 _PASSAGE_OVERHEAD = 32  # so that the size also bounds the number of tiny passages
+
+
+class Passage(NamedTuple):
+    rank: int
+    data: bytes
+    document: int
+
+
+class Stratum(NamedTuple):
+    """The sample of all the text that has one weight."""
+
+    passages: list[str]
+    documents: list[int]
+    """For each passage, a number for its document, where documents are told apart."""
+    scale: float
+    """It stands for so many times as much text, with its weight."""
 
 
 class Sample:
     """Keeps the passages with the lowest hashes, so neither order nor sharing out matters."""
 
-    def __init__(self) -> None:
-        self._size = SAMPLE_SIZE
-        self._passages: Counter[tuple[int, bytes]] = Counter()
+    def __init__(self, size: int | None = None, weight: float = 1) -> None:
+        self.size, self.weight = size or SAMPLE_SIZE, weight
+        self.offered = 0
+        self._passages: Counter[Passage] = Counter()
         self._held = 0
         self._highest = 1 << 32
 
-    def offer(self, data: Bytes) -> None:
+    def offer(self, data: Bytes, document: int = 0) -> None:
         """Takes a chunk, whose borders must depend on its document alone."""
+        self.offered += len(data)
         for start in range(0, len(data), PASSAGE_SIZE):
             passage = data[start : start + PASSAGE_SIZE]
-            middle = max(len(passage) - _HASHED, 0) // 2  # documents often begin alike
-            rank = zlib.crc32(passage[middle : middle + _HASHED])
+            middle = (len(passage) - _HASHED) // 2  # documents often begin alike
+            rank = zlib.crc32(passage[middle : middle + _HASHED] if middle >= 0 else passage)
             if rank <= self._highest:
-                self._keep((rank, bytes(passage)), 1)
+                self._keep(Passage(rank, bytes(passage), document), 1)
 
     @classmethod
-    def merged(cls, samples: Iterable["Sample"]) -> "Sample":
-        merged = cls()
+    def merged(cls, samples: Sequence["Sample"]) -> "Sample":
+        """They must have one size and one weight."""
+        if len(samples) == 1:
+            return samples[0]
+        merged = cls(samples[0].size, samples[0].weight)
         for sample in samples:
-            for key, copies in sample._passages.items():
-                merged._keep(key, copies)
+            merged.offered += sample.offered
+            for passage, copies in sample._passages.items():
+                merged._keep(passage, copies)
         return merged
 
-    def passages(self) -> list[str]:
+    def stratum(self, size: int) -> Stratum:
         """In an order that depends on content alone. Repeats are kept as far as they fit."""
-        self._trim()
-        kept = sorted(self._passages.items())
-        most = max(self._passages.values(), default=1)
-        while most > 1 and sum(_cost(data) * min(n, most) for (_, data), n in kept) > self._size:
+        kept = [(passage, self._passages[passage]) for passage in self._lowest(size)]
+        most = max((copies for _, copies in kept), default=1)
+        while most > 1 and sum(_cost(each) * min(copies, most) for each, copies in kept) > size:
             most //= 2
+        kept.sort(key=lambda pair: pair[0].document)
+        repeated = [each for each, copies in kept for _ in range(min(copies, most))]
         # A passage may begin or end within a character.
-        return [data.decode(errors="ignore") for (_, data), n in kept for _ in range(min(n, most))]
+        texts = [each.data.decode(errors="ignore") for each in repeated]
+        scale = self.weight * self.offered / max(sum(len(each.data) for each in repeated), 1)
+        return Stratum(texts, [each.document for each in repeated], scale)
 
-    def _keep(self, key: tuple[int, bytes], copies: int) -> None:
-        if key not in self._passages:
-            self._held += _cost(key[1])
-        self._passages[key] += copies
-        if self._held > self._size * 1.25:
-            self._trim()
+    def _keep(self, passage: Passage, copies: int) -> None:
+        if passage not in self._passages:
+            self._held += _cost(passage)
+        self._passages[passage] += copies
+        if self._held > self.size * 1.25:
+            kept = self._lowest(self.size)
+            self._passages = Counter({each: self._passages[each] for each in kept})
+            self._held, self._highest = sum(map(_cost, kept)), kept[-1].rank
 
-    def _trim(self) -> None:
-        """Keeps the lowest passages up to the first that reaches the size."""
-        self._held = 0
-        for key in sorted(self._passages):
-            if self._held >= self._size:
-                del self._passages[key]
-            elif (held := self._held + _cost(key[1])) >= self._size:
-                self._held, self._highest = held, key[0]
-            else:
-                self._held = held
+    def _lowest(self, size: int) -> list[Passage]:
+        """Up to the first that reaches the size."""
+        ranked = sorted(self._passages)
+        return ranked[: bisect_left(list(accumulate(map(_cost, ranked))), size) + 1]
 
 
-def _cost(passage: bytes) -> int:
-    return len(passage) + _PASSAGE_OVERHEAD
+def sample_size_for(vocab_size: int) -> int:
+    """A larger vocabulary needs a larger sample, or its rarest tokens are chosen by chance."""
+    return min(SAMPLE_SIZE * max(vocab_size, _USUAL_IDS) // _USUAL_IDS, _LARGEST_DEFAULT)
+
+
+def merge_samples(samples: Iterable[Sample]) -> tuple[Sample, ...]:
+    """One for each weight, in order."""
+    ranked = sorted(samples, key=attrgetter("weight"))
+    return tuple(Sample.merged(list(alike)) for _, alike in groupby(ranked, attrgetter("weight")))
+
+
+def strata_of(samples: Sequence[Sample]) -> list[Stratum]:
+    """Each gets the share of the whole sample that its weighted text has of the corpus."""
+    filled = [each for each in samples if each.offered]
+    total = sum(each.weight * each.offered for each in filled)
+    return [each.stratum(int(each.size * (each.weight * each.offered / total))) for each in filled]
+
+
+def _cost(passage: Passage) -> int:
+    return len(passage.data) + _PASSAGE_OVERHEAD

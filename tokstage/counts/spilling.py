@@ -18,7 +18,7 @@ class SpilledTally:
             self._file.flush()
         except OSError as error:
             raise OutputError(
-                f"Cannot spill counts to {tempfile.gettempdir()}: {error.strerror}. "
+                f"Cannot spill to {tempfile.gettempdir()}: {error.strerror}. "
                 "Point TMPDIR to a disk with room, or raise --memory."
             ) from error
 

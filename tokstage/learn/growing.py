@@ -1,14 +1,18 @@
 """Works out how much room there is, and hands it to the profile's learner."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from tokstage.counts.counts import Counts
+from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import OptionError
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.options import Growth
-from tokstage.vocabulary import Entry, Vocabulary
+from tokstage.learn.steering import EntryTest, check_forced, followed, padded
+from tokstage.options import SHAPES, Growth
+from tokstage.vocabulary import STAGE_OF, Entry, Vocabulary
 
 
 class Learned(NamedTuple):
@@ -25,6 +29,7 @@ class Task(NamedTuple):
     room: int
     """How many IDs are left after the required ones."""
     threads: int
+    keep: EntryTest | None
 
 
 class Learner(NamedTuple):
@@ -34,7 +39,7 @@ class Learner(NamedTuple):
     """The tokens that get an ID whatever the size."""
     needs_sample: bool = False
     settle: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = lambda _, growth, __: growth
-    """Fills in the rules that were not given, from those that the store remembers."""
+    """Fills in the rules on shape that were not given, from those that the store remembers."""
 
 
 def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
@@ -42,26 +47,70 @@ def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
     return learner
 
 
-def learn(vocabulary: Vocabulary, counts: Counts, growth: Growth, threads: int = 1) -> Learned:
-    """The tokens to append to `vocabulary`, in order. With no size, only the required ones."""
+def settled(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+    """With every rule that will hold. Refuses forced tokens that cannot be, before any counting."""
+    check_forced(growth)
+    learner = learner_for(vocabulary, growth)
+    steering = {name: value for name, value in remembered.items() if name not in SHAPES}
+    growth = learner.settle(vocabulary, followed(growth, steering), remembered)
+    learner.required(vocabulary, Counts(), growth)
+    return growth
+
+
+def learn(
+    vocabulary: Vocabulary,
+    counts: Counts,
+    growth: Growth,
+    threads: int = 1,
+    keep: EntryTest | None = None,
+) -> Learned:
+    """The tokens to append to `vocabulary`, in order. With no size, only the required ones.
+
+    `keep` passes the tokens that leave some other text's IDs as they are.
+    """
+    if keep:
+        counts, growth = _without_kept_characters(vocabulary, counts, growth, keep)
     learner = learner_for(vocabulary, growth)
     required = learner.required(vocabulary, counts, growth)
-    room = _room(vocabulary, len(required), growth)
-    return learner.choose(Task(vocabulary, counts, growth, required, room, threads))
+    room, multiple = _room(vocabulary, required, growth), growth.multiple_of or 1
+    room += -(len(vocabulary) + len(required) + room) % multiple if growth.words is None else 0
+    learned = learner.choose(Task(vocabulary, counts, growth, required, room, threads, keep))
+    if multiple == 1:
+        return learned
+    return learned._replace(entries=padded(vocabulary, learned.entries, multiple))
 
 
-def _room(vocabulary: Vocabulary, required: int, growth: Growth) -> int:
+def _without_kept_characters(
+    vocabulary: Vocabulary, counts: Counts, growth: Growth, keep: EntryTest
+) -> tuple[Counts, Growth]:
+    """A character that the kept text has, and that has no ID, gets none; nor does what holds it."""
+    stored = {each for texts, _, _ in columns_of(counts.units) for each in "".join(texts)}
+    new = sorted({*counts.characters, *stored} - vocabulary.char_ids.keys())
+    passed = keep(vocabulary, [("char", each) for each in new])
+    if not (barred := [each for each, is_kept in zip(new, passed, strict=True) if not is_kept]):
+        return counts, growth
+    characters = counts.characters - Counter({each: counts.characters[each] for each in barred})
+    deny = (*growth.deny, f"[{re.escape(''.join(barred))}]")
+    return replace(counts, characters=characters), replace(growth, deny=deny)
+
+
+def least_words(vocabulary: Vocabulary, required: list[Entry]) -> int:
+    return len(vocabulary.unit_ids) + sum(STAGE_OF[kind] == 2 for kind, _ in required)
+
+
+def _room(vocabulary: Vocabulary, required: list[Entry], growth: Growth) -> int:
     """How many IDs are left for the higher stages after the `required` ones."""
     if growth.words is not None:
-        flag, given, least = "--words", growth.words, len(vocabulary.unit_ids)
+        flag, given, least = "--words", growth.words, least_words(vocabulary, required)
     elif growth.add is not None:
-        flag, given, least = "--add", growth.add, required
+        flag, given, least = "--add", growth.add, len(required)
     elif growth.vocab_size is not None:
-        flag, given, least = "--vocab-size", growth.vocab_size, len(vocabulary) + required
+        flag, given, least = "--vocab-size", growth.vocab_size, len(vocabulary) + len(required)
     else:
         return 0
     if given < least:
         needs = "every special and every character needs an ID"
+        needs += ", as does each forced token" if growth.tokens else ""
         if len(vocabulary) and flag != "--add":
             needs += ", and no ID is ever taken back"
         raise OptionError(f"{flag} {given} is too small: {needs}. The least is {least}.")

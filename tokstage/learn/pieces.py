@@ -19,6 +19,7 @@ from tokstage.learn.sequences import (
     promise,
 )
 from tokstage.learn.stage2 import Ranking, rank_units
+from tokstage.learn.steering import EntryTest, Test
 from tokstage.vocabulary import WORD_BOUND, Entry, Vocabulary
 
 LONGEST_PIECE = 10
@@ -30,16 +31,18 @@ _KINDS = ("piece", "word")  # by whether they start a word
 _BOUND, _END = "\ud800", "\ud801"
 
 
-def top_units(units: Tally, vocabulary: Vocabulary, room: int) -> Ranking:
+def top_units(units: Tally, vocabulary: Vocabulary, room: int, is_denied: Test | None) -> Ranking:
     """Those that pieces are tried on: a fixed number, or four for each ID."""
-    return rank_units(units, vocabulary, max(_UNITS_TRIED, 4 * room), 1)
+    return rank_units(units, vocabulary, max(_UNITS_TRIED, 4 * room), 1, is_denied)
 
 
 class PieceLearner:
     """Tries candidates on the units that have no token, each weighted by its count."""
 
-    def __init__(self, vocabulary: Vocabulary, units: Ranking, min_count: int) -> None:
-        self._vocabulary = vocabulary
+    def __init__(
+        self, vocabulary: Vocabulary, units: Ranking, min_count: int, passes: EntryTest | None
+    ) -> None:
+        self._vocabulary, self._passes = vocabulary, passes
         self._min_count = max(min_count, 2)
         self._counts = np.array([*units.counts, 0], np.int64)
         self._units = self._spelled(units.entries)
@@ -77,20 +80,22 @@ class PieceLearner:
         pool = _POOL_FACTOR * (size + len(self._contest.existing))
         frequent = best(promise(totals - 1, substrings.lengths), pool)
         candidates = units[counts >= self._min_count][: _POOL_FACTOR * size] + substrings[frequent]
-        return self._without_composed(candidates)
+        return self._allowed(candidates)
 
-    def _without_composed(self, candidates: Sequences) -> Sequences:
-        """Leaves out what is one ID already, as a composition."""
+    def _allowed(self, candidates: Sequences) -> Sequences:
+        """Leaves out what does not pass, and what is one ID already, as a composition."""
         vocabulary = self._vocabulary
         composed = {
             (_KINDS[vocabulary.starts_word(id)], vocabulary.text(id))
             for id in vocabulary.ids_of("composition").values()
         }
-        if not composed:
-            return candidates
-        return candidates[
-            np.array([each not in composed for each in self.entries(candidates)], bool)
-        ]
+        if composed:
+            is_new = [each not in composed for each in self.entries(candidates)]
+            candidates = candidates[np.array(is_new, bool)]
+        if self._passes:
+            passed = self._passes(vocabulary, self.entries(candidates))
+            candidates = candidates[np.array(passed, bool)]
+        return candidates
 
     def _worth(self, encoded: Array, id_count: int) -> Array:
         """A token's first use is worth nothing: what was seen once may never come again."""

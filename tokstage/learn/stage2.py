@@ -1,9 +1,12 @@
 """Stage 2 of a two-stage vocabulary: the most frequent units."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tokstage.counts.counts import Tally, columns_of
 from tokstage.learn.growing import Learned, Learner, Task
+from tokstage.learn.steering import Test, denial_test, either
 from tokstage.vocabulary import Entry, Vocabulary
 
 
@@ -14,14 +17,42 @@ class Ranking(NamedTuple):
 
 
 def _choose(task: Task) -> Learned:
-    ranking = rank_units(task.counts.units, task.vocabulary, task.room, task.growth.min_count)
+    known, growth = task.vocabulary, task.growth
+    if growth.tokens:
+        known = known.extended(task.required, 2)
+    is_denied = denial_test(growth)
+
+    def top(limit: int, is_out: Test | None) -> Ranking:
+        return rank_units(task.counts.units, known, limit, growth.min_count, is_out)
+
+    if task.keep and task.room:
+        keep = partial(task.keep, task.vocabulary.extended(task.required, 2))
+        barred = _not_kept(lambda limit: top(limit, is_denied).entries, keep, task.room)
+        is_denied = either(is_denied, barred.__contains__)
+    ranking = top(task.room, is_denied)
     return Learned(task.required + ranking.entries, ranking.spelled_share)
+
+
+def _not_kept(
+    top: Callable[[int], list[Entry]], keep: Callable[[list[Entry]], list[bool]], room: int
+) -> set[str]:
+    """Tries ever more of the top units, until enough have passed."""
+    limit = room
+    while True:
+        entries = top(limit := 4 * limit)
+        barred = {
+            text for (_, text), passes in zip(entries, keep(entries), strict=True) if not passes
+        }
+        if len(entries) < limit or sum(text not in barred for _, text in entries) >= room:
+            return barred
 
 
 LEARNER = Learner(_choose)
 
 
-def rank_units(units: Tally, vocabulary: Vocabulary, limit: int, min_count: int) -> Ranking:
+def rank_units(
+    units: Tally, vocabulary: Vocabulary, limit: int, min_count: int, is_denied: Test | None = None
+) -> Ranking:
     """The top units that have no token yet: by count, then code points, then word before piece.
 
     Memory grows with `limit`, not with the number of units.
@@ -38,7 +69,9 @@ def rank_units(units: Tally, vocabulary: Vocabulary, limit: int, min_count: int)
                 others += count
             else:
                 spelled += count * (len(text) + starts_word)
-                if (rank := (-count, text, -starts_word)) < cutoff:
+                if (rank := (-count, text, -starts_word)) < cutoff and not (
+                    is_denied and is_denied(text)
+                ):
                     best.append(rank)
         if len(best) > 2 * limit:
             best.sort()

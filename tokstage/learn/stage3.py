@@ -16,7 +16,8 @@ from tokstage.learn.sequences import (
     frequent_sequences,
     promise,
 )
-from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, WORD_BOUND, Vocabulary
+from tokstage.learn.steering import EntryTest
+from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, WORD_BOUND, Entry, Vocabulary
 
 # The worth of a use close to another of the same token. What recurs in one place says less
 # about other text than what recurs in many.
@@ -35,7 +36,7 @@ class CompositionLearner:
         existing = Sequences.of(vocabulary.ids_of("composition"))
         self._contest = Contest(text, existing, len(vocabulary), self._worth)
 
-    def candidates(self, size: int) -> Sequences:
+    def candidates(self, size: int, passes: EntryTest | None) -> Sequences:
         """A pool from which to choose `size` compositions."""
         text, total = self._contest.text, size + len(self._contest.existing)
         floor = max(self._min_count, len(text) // (_RARITY * (total + len(self._vocabulary))))
@@ -43,7 +44,11 @@ class CompositionLearner:
         found, uses, places = frequent_sequences(search)
         whole = text[found.starts + found.lengths - 1] != WORD_BOUND
         found, values = found[whole], _worth_of(uses, places)[whole]
-        return found[best(promise(values, found.lengths), _POOL_FACTOR * total)]
+        found = found[best(promise(values, found.lengths), _POOL_FACTOR * total)]
+        if not passes:
+            return found
+        entries: list[Entry] = [("composition", ids) for ids in found.tuples()]
+        return found[np.array(passes(self._vocabulary, entries), bool)]
 
     def narrow(self, candidates: Sequences, size: int, rounds: int) -> tuple[Sequences, Array]:
         """The best `size`, and their scores on the sample."""

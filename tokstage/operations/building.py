@@ -6,15 +6,15 @@ from pathlib import Path
 
 from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Corpus, named_format
-from tokstage.counts.counting import count_corpus
 from tokstage.errors import StoreError
 from tokstage.files import remove_stale_drafts
-from tokstage.learn import learn, learner_for
+from tokstage.learn import learn, settled
 from tokstage.operations.request import (
+    NO_STAGE_3,
     Request,
-    census_for,
     change_between,
     check_growth,
+    require_documents,
     require_text,
     with_corpus,
 )
@@ -37,17 +37,16 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     if not growth.has_size:
         growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
     empty = Vocabulary(profile)
-    learner = learner_for(empty, growth)
-    growth = learner.settle(empty, growth, {})
+    growth = settled(empty, growth, {})
     request = replace(request, growth=growth)
-    census = census_for(empty, growth)
+    require_documents(request)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)
     if path.exists():
         remove_stale_drafts(path)
         return _confirm_up_to_date(path, profile, request, run)
 
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
-        counts = count_corpus(request.corpus, census, request.resources, request.progress)
+        counts = request.count(empty)
         require_text(request.corpus, counts)
         learned = learn(empty, counts, growth, thread_count(request.resources.threads))
         vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)
@@ -56,6 +55,8 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
         record_run(connection, run, vocabulary.version.number, counts.receipts)
         seal(connection, counts.units)
     notes = []
+    if vocabulary.stages == 3 and not request.corpus.sources:
+        notes.append(NO_STAGE_3)
     if len(vocabulary) < (growth.vocab_size or 0):
         notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
     change = with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)

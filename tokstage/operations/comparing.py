@@ -13,15 +13,18 @@ def diff(old: Vocabulary, new: Vocabulary) -> Diff:
             f"Version {old.version.number} is newer than version {new.version.number}. "
             "Name the older one first."
         )
-    encoder = current_engine().encoder(old, lambda lost: None)  # <UNK> is the right answer here
-    tokens = [
-        NewToken(*new.token(id), old_ids=tuple(encoder.encode(_as_text(new, id))))
-        for id in range(len(old), len(new))
-    ]
-    return Diff(Side(*old.version), Side(*new.version), tuple(tokens))
+    found = enumerate(older_ids(old, new), len(old))
+    tokens = tuple(NewToken(*new.token(id), old_ids=ids) for id, ids in found)
+    return Diff(Side(*old.version), Side(*new.version), tokens)
 
 
-def _as_text(vocabulary: Vocabulary, id: int) -> Chunk:
+def older_ids(old: Vocabulary, new: Vocabulary) -> list[tuple[int, ...]]:
+    """For each token that `new` adds, how `old` encodes its text."""
+    encode = current_engine().encoder(old, lambda lost: None).encode  # <UNK> is right here
+    return [tuple(encode(as_text(new, id))) for id in range(len(old), len(new))]
+
+
+def as_text(vocabulary: Vocabulary, id: int) -> Chunk:
     """A token's text, placed inside a word if that is where the token belongs."""
     if vocabulary.kinds[id] == "byte":
         return Chunk(bytes([vocabulary.values[id]]), before="W")

@@ -1,20 +1,23 @@
 """Extends a store. Counting happens first, without a lock; learning and writing take one turn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tokstage.corpus.sources import Source
-from tokstage.counts.counting import count_corpus
+from tokstage.corpus.sources import Paths, Source, find_corpus, names_of
 from tokstage.counts.counts import Counts, MergedTallies, merge_counts
 from tokstage.errors import OptionError
-from tokstage.learn import learn, learner_for
+from tokstage.learn import learn, learner_for, settled
+from tokstage.learn.growing import least_words
+from tokstage.operations.keeping import KeptCorpus, changed_share
 from tokstage.operations.recounting import edited, require_not_counted, sort_out
 from tokstage.operations.request import (
+    NO_STAGE_3,
     Request,
     census_for,
     change_between,
     check_growth,
+    require_documents,
     require_text,
     with_corpus,
 )
@@ -30,23 +33,39 @@ from tokstage.threads import thread_count
 from tokstage.vocabulary import Vocabulary
 
 
-def extend(path: Path, request: Request, dry_run: bool) -> Change:
+def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
     with opened(path) as connection:
         old = read_vocabulary(driver_of(connection), path)
-        earlier = stored_runs(connection, path)
+        earlier, rules = stored_runs(connection, path), stored_rules(connection)
     _check(old, request)
+    counting = replace(request, growth=settled(old, request.growth, rules))
+    require_documents(counting)
+    kept = None
+    if names_of(keep):
+        found, threads = (
+            find_corpus(keep, request.corpus.reading),
+            thread_count(request.resources.threads),
+        )
+        kept = KeptCorpus(found, census_for(old, counting.growth), threads)
     fresh, repeated = sort_out(request.corpus, earlier)
-    counts = _count(fresh, old, request)
-    given = counts
-    if repeated and (request.growth.rank == "new" or learner_for(old, request.growth).needs_sample):
-        given = merge_counts([counts, _count(repeated, old, request)])
+    digest = request.settings().get("counts")
+    is_table_repeated = digest and any(run.settings.get("counts") == digest for run, _ in earlier)
+    new_table, old_table = (None, request.table) if is_table_repeated else (request.table, None)
+    given = counts = _part_of(counting, fresh, new_table).count(old)
+    if repeated or old_table:
+        given = merge_counts([counts, _part_of(counting, repeated, old_table).count(old)])
     if not repeated and request.corpus.named:
         require_text(request.corpus, counts)
 
     with opened(path, write=not dry_run) as connection:
         require_not_counted(path, counts.receipts, stored_runs(connection, path)[len(earlier) :])
-        change = _grow(connection, path, request, counts, given, dry_run)
-    skipped = tuple(source.name for source in repeated)
+        change = _grow(connection, path, request, counts, given, kept, dry_run)
+    if kept:
+        change = replace(change, dropped=change.dropped + kept.dropped)
+    skipped = (
+        *(source.name for source in repeated),
+        *(["the table of counts"] if old_table else []),
+    )
     return replace(change, already_counted=skipped, edited=edited(fresh, counts.receipts, earlier))
 
 
@@ -56,20 +75,29 @@ def _grow(
     request: Request,
     counts: Counts,
     given: Counts,
+    kept: KeptCorpus | None,
     dry_run: bool,
 ) -> Change:
     """`counts` is to be stored; `given` also has the files that were counted before."""
     old = read_vocabulary(driver_of(connection), path)  # another extension may have landed
     _check(old, request)
     last_run, _ = stored_runs(connection, path)[-1]
-    settle = learner_for(old, request.growth).settle
-    settled = replace(request, growth=settle(old, request.growth, stored_rules(connection)))
-    growth, run = _sized(old, given, settled, last_run)
+    rules = stored_rules(connection)
+    growth, run = _sized(
+        old, given, replace(request, growth=settled(old, request.growth, rules)), last_run
+    )
+    has_new_rules = any(
+        run.settings.get(name) != rules.get(name)
+        for name in request.growth.changed().keys() & old.profile.remembered
+    )
     totals = MergedTallies([stored_counts(connection, path).units, counts.units])
     evidence = replace(given, units=totals) if growth.rank == "total" else given
-    learned = learn(old, evidence, growth, thread_count(request.resources.threads))
+    learned = learn(old, evidence, growth, thread_count(request.resources.threads), kept)
     new = old.extended(learned.entries, _stages(old, request), request.name)
-    if not dry_run and (new is not old or counts.receipts):
+    if kept:
+        kept.require_unchanged(old, new)
+    share = changed_share(old, new, given.samples)
+    if not dry_run and (new is not old or counts.receipts or counts.characters or has_new_rules):
         append_versions(connection, new, stored=len(old.versions), note=request.note)
         add_counts(connection, counts)
         record_run(connection, run, new.version.number, counts.receipts)
@@ -84,14 +112,16 @@ def _grow(
     elif len(new) < (run.target_size or 0):
         notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
     if new.stages == 3 and not request.corpus.sources:
-        notes.append("With no corpus only Stage 2 can grow, since Stage 3 is learned from text.")
+        notes.append(NO_STAGE_3)
     if has_partial_counts(connection):
         notes.append("This store's counts are partial: imported tokens came without theirs.")
     if new is old and (request.name or request.note):
         notes.append("Nothing was added, so there is no version to take the name or note.")
     change = with_corpus(change_between(old, new, notes), request, counts, learned)
     return replace(
-        change, tokens=tuple(map(new.token, range(len(old), len(new)))) if dry_run else ()
+        change,
+        changed_share=share,
+        tokens=tuple(map(new.token, range(len(old), len(new)))) if dry_run else (),
     )
 
 
@@ -104,7 +134,7 @@ def _check(vocabulary: Vocabulary, request: Request) -> None:
     check_growth(vocabulary.profile, growth)
     if request.name and any(version.name == request.name for version in vocabulary.versions):
         raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
-    if growth.rank == "new" and not request.corpus.sources:
+    if growth.rank == "new" and not (request.corpus.sources or request.table):
         raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
     if growth.stages == 3 and not request.corpus.sources:
         raise OptionError("Stage 3 is learned from text, not from counts. Give a corpus.")
@@ -120,15 +150,15 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     if growth.has_size:
         size = growth.vocab_size if growth.add is None else len(old) + growth.add
         return growth, Run("extend", request.settings(), size, growth.words)
+    required = learner_for(old, growth).required(old, counts, growth)
     if last.target_words is not None:
-        growth = replace(growth, words=max(last.target_words, len(old.unit_ids)))
+        growth = replace(growth, words=max(last.target_words, least_words(old, required)))
     elif last.target_size is not None:
-        least = len(old) + len(learner_for(old, growth).required(old, counts, growth))
-        growth = replace(growth, vocab_size=max(last.target_size, least))
+        growth = replace(growth, vocab_size=max(last.target_size, len(old) + len(required)))
     return growth, last._replace(action="extend", settings=request.settings())
 
 
-def _count(sources: Sequence[Source], vocabulary: Vocabulary, request: Request) -> Counts:
-    corpus = replace(request.corpus, sources=tuple(sources))
-    census = census_for(vocabulary, request.growth)
-    return count_corpus(corpus, census, request.resources, request.progress)
+def _part_of(
+    request: Request, sources: Sequence[Source], table: Mapping[str, int] | None
+) -> Request:
+    return replace(request, corpus=replace(request.corpus, sources=tuple(sources)), table=table)

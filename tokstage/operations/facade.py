@@ -84,13 +84,15 @@ class Store:
         texts: Texts | None = None,
         name: str | None = None,
         note: str | None = None,
+        keep: Paths = None,
         dry_run: bool = False,
         progress: Progress | None = None,
         **options: Unpack[ExtendKeywords],
     ) -> Change:
         """Appends tokens, learned from a new corpus or from the stored frequencies alone.
 
-        `options` are the flags of `tokstage db extend`, such as `add=2_000`.
+        `options` are the flags of `tokstage db extend`, such as `add=2_000`. No token is
+        added that would change the IDs of the corpus `keep`.
         """
         from tokstage.operations.extending import extend
         from tokstage.operations.request import make_request
@@ -101,7 +103,7 @@ class Store:
                 "Make a store of it with `tokstage db import`, and extend that."
             )
         request = make_request(corpus, texts, options).labelled(name, note, progress)
-        self.last_change = extend(self.path, request, dry_run)
+        self.last_change = extend(self.path, request, keep, dry_run)
         return self.last_change
 
     @classmethod

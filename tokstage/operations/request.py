@@ -5,20 +5,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokstage.corpus.reader import Progress
+from tokstage.corpus.reader import Progress, whole_texts
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
 from tokstage.counts.counting import Census
-from tokstage.counts.counts import Counts
+from tokstage.counts.counts import Counts, merge_counts
+from tokstage.counts.sample import sample_size_for
+from tokstage.counts.table import counts_of, digest_of, read_table
+from tokstage.counts.weighting import count_weighted, matches
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.learn import Learned, learner_for
 from tokstage.operations.results import Change
-from tokstage.options import PROFILE_OPTIONS, Growth, Reading, Resources, reject_rest, take
+from tokstage.options import (
+    PROFILE_OPTIONS,
+    Growth,
+    Lists,
+    Reading,
+    Resources,
+    bytes_in,
+    reject_rest,
+    take,
+)
 from tokstage.text.profile import Profile, families, profile_named
 from tokstage.vocabulary import KINDS, RESERVED, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
 from tokstage.vocabulary.specials import named_specials
 
+NO_STAGE_3 = "With no corpus only Stage 2 can grow, since Stage 3 is learned from text."
 _HIGH_SPELLED_SHARE = 0.25
 
 
@@ -27,6 +40,8 @@ class Request:
     corpus: Corpus
     growth: Growth
     resources: Resources
+    table: Mapping[str, int] | None = None
+    """Words and their counts."""
     name: str | None = None
     note: str | None = None
     progress: Progress | None = None
@@ -42,7 +57,15 @@ class Request:
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
-        return self.growth.changed() | self.corpus.reading.changed()
+        table = {"counts": digest_of(self.table)} if self.table else {}
+        return self.growth.changed() | self.corpus.reading.changed() | table
+
+    def count(self, vocabulary: Vocabulary) -> Counts:
+        census, weights = census_for(vocabulary, self.growth), self.growth.weight_by_glob()
+        counts = count_weighted(self.corpus, weights, census, self.resources, self.progress)
+        return (
+            merge_counts([counts, counts_of(self.table, census.scheme)]) if self.table else counts
+        )
 
 
 def make_request(
@@ -54,14 +77,44 @@ def make_request(
     options = dict(keywords)
     growth = take(Growth, options, without)
     reading, resources = take(Reading, options), take(Resources, options)
+    lists = take(Lists, options)
     reject_rest(options)
-    return Request(find_corpus(paths, reading, texts), growth, resources)
+    if lists.token_file is not None:
+        listed = whole_texts(lists.token_file, separator="\n", newlines="lf")
+        growth = replace(growth, tokens=(*growth.tokens, *listed))
+    corpus = find_corpus(paths, reading, texts)
+    for glob in growth.weight_by_glob():
+        if not any(matches(glob, source) for source in corpus.sources):
+            raise OptionError(f"--weight {glob} matches no file of the corpus. Check the pattern.")
+    table = None if lists.counts is None else read_table(lists.counts)
+    return Request(corpus, growth, resources, table)
 
 
 def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
     known = dict.fromkeys([*RESERVED, *vocabulary.special_ids, *growth.specials])
     specials = tuple(map(str.encode, named_specials(known, growth.allowed_special)))
-    return Census(vocabulary.scheme, learner_for(vocabulary, growth).needs_sample, specials)
+    sampled = learner_for(vocabulary, growth).needs_sample
+    if growth.sample_size is not None and not sampled:
+        raise OptionError("Two stages take no sample. Leave --sample-size out, or pass --stages 3.")
+    size = sample_size_for(growth.vocab_size or len(vocabulary) + (growth.add or 0))
+    if not sampled:
+        size = 1 << 20
+    elif growth.sample_size is not None:
+        size = bytes_in(growth.sample_size, "--sample-size")
+    sampled |= bool(vocabulary.versions)  # an extension measures what it changes
+    return Census(vocabulary.scheme, sampled, specials, size, (growth.min_documents or 1) > 1)
+
+
+def require_documents(request: Request) -> None:
+    if (
+        (request.growth.min_documents or 1) > 1
+        and request.growth.has_size
+        and not request.corpus.sources
+    ):
+        raise OptionError(
+            "--min-documents needs text, since counts tell no documents apart. "
+            "Give a corpus, or pass --min-documents 1."
+        )
 
 
 def require_text(corpus: Corpus, counts: Counts) -> None:

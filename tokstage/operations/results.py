@@ -36,6 +36,8 @@ class Change:
     """What a dry run would add."""
     notes: tuple[str, ...] = ()
     """What a person should know, in sentences."""
+    changed_share: float | None = None
+    """Of an extension: the share of the given text, in passages, whose IDs are now others."""
 
 
 class NewToken(NamedTuple):

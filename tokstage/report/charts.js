@@ -1,4 +1,4 @@
-// Line charts with a logarithmic x axis, and a readout that follows the pointer, a finger or the keys.
+// Line charts with a readout that follows the pointer, a finger or the keys.
 
 const HEIGHT = 210, LEFT = 44, RIGHT_MARGIN = 16, TOP = 10, BOTTOM = 184, NARROWEST = 240;
 const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
@@ -16,6 +16,13 @@ function logAxis(lowest, highest) {
   const last = Math.max(Math.ceil(Math.log10(highest)), first + 1);
   const ticks = Array.from({ length: last - first + 1 }, (_, step) => 10 ** (first + step));
   return { ticks, label: compact, place: value => (Math.log10(value) - first) / (last - first) };
+}
+
+function linearAxis(highest) {
+  const unit = 10 ** Math.floor(Math.log10(highest / 4));
+  const step = unit * [1, 2, 5, 10].find(factor => 5 * unit * factor >= highest);
+  const ticks = Array.from({ length: Math.ceil(highest / step) + 1 }, (_, count) => count * step);
+  return { ticks, label: compact, place: value => value / ticks.at(-1) };
 }
 
 const shareAxis = {
@@ -37,8 +44,8 @@ function grid(xAxis, yAxis, x, y) {
 }
 
 // Draws at the width of `parent`, so that the labels keep their size on a narrow screen.
-function lineChart(parent, { name, points, yAxis, describe, startAt }) {
-  const width = Math.max(parent.clientWidth, NARROWEST), xAxis = logAxis(points[0][0], points.at(-1)[0]);
+function lineChart(parent, { name, points, xAxis = logAxis(points[0][0], points.at(-1)[0]), yAxis, describe, startAt }) {
+  const width = Math.max(parent.clientWidth, NARROWEST);
   const x = value => LEFT + xAxis.place(value) * (width - RIGHT_MARGIN - LEFT);
   const y = value => BOTTOM - yAxis.place(value) * (BOTTOM - TOP);
   const svg = shape("svg", {

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokstage.corpus.reader import Dropped, Progress
-from tokstage.corpus.sources import Corpus, empty_corpus
-from tokstage.tokenizer.corpus import CorpusEncoder
+from tokstage.corpus.reader import Dropped
+from tokstage.measures.auditing import audit_of
+from tokstage.measures.comparing import Comparison
+from tokstage.measures.sizes import SizePoint
+from tokstage.measures.usage import Usage
 from tokstage.vocabulary import STAGE_OF, UNK, WORD_BOUND, Vocabulary
 
-_SAMPLE_IDS = 300
+_EXAMPLES = 30
 _POINTS_PER_DOUBLING = 8
 
 
@@ -35,6 +37,16 @@ class CurvePoint(NamedTuple):
     """The share of their occurrences that would then be one token."""
 
 
+class Found(NamedTuple):
+    """A finding of the audit, with only its first tokens."""
+
+    kind: str
+    meaning: str
+    prevented_by: str
+    total: int
+    examples: list[int]
+
+
 @dataclass(frozen=True)
 class CorpusFigures:
     documents: int
@@ -50,6 +62,9 @@ class CorpusFigures:
     unknown_characters: dict[str, int]
     dropped: Dropped
     sample: list[int]
+    sizes: list[SizePoint]
+    audit: list[Found]
+    comparison: Comparison | None
 
 
 @dataclass(frozen=True)
@@ -113,36 +128,30 @@ def _curve(histogram: Sequence[tuple[int, int]], lower_ids: int) -> Iterator[Cur
         passed, covered = passed + units, covered + frequency * units
 
 
-def measure(
-    vocabulary: Vocabulary, corpus: Corpus, threads: int | None, progress: Progress | None
+def corpus_figures(
+    vocabulary: Vocabulary, usage: Usage, sizes: list[SizePoint], comparison: Comparison | None
 ) -> CorpusFigures:
-    encoder = CorpusEncoder(vocabulary, corpus, progress)
-    reader, losses = encoder.reader, encoder.losses
     stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
     stages[[UNK, WORD_BOUND]] = 1
-    size, uses = 0, np.zeros(len(vocabulary), np.int64)
-    sample: list[int] = []
-
-    sample_is_done = False
-    for ids, document_size in encoder.encode(threads=threads):
-        size += document_size or 0
-        np.add.at(uses, np.frombuffer(ids, np.uint32), 1)
-        if not sample_is_done:
-            sample += ids[: _SAMPLE_IDS - len(sample)]
-            sample_is_done = document_size is not None and bool(sample)
-    if not (total := int(uses.sum())):
-        raise empty_corpus(corpus, reader.dropped.reasons)
+    uses, total = usage.uses, int(usage.uses.sum())
+    findings = audit_of(vocabulary, usage).findings
     return CorpusFigures(
-        documents=sum(receipt.documents for receipt in reader.receipts),
-        bytes=size,
+        documents=usage.documents,
+        bytes=usage.bytes,
         ids=total,
-        bytes_per_id=size / total,
+        bytes_per_id=usage.bytes / total,
         share_by_stage=[int(uses[stages == stage].sum()) / total for stage in range(4)],
         byte_ids=int(uses[list(vocabulary.ids_of("byte").values())].sum()),
         unknown_ids=int(uses[UNK]),
         unknown_characters=dict(
-            sorted(losses.characters.items(), key=lambda each: (-each[1], each[0]))
+            sorted(usage.unknown.items(), key=lambda each: (-each[1], each[0]))
         ),
-        dropped=reader.dropped,
-        sample=sample,
+        dropped=usage.dropped,
+        sample=usage.opening,
+        sizes=sizes,
+        audit=[
+            Found(kind, meaning, flag, len(tokens), [token.id for token in tokens[:_EXAMPLES]])
+            for kind, meaning, flag, tokens in findings
+        ],
+        comparison=comparison,
     )

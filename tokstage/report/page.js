@@ -40,6 +40,7 @@ function search() {
 }
 
 const byStage = amounts => amounts.map((amount, stage) => ({ name: STAGES[stage], colour: `stage-${stage}`, amount }));
+const row = (tag, cells) => element("tr", "", ...cells.map(cell => element(tag, "", cell)));
 const swatch = colour => element("span", `swatch ${colour}`);
 
 function bar(parts, total) {
@@ -104,6 +105,41 @@ function showUnknown({ unknown_characters: characters, byte_ids: bytes }) {
   if (dropsText) byId("unknown").append(" This profile drops all but ASCII words and punctuation, and what it drops is in no share.");
 }
 
+function showSizes(sizes) {
+  byId("size-curve").hidden = false;
+  const points = sizes.map(point => [point.vocab_size, point.bytes_per_id]);
+  lineChart(byId("sizes"), {
+    name: "Bytes per ID by vocabulary size", points, startAt: figures.vocab_size,
+    xAxis: linearAxis(points.at(-1)[0]), yAxis: linearAxis(Math.max(...points.map(([, ratio]) => ratio))),
+    describe: (size, ratio) => `${whole(size)} IDs give ${ratio.toFixed(2)} bytes per ID.`,
+  });
+}
+
+function showComparison({ folders, total }) {
+  byId("comparison").hidden = false;
+  byId("rivals").append(row("th", ["Folder", "Tokenizer", "Size", "IDs", "Unknown", "Bytes per ID", "IDs per word"]));
+  for (const { folder, spending } of folders.length > 1 ? [...folders, total] : [total]) {
+    for (const each of spending) {
+      const ratios = [each.bytes_per_id, each.ids_per_word].map(ratio => ratio?.toFixed(3) ?? "");
+      const counts = [each.vocab_size, each.ids, each.unknown_ids].map(whole);
+      byId("rivals").append(row("td", [visible(folder), visible(each.tokenizer), ...counts, ...ratios]));
+    }
+  }
+}
+
+function showAudit(findings) {
+  byId("audit").hidden = false;
+  for (const { meaning, prevented_by: flag, total, examples } of findings) {
+    const advice = total ? element("span", "note", " Prevented by ", element("code", "", flag), ".") : "";
+    byId("audit").append(element("p", "", `${meaning}: ${whole(total)}.`, advice));
+    if (!total) continue;
+    const group = element("div", "results");
+    Object.assign(group, { role: "toolbar", ariaLabel: meaning });
+    byId("audit").append(group);
+    fillGroup(group, ...examples.map(id => token(id)));
+  }
+}
+
 function showCorpus(corpus) {
   const { documents, bytes, ids, sample } = corpus;
   byId("corpus").hidden = false;
@@ -111,6 +147,9 @@ function showCorpus(corpus) {
   showShares(corpus);
   fillGroup(byId("sample"), inReadingOrder("", sample));
   showUnknown(corpus);
+  if (corpus.sizes.length > 1) showSizes(corpus.sizes);
+  if (corpus.comparison) showComparison(corpus.comparison);
+  showAudit(corpus.audit);
 }
 
 function showWhoseCounts() {
@@ -134,11 +173,10 @@ function showCurves(curve) {
     name: "Frequency by rank", points: ranks, yAxis: logAxis(1, ranks[0][1]), startAt: Math.max(figures.ids_by_stage[2], 1),
     describe: (rank, count) => `Rank ${whole(rank)} was seen ${whole(count)}×.`,
   });
-  byId("whole-units").hidden = !fixedStrings;
+  byId("whole-units").hidden = figures.stages === 2 && !fixedStrings;
 }
 
 function showVersions() {
-  const row = (tag, cells) => element("tr", "", ...cells.map(cell => element(tag, "", cell)));
   byId("versions").append(row("th", ["Version", "IDs", ...STAGES, ""]));
   for (const { version, name, vocab_size: size, added_by_stage: added } of figures.versions) {
     const label = name ? `${version} (${visible(name)})` : `${version}`;

@@ -21,7 +21,7 @@ Places = NDArray[np.int64]
 
 _COPIED_AT_ONCE = 2 << 20
 _SHUFFLED_AT_ONCE = 1 << 14
-_CONTEXT = 16  # IDs, to tell whether a space is implied
+CONTEXT = 16  # IDs, to tell whether a space is implied
 
 
 def assemble(
@@ -31,7 +31,7 @@ def assemble(
     sizes, writers = deal.sizes(partial(_decoded_size, tokenizer, tape)), {}
     splits: dict[str, Any] = {}
     orders: dict[str, Callable[[], Iterator[Places]]] = {}
-    for split in ["train", "val"] if sharding.val else ["train"]:
+    for split in ["train", "val"] if deal.fraction or deal.cut else ["train"]:
         documents, tokens = deal.totals(split)
         files = files_for(sharding, split, tokens, tape.dtype)
         listed = [{"name": name, "offset": len(header), "tokens": n} for name, header, n in files]
@@ -139,7 +139,7 @@ def _decoded_size(tokenizer: Tokenizer, tape: Tape, start: int, end: int) -> int
     """The bytes that these IDs add to those before them."""
     size = 0
     for at in range(start, end, _COPIED_AT_ONCE):
-        context = max(at - _CONTEXT, 0)
+        context = max(at - CONTEXT, 0)
         size += len(tokenizer.decode_bytes(tape.read(context, min(at + _COPIED_AT_ONCE, end))))
         size -= len(tokenizer.decode_bytes(tape.read(context, at)))
     return size

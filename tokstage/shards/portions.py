@@ -20,12 +20,12 @@ from tokstage.corpus.reader import Dropped, Progress, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.engine import current_engine
+from tokstage.engine.seams import ids_from
 from tokstage.files import sync_file, write_whole
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
 from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.losses import Losses
-from tokstage.tokenizer.seams import ids_from
 from tokstage.vocabulary import EOS, Vocabulary
 
 Stream = Iterable[tuple[memoryview, int | None]]
@@ -117,11 +117,11 @@ class PortionEncoder:
             losses, sha256 = Losses(), receipt_of_span(corpus.sources[0], 0).sha256
             encode = current_engine().encoder(self.vocabulary, losses).encode_batch
             chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
-            segments, hashes = self._write(folder, chunks), [sha256] if sha256 else []
+            segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
             return Portion(folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True)
         encoder = CorpusEncoder(self.vocabulary, corpus, progress)
         stream = encoder.encode(eos=True, allowed=self.allowed_special, threads=self.threads)
-        segments, reader = self._write(folder, stream), encoder.reader
+        segments, reader = self.write(folder, stream), encoder.reader
         hashes = [receipt.sha256 for receipt in reader.receipts if receipt.sha256]
         return Portion(folder, segments, hashes, encoder.losses.characters, reader.dropped)
 
@@ -142,9 +142,9 @@ class PortionEncoder:
 
         unknown = sum((part.unknown for part in parts), Counter[str]())
         folder = parts[0].folder.with_suffix(".joined")
-        return Portion(folder, self._write(folder, stream()), parts[0].hashes, unknown, Dropped())
+        return Portion(folder, self.write(folder, stream()), parts[0].hashes, unknown, Dropped())
 
-    def _write(self, folder: Path, stream: Stream) -> list[Segment]:
+    def write(self, folder: Path, stream: Stream) -> list[Segment]:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         with (folder / "lengths").open("wb") as file:

@@ -14,12 +14,14 @@ from tokstage.corpus.sources import Skipped
 from tokstage.errors import ShardError
 from tokstage.files import StrPath
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT
-from tokstage.tokenizer import Tokenizer
-from tokstage.vocabulary import EOS
+from tokstage.tokenizer import Tokenizer, vocabulary_of
+from tokstage.vocabulary import EOS, Vocabulary
+from tokstage.vocabulary.ancestry import ancestor
 
 _SCANNED_AT_ONCE = 1 << 22
 _KEYS = {
     "fingerprint",
+    "vocab_size",
     "dtype",
     "corpus_sha256",
     "unknown_characters",
@@ -40,13 +42,10 @@ class Shards:
 
     @classmethod
     def open(cls, folder: StrPath, tokenizer: Tokenizer) -> Self:
-        """Checks that `tokenizer` is the one that wrote them, and that no file is cut short."""
+        """Checks that `tokenizer` wrote them or is a later version, and that no file is short."""
         shards = cls(Path(folder), read_manifest(Path(folder)))
-        if (fingerprint := shards.manifest["fingerprint"]) != tokenizer.fingerprint:
-            raise ShardError(
-                f"{folder} was encoded with the vocabulary {fingerprint[:12]}, not "
-                f"{tokenizer.fingerprint[:12]}. Load that one, with at={fingerprint[:12]!r}."
-            )
+        if shards.manifest["fingerprint"] != tokenizer.fingerprint:
+            writer_of(shards, tokenizer)
         for split in shards.manifest["splits"].values():
             for entry in split["files"]:
                 path = shards.folder / entry["name"]
@@ -82,6 +81,17 @@ class Shards:
             raise ShardError(f"{self.folder} has no split {split!r}. Write it with --val.")
         for entry in self.manifest["splits"][split]["files"]:
             yield np.memmap(self.folder / entry["name"], self._dtype, "r", entry["offset"])
+
+
+def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:
+    """The version of the tokenizer's vocabulary that encoded the shards."""
+    fingerprint = shards.manifest["fingerprint"]
+    if found := ancestor(vocabulary_of(tokenizer), fingerprint, shards.manifest["vocab_size"]):
+        return found
+    raise ShardError(
+        f"{shards.folder} was encoded with the vocabulary {fingerprint[:12]}, and "
+        f"{tokenizer.fingerprint[:12]} is neither that nor a later version of it. Load one that is."
+    )
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

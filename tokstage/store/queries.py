@@ -9,12 +9,11 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, func, select
 
-from tokstage.options import RULES
 from tokstage.store import schema
 from tokstage.store.loading import read_versions
 from tokstage.store.results import Frequency, Info, LogEntry
 from tokstage.store.transactions import driver_of, opened
-from tokstage.text.profile import profile_named
+from tokstage.text.profile import Profile, profile_named
 from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import KINDS, Version, VersionRef, find_version
 
@@ -44,8 +43,9 @@ def stored_rules(connection: Connection, version: Version | None = None) -> dict
     query = select(runs.settings).order_by(runs.id.desc())
     if version:
         query = query.where(runs.version <= version.number)
+    names = _profile_of(connection).remembered
     for settings in map(json.loads, connection.scalars(query).all()):
-        if rules := {name: settings[name] for name in RULES if name in settings}:
+        if rules := {name: settings[name] for name in names if name in settings}:
             return rules
     return {}
 
@@ -95,8 +95,12 @@ def top(
     with connection.execute(query if keep else query.limit(limit)) as result:
         rows = ((text or "\0", bool(starts_word), count) for text, starts_word, count in result)
         kept = list(islice((row for row in rows if not keep or keep(row[0])), limit))
-    scheme = profile_named(connection.scalar(select(schema.versions.c.profile)) or "").scheme
+    scheme = _profile_of(connection).scheme
     return [Frequency(*row, _id_of(connection, version, scheme, *row[:2])) for row in kept]
+
+
+def _profile_of(connection: Connection) -> Profile:
+    return profile_named(connection.scalar(select(schema.versions.c.profile)) or "")
 
 
 def _id_of(

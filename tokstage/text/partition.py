@@ -3,6 +3,19 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+SPECIAL_MARK = b"\xfe"
+"""No text holds this byte."""
+
+
+def with_marks(special: str) -> bytes:
+    """A special in a form that no text can spell."""
+    return SPECIAL_MARK + special.encode() + SPECIAL_MARK
+
+
+def pattern_for(markers: Collection[bytes]) -> re.Pattern[bytes]:
+    """Matches the leftmost and longest, as its one group."""
+    return re.compile(b"(%b)" % b"|".join(map(re.escape, sorted(markers, key=len, reverse=True))))
+
 
 class Partition:
     """Yields the stretches between markers, each as blocks. Markers match leftmost and longest.
@@ -38,15 +51,14 @@ class Partition:
 
     def _segments(self) -> Iterator[tuple[bytes, bytes]]:
         """Some text, and the marker directly after it, if any."""
-        markers = sorted(self._markers, key=len, reverse=True)
-        pattern = re.compile(b"|".join(map(re.escape, markers)))
+        pattern, longest = pattern_for(self._markers), max(map(len, self._markers))
         blocks, held, more = iter(self._blocks), b"", True
         while more:
             block = next(blocks, None)
             more = block is not None
             data, start = held + (block or b""), 0
             # A marker that begins past this point may go on in the next block.
-            certain = len(data) - (len(markers[0]) - 1) if more else len(data)
+            certain = len(data) - (longest - 1) if more else len(data)
             for match in pattern.finditer(data):
                 if match.start() >= certain:
                     break

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokstage.errors import OptionError
+from tokstage.options import SHAPES, STEERING
 from tokstage.text import exact, literal, mse_glm
 from tokstage.text.scheme import Scheme
 
@@ -25,6 +26,8 @@ class Profile:
     """An `Export` for each `--format`, beside the vocabulary file that every profile has."""
     options: tuple[str, ...] = ()
     """Those of `PROFILE_OPTIONS` that it honours."""
+    remembered: tuple[str, ...] = ()
+    """The options that a store keeps for its extensions."""
     advice: str = ""
     """A line for the summary of a build."""
 
@@ -58,7 +61,8 @@ LITERAL = Profile(
         "huggingface": "tokstage.formats.hugging_face.literal:FILE",
         "gguf": "tokstage.formats.gguf_file:EXPORT",
     },
-    options=("byte_fallback", "specials", "digits", "max_words", "max_token_bytes", "free"),
+    options=("byte_fallback", "specials", "min_documents", *SHAPES, *STEERING),
+    remembered=(*SHAPES, "min_count", "min_documents", *STEERING),
 )
 EXACT = Profile(
     "exact/1",
@@ -72,7 +76,8 @@ EXACT = Profile(
         "transformers": "tokstage.formats.hugging_face.exact:FOLDER",
         "huggingface": "tokstage.formats.hugging_face.exact:FILE",
     },
-    options=("byte_fallback", "specials", "words"),
+    options=("byte_fallback", "specials", "words", *STEERING),
+    remembered=STEERING,
     advice="For a new model, use --profile literal: it spends fewer IDs and runs in any stack.",
 )
 MSE_GLM = Profile(

@@ -1,13 +1,10 @@
 """A corpus of any size as a stream of IDs. Every command that encodes goes through this."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Progress, Reader
-from tokstage.corpus.records.texts import SPECIAL_MARK
 from tokstage.corpus.sources import Corpus
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Ids
@@ -34,14 +31,14 @@ class CorpusEncoder:
     """Encodes one corpus, and tallies what it read and what it lost."""
 
     def __init__(
-        self, vocabulary: Vocabulary, corpus: Corpus, progress: Progress | None = None
+        self,
+        vocabulary: Vocabulary,
+        corpus: Corpus,
+        progress: Progress | None = None,
+        on_text: Callable[[bytes], None] | None = None,
     ) -> None:
-        self._sources = corpus.sources
+        self._corpus, self._on_text = corpus, on_text
         self.reader = Reader(corpus.reading, progress, corpus.size, corpus.chat)
-        written = corpus.chat.specials if corpus.chat else []
-        self._marked = {
-            SPECIAL_MARK + text.encode(): vocabulary.special_ids[text] for text in written
-        }
         self.losses = Losses()
         self._encoder = DocumentEncoder(current_engine(), vocabulary, self.losses)
 
@@ -54,15 +51,21 @@ class CorpusEncoder:
         threads: int | None = None,
     ) -> Iterator[tuple[Ids, int | None]]:
         """Yields IDs in order. A document's last ones come with its size in bytes."""
-        sizes: deque[int] = deque()
+        corpus = self._corpus
+        documents = self.reader.documents(corpus.sources)
+        if on_text := self._on_text:
+            documents = (_shown_to(on_text, blocks) for blocks in documents)
+        return self._encoder.encode_measured(
+            documents,
+            bos=bos,
+            eos=eos,
+            allowed=allowed,
+            marked=corpus.chat.specials if corpus.chat else (),
+            threads=thread_count(threads),
+        )
 
-        def measured(blocks: Document) -> Iterator[bytes]:
-            sizes.append(0)
-            for block in blocks:
-                sizes[-1] += len(block) - (block.count(SPECIAL_MARK) if self._marked else 0)
-                yield block
 
-        documents = map(measured, self.reader.documents(self._sources))
-        encode = partial(self._encoder.encode, marked=self._marked, threads=thread_count(threads))
-        for ids, is_last in encode(documents, bos=bos, eos=eos, allowed=allowed):
-            yield ids, sizes.popleft() if is_last else None
+def _shown_to(on_text: Callable[[bytes], None], blocks: Document) -> Document:
+    for block in blocks:
+        on_text(block)
+        yield block

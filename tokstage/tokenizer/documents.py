@@ -1,14 +1,27 @@
 """Encodes a stream of documents, each a stream of blocks, with the specials asked for."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache, partial
+from typing import TypedDict, Unpack
 
 from tokstage.engine.interface import Engine, Ids
+from tokstage.engine.seams import ChunkEncoder, ids_from
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
-from tokstage.text.partition import Partition
-from tokstage.tokenizer.seams import ChunkEncoder, ids_from
+from tokstage.text.partition import SPECIAL_MARK, Partition, pattern_for, with_marks
 from tokstage.vocabulary import BOS, EOS, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials, named_specials
+
+_SPLITTERS_KEPT = 64
+_HASHABLE = (str, tuple, frozenset)
+
+
+class Encoding(TypedDict, total=False):
+    bos: bool
+    eos: bool
+    allowed: AllowedSpecials
+    marked: Collection[str]
+    threads: int
 
 
 class DocumentEncoder:
@@ -17,6 +30,7 @@ class DocumentEncoder:
     ) -> None:
         self._vocabulary = vocabulary
         self.encoder = engine.encoder(vocabulary, on_unknown)
+        self._splitter = lru_cache(_SPLITTERS_KEPT)(partial(_splitter, vocabulary))
         self.chunks = ChunkEncoder(engine, vocabulary, self.encoder)
 
     def encode(
@@ -26,16 +40,16 @@ class DocumentEncoder:
         bos: bool = False,
         eos: bool = False,
         allowed: AllowedSpecials = (),
-        marked: Mapping[bytes, int] | None = None,
+        marked: Collection[str] = (),
         threads: int = 1,
         chunk_size: int = CHUNK_SIZE,
     ) -> Iterator[tuple[Ids, bool]]:
         """Yields IDs in order, each time with whether they end a document.
 
-        `marked` gives the ID for other bytes that stand for a special.
+        The specials in `marked` count only where they stand between marks.
         """
         specials = {text.encode(): id for text, id in self.allowed_ids(allowed).items()}
-        specials |= marked or {}
+        specials |= {with_marks(text): self._vocabulary.special_ids[text] for text in marked}
         # What follows each stretch of plain text: a special's ID, or None at a document's end.
         followers: deque[int | None] = deque()
 
@@ -61,8 +75,44 @@ class DocumentEncoder:
             elif at_start and eos:
                 yield closing, True
 
+    def encode_short(self, text: str | bytes, allowed: AllowedSpecials) -> list[int]:
+        """The IDs that `encode` gives one document, without the cost of setting up a stream."""
+        if not isinstance(allowed, _HASHABLE):
+            allowed = allowed if isinstance(allowed, Iterator) else tuple(allowed)
+        split, specials = self._splitter(allowed)
+        parts = split(text.encode() if isinstance(text, str) else text)
+        ids = self.encoder.encode(parts[0])
+        for at in range(1, len(parts), 2):
+            ids.append(specials[parts[at]])
+            ids += self.encoder.encode(parts[at + 1])
+        return ids
+
+    def encode_measured(
+        self, documents: Iterable[Iterable[bytes]], **options: Unpack[Encoding]
+    ) -> Iterator[tuple[Ids, int | None]]:
+        """Yields IDs in order. A document's last ones come with its size in bytes."""
+        sizes: deque[int] = deque()
+        has_marks = bool(options.get("marked"))
+
+        def measured(blocks: Iterable[bytes]) -> Iterator[bytes]:
+            sizes.append(0)
+            for block in blocks:
+                sizes[-1] += len(block) - (block.count(SPECIAL_MARK) if has_marks else 0)
+                yield block
+
+        for ids, is_last in self.encode(map(measured, documents), **options):
+            yield ids, sizes.popleft() if is_last else None
+
     def allowed_ids(self, allowed: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
         known = self._vocabulary.special_ids
         return (
             {text: known[text] for text in named_specials(known, allowed, use)} if allowed else {}
         )
+
+
+def _splitter(
+    vocabulary: Vocabulary, allowed: AllowedSpecials
+) -> tuple[Callable[[bytes], list[bytes]], dict[bytes, int]]:
+    known = vocabulary.special_ids
+    specials = {text.encode(): known[text] for text in named_specials(known, allowed)}
+    return pattern_for(specials).split, specials

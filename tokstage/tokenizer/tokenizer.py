@@ -18,7 +18,7 @@ from tokstage.threads import map_at_once, thread_count
 from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
-from tokstage.tokenizer.offsets import Offset, offsets_of
+from tokstage.tokenizer.offsets import Offset, Offsets
 from tokstage.tokenizer.strings import Strings
 from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
@@ -36,6 +36,7 @@ ShownSpecials = bool | AllowedSpecials
 
 _LARGEST_GROUP = 16 << 20
 _SMALLEST_GROUP = 128 << 10
+_SHARES = 4  # of one large text, for each thread
 
 
 class Tokenizer:
@@ -103,11 +104,14 @@ class Tokenizer:
         eos: bool = False,
         allowed_special: AllowedSpecials = (),
     ) -> list[int]:
-        if allowed_special or len(text) > CHUNK_SIZE:
+        if len(text) > CHUNK_SIZE:
             blocks = self._id_blocks(text, bos, eos, allowed_special, None)
             return list(chain.from_iterable(ids.tolist() for ids in blocks))
         try:
-            ids = self._encode(text)
+            if allowed_special:
+                ids = self._documents.encode_short(text, allowed_special)
+            else:
+                ids = self._encode(text)
         except (TypeError, UnicodeEncodeError):
             as_utf8(text)  # says what is wrong with it
             raise
@@ -149,9 +153,12 @@ class Tokenizer:
         texts, threads = list(texts), thread_count(threads)
 
         def encode_group(group: list[str | bytes]) -> "list[IdArray]":
-            if allowed_special or (len(group) == 1 and len(group[0]) > _LARGEST_GROUP // 4):
+            if len(group) == 1 and len(group[0]) > _LARGEST_GROUP // 4:
                 encode = partial(self.encode_array, bos=bos, eos=eos, threads=threads)
-                return [encode(text, allowed_special=allowed_special) for text in group]
+                return [encode(group[0], allowed_special=allowed_special)]
+            if allowed_special:
+                listed = partial(self.encode, bos=bos, eos=eos, allowed_special=allowed_special)
+                return [np.array(listed(text), np.uint32) for text in group]
             buffer, bounds = self._documents.encoder.encode_batch(group, bos, eos)
             ids = np.frombuffer(buffer, np.uint32)
             return [ids[start:end] for start, end in pairwise(bounds)]
@@ -203,7 +210,7 @@ class Tokenizer:
             offsets = self._engine.spans(ids, *steps)
         else:
             specials = self._documents.allowed_ids(allowed_special)
-            offsets = offsets_of(self._vocabulary, as_utf8(text), ids, specials, in_bytes)
+            offsets = self._offsets(as_utf8(text), ids, specials, in_bytes)
         if bos:
             ids.insert(0, BOS)
             offsets.insert(0, (0, 0))
@@ -267,8 +274,10 @@ class Tokenizer:
     def _id_blocks(
         self, text: str | bytes, bos: bool, eos: bool, allowed: AllowedSpecials, threads: int | None
     ) -> Iterator[memoryview]:
+        data, threads = as_utf8(text), thread_count(threads)
+        size = min(max(len(data) // (_SHARES * threads), _SMALLEST_GROUP), _LARGEST_GROUP)
         stream = self._documents.encode(
-            [[as_utf8(text)]], bos=bos, eos=eos, allowed=allowed, threads=thread_count(threads)
+            [[data]], bos=bos, eos=eos, allowed=allowed, threads=threads, chunk_size=size
         )
         return (ids for ids, _ in stream)
 
@@ -294,6 +303,10 @@ class Tokenizer:
     @cached_property
     def _strings(self) -> Strings:
         return Strings(self._vocabulary)
+
+    @cached_property
+    def _offsets(self) -> Offsets:
+        return Offsets(self._vocabulary)
 
     @cached_property
     def _decoder(self) -> Decoder:

@@ -24,6 +24,15 @@ def contains(newer: Vocabulary, older: Vocabulary) -> bool:
     return last_common_version(older, newer) == older.version
 
 
+def ancestor(vocabulary: Vocabulary, digest: str, size: int) -> Vocabulary | None:
+    """Its first `size` tokens, if they have that fingerprint. They need not be a version here."""
+    for stages in range(vocabulary.stages, 1, -1):
+        older = Vocabulary(vocabulary.profile).extended(vocabulary.entries()[:size], stages)
+        if older.versions and older.version.fingerprint == digest:
+            return older
+    return None
+
+
 def fast_forward(ours: Vocabulary, theirs: Vocabulary) -> Vocabulary:
     """Ours, then each later version of `theirs`, which must contain it.
 

@@ -10,11 +10,9 @@ from tokstage.corpus.records.fields import Message, Unfit, messages_in, text_in
 from tokstage.corpus.records.record import BadRecord, Records
 from tokstage.errors import CorpusError
 from tokstage.options import DEFAULT_FIELD, Reading
+from tokstage.text.partition import with_marks
 
 OnDrop = Callable[[str], None]
-
-SPECIAL_MARK = b"\xfe"
-"""Stands before each special that a chat template wrote. No text holds this byte."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -56,7 +54,7 @@ class RecordReader:
             return self._encoded(text_in(value, self.fields, self._reading.join))
         stretches = self._chat(messages_in(value, self.fields, self._reading.join))
         return b"".join(
-            self._encoded(text) + (SPECIAL_MARK + special.encode() if special else b"")
+            self._encoded(text) + (with_marks(special) if special else b"")
             for text, special in stretches
         )
 

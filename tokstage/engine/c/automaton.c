@@ -14,11 +14,21 @@ typedef struct {
  * back notes at its position is overwritten once the byte is taken. */
 static inline Walker step(const Cell *cells, Tile *tile, Walker walker) {
     size_t byte = tile->text[walker.at], next = base_of(walker.cell) + byte;
-    size_t missed = -(size_t)(byte_of(cells[next]) != byte); /* all ones, or zero */
-    size_t state = next ^ ((next ^ fallback_of(walker.cell)) & missed);
+    size_t state = fallback_of(walker.cell), at = walker.at;
+#if defined(__x86_64__) && defined(__GNUC__)
+    /* GCC would branch. Less than 1 is 0, so the carry says that the byte was taken. */
+    __asm__("xorb %[owner], %b[byte]\n\tcmove %[next], %[state]\n\t"
+            "cmpb $1, %b[byte]\n\tsbb $0, %[at]"
+            : [state] "+&r"(state), [at] "+&r"(at), [byte] "+&q"(byte)
+            : [next] "r"(next), [owner] "m"(((const uint8_t *)&cells[next])[4])
+            : "cc");
+#else
+    size_t taken = -(size_t)(byte_of(cells[next]) == byte); /* all ones, or zero */
+    state ^= (state ^ next) & taken, at += taken;
+#endif
     Cell cell = cells[state];
     tile->found[walker.at] = (uint32_t)state | ((uint32_t)cell & ~STATE_MASK);
-    return (Walker){cell, walker.at + ~missed};
+    return (Walker){cell, at};
 }
 
 /* Gives each walker `share` bytes below `top`, and walks until the slowest has read them. A walker

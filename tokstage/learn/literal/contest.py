@@ -41,6 +41,7 @@ class Contest:
         fixed: Sequence[bytes],
         candidates: Sequence[bytes],
         min_count: int,
+        min_documents: int = 1,
     ) -> None:
         """`fixed` are the tokens that there are already. A candidate's characters must be among
         either."""
@@ -59,9 +60,10 @@ class Contest:
         self._passages = map_at_once(
             lambda each: Passages(np.asarray(finder.longest(each.data)), each.ends, each.weights),
             evidence.slices,
-            len(evidence.slices),
+            evidence.threads,
         )
         self._least_uses = min_count / evidence.scale
+        self._min_documents = min_documents
 
     def run(self, favourites: int, size: int, rounds: int) -> Standings:
         """Starts with the first candidates chosen, and ends with at most `size`."""
@@ -83,18 +85,36 @@ class Contest:
 
     def _scores(self, chosen: Array) -> Array:
         """What the text would lose without each chosen one, and gain with each other one."""
-        pool, weigh = (
-            Pool(self._lengths, self._shorter, chosen.astype(np.uint32)),
-            current_engine().weigh,
-        )
-        shares = map_at_once(lambda each: weigh(pool, each), self._passages, len(self._passages))
-        totals: Array = np.sum([np.frombuffer(share, np.int64) for share in shares], axis=0)
-        first_savings, repeat_savings, uses, places = totals.reshape(-1, 4).T
+        pool = Pool(self._lengths, self._shorter, chosen.astype(np.uint32))
+        by_scale, usual = self._weighed(pool, self._passages), self._evidence.scale
+        scaled = sum(totals * (scale / usual) for scale, totals in by_scale.items())
+        first_savings, repeat_savings, uses, _ = np.transpose(scaled)
+        places = sum(totals[:, -1] for totals in by_scale.values())  # a weight adds no evidence
         trust = (places - (1 - _FIRST_PASSAGE)) / np.maximum(places, 1)
         scores = first_savings * trust + repeat_savings * _REPEAT + self._worth_anywhere
         # Of two strings that save alike, the shorter is the likelier in other text.
         scores /= np.sqrt(np.sqrt(self._lengths))
-        return np.where(uses >= self._least_uses, scores, 0)
+        is_common = uses >= self._least_uses
+        if self._min_documents > 1:
+            is_common &= self._documents_with(pool) >= self._min_documents
+        return np.where(is_common, scores, 0)
+
+    def _weighed(self, pool: Pool, passages: Sequence[Passages]) -> dict[float, Array]:
+        """The sums for each scale. They are whole numbers, so the threads change nothing."""
+        weigh, totals = current_engine().weigh, dict[float, Array]()
+        shares = map_at_once(lambda each: weigh(pool, each), passages, self._evidence.threads)
+        for each, share in zip(self._evidence.slices, shares, strict=True):
+            rows = np.frombuffer(share, np.int64).reshape(-1, 4)
+            totals[each.scale] = totals[each.scale] + rows if each.scale in totals else rows
+        return totals
+
+    def _documents_with(self, pool: Pool) -> Array:
+        documents = [
+            Passages(own.longest, each.document_ends, np.ones_like(each.document_ends))
+            for own, each in zip(self._passages, self._evidence.slices, strict=True)
+        ]
+        counts: Array = np.sum([rows[:, -1] for rows in self._weighed(pool, documents).values()], 0)
+        return counts
 
     def _winners(self, scores: Array, chosen: Array, size: int, newcomers: int) -> Array:
         """A character ranks above every string that holds it."""

@@ -16,10 +16,11 @@ class Draft:
         self._texts = {text for kind, text in self._lower() if kind not in ("special", "byte")}
         self.added: list[str] = []
 
-    def add(self, texts: Iterable[str]) -> None:
+    def add(self, texts: Iterable[str]) -> list[str]:
         """The texts come from the best to the worst, and Stage 2 keeps that order.
 
-        Characters go first and compositions last, so that each finds its parts.
+        Characters go first and compositions last, so that each finds its parts. Gives back those
+        that cannot be spelled.
         """
         kinds = {text: kind_of(text) for text in texts if text not in self._texts}
         for text in sorted(
@@ -35,6 +36,16 @@ class Draft:
                 continue
             self._texts.add(text)
             self.added.append(text)
+        return [text for text in kinds if text not in self._texts]
+
+    def force(self, text: str) -> None:
+        """Also adds its characters, and its halves if eight parts cannot spell it."""
+        if self.add([*text, text]):
+            spaces = [at for at in range(1, len(text) - 1) if text[at] == " "]
+            middle = min(spaces or [len(text) // 2], key=lambda at: abs(2 * at - len(text)))
+            self.force(text[:middle])
+            self.force(text[middle:])
+            self.add([text])
 
     def entries(self) -> list[Entry]:
         """In the order of the stages. A composition follows its parts, since it is longer."""

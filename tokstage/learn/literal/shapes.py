@@ -7,8 +7,10 @@ from itertools import product
 from string import digits as DIGITS  # noqa: N812
 from typing import Any
 
-from tokstage.options import RULES, Growth
+from tokstage.learn.steering import Test
+from tokstage.options import SHAPES, Growth
 from tokstage.text.classes import unicode_classes
+from tokstage.text.personal import PART_OF_AN_ADDRESS, SHORTEST_KEY, holds_a_key
 from tokstage.vocabulary import RESERVED, Kind, Vocabulary
 
 _DEFAULTS = {"digits": 2, "max_words": 4}
@@ -20,7 +22,8 @@ _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
 
 def settle(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """Each rule as it is given, or else as the store remembers it, or else its default."""
-    given = {name: value for name, value in growth.changed().items() if name in RULES}
+    given = {name: value for name, value in growth.changed().items() if name in SHAPES}
+    remembered = {name: value for name, value in remembered.items() if name in SHAPES}
     if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
         remembered = {name: value for name, value in remembered.items() if name not in _DEFAULTS}
     elif vocabulary.versions and not remembered:
@@ -61,9 +64,11 @@ def forbidden_characters(growth: Growth) -> str:
     return "\0" if growth.digits == "any" else "\0" + DIGITS
 
 
-def shape_test(vocabulary: Vocabulary, growth: Growth, stages: int) -> Callable[[bytes], bool]:
+def shape_test(
+    vocabulary: Vocabulary, growth: Growth, stages: int, is_denied: Test | None
+) -> Callable[[bytes], bool]:
     """Tells whether a string may become a token."""
-    patterns = [f"[{forbidden_characters(growth)}]"]
+    patterns = [f"[{forbidden_characters(growth)}]", PART_OF_AN_ADDRESS]
     if not growth.free:
         patterns.append(r"\n\s*\S")  # text after a line feed
         patterns.append(r"\S[^\S\n]* \Z")  # a last space that belongs to the next word
@@ -84,6 +89,8 @@ def shape_test(vocabulary: Vocabulary, growth: Growth, stages: int) -> Callable[
             and not search(text)
             and len(text.split()) <= most_words
             and text not in specials
+            and not (len(text) >= SHORTEST_KEY and holds_a_key(text))
+            and not (is_denied and is_denied(text))
             and (stages == 3 or kind_of(text) != "composition")
         )
 

@@ -1,0 +1,103 @@
+"""An extension that keeps a corpus's IDs, and shards that follow an extension."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.corpus.test_reading import saved
+from tests.learn.test_steering import each_kind, prose, size_of
+from tests.support import PLAYING, STORY
+from tokstage import Shards, Store, Tokenizer, write_shards
+from tokstage.errors import ShardError
+
+OLD = prose("abcdef") + " é."
+NEW = " ".join(
+    random.Random(0).sample((OLD + " " + prose("defxyzé", 1) + " " + prose("uvw", 2)).split(), 9000)
+)
+
+
+@each_kind
+def test_no_token_is_added_that_the_kept_corpus_would_use(engine, kind):
+    def extended(name, **options):
+        store = Store.build(
+            name, texts=[OLD[:-3]], vocab_size=size_of(kind, 20) + 256, byte_fallback=True, **kind
+        )
+        assert (
+            store.extend(texts=[NEW[:9000]], add=60, **options).vocab_size
+            == store.log()[0].vocab_size + 60
+        )
+        return [Tokenizer.load(store, at) for at in (1, 2)]
+
+    old, new = extended("free.db")
+    assert old.encode(OLD[-3000:]) != new.encode(OLD[-3000:])
+    old, new = extended("kept.db", keep=saved(OLD[-3000:].encode()))
+    assert old.encode(OLD[-3000:]) == new.encode(OLD[-3000:])
+    assert len(new.encode(prose("uvw", 2))) < 0.8 * len(old.encode(prose("uvw", 2)))
+
+
+def test_a_token_across_two_kept_documents_is_no_change():
+    store = Store.build("a.db", texts=["a"], profile="literal")
+    saved(b'"ox"\n"en"', "kept.jsonl")
+    store.extend(texts=["xe\0ox\0" * 9], add=2, keep="kept.jsonl")
+    assert [token.text for token in store.diff(1).tokens] == ["xe", " ox"]
+
+
+def test_a_flag_that_would_change_the_kept_corpus_is_refused(cli, store):
+    before = store.path.read_bytes()
+    assert (
+        "--keep"
+        in cli("db", "extend", "--token=dog", "--keep", saved(STORY.encode()), code=2).stderr
+    )
+    assert "does not exist" in cli("db", "extend", "--add=1", "--keep=nowhere", code=1).stderr
+    assert store.path.read_bytes() == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_an_extension_says_how_much_of_its_text_changes(cli, store, flags):
+    saved(b'"the cat"\n"dog dog dog dog dog dog dog dog dog dog dog dog dog"\n', "a.jsonl")
+    shown = cli("db", "extend", "a.jsonl", "--add=1", *flags).stdout
+    assert f"Changed      {51 / 58:.1%} of the given text" in shown
+    assert json.loads(cli("db", "extend", "--add=1", "--json").stdout)["changed_share"] is None
+
+
+@each_kind
+@pytest.mark.parametrize("copies", [1, 30], ids=["one is cut in two", "whole documents"])
+def test_shards_are_encoded_again_as_their_corpus_would_be(cli, monkeypatch, kind, copies):
+    monkeypatch.setattr("tokstage.shards.feeds._DECODED_AT_ONCE", 7)
+    texts = [f"{n} {STORY}<s>東京 {PLAYING}"[: 400 - n] for n in range(copies)]
+    store = Store.build("tokstage.db", texts=[STORY], specials=["<s>"], byte_fallback=True, **kind)
+    old = Tokenizer.load(store)
+    before = write_shards(
+        old, texts=texts, out="old", val=0.2, allowed_special="all", shard_tokens=99
+    )
+    store.extend(texts=texts * 2, add=50)
+    new = Tokenizer.load(store)
+    assert Shards.open("old", new).manifest == before.manifest
+    for _ in ("writes", "finds them written"):
+        cli("shard", "old", "--out=new", "--format=megatron")
+    after = Shards.open("new", new)
+    for split in ("train", "val"):
+        (was, now) = (np.concatenate(each.arrays(split)) for each in (before, after))
+        assert new.decode(now, show_special=True) == old.decode(was, show_special=True)
+        assert (
+            after.manifest["splits"][split]["documents"]
+            == before.manifest["splits"][split]["documents"]
+        )
+    if copies > 1:
+        direct = write_shards(
+            new, texts=texts, out="direct", val=0.2, allowed_special="all", format="megatron"
+        )
+        assert after.manifest["splits"] == direct.manifest["splits"]
+        for name in ("train.bin", "val.idx"):
+            assert Path("new", name).read_bytes() == Path("direct", name).read_bytes()
+    with pytest.raises(ShardError, match="nor a later version"):
+        Shards.open("new", old)
+
+
+@pytest.mark.parametrize("more", ["--val=0.1", "--field=a", "--allowed-special=all", "-"])
+def test_what_cannot_apply_to_shards_is_refused(cli, store, more):
+    cli("shard", "-", "--out=old", "--val=0.2", input=STORY)
+    assert "holds shards" in cli("shard", "old", "--out=new", more, code=2).stderr

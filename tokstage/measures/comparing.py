@@ -1,0 +1,132 @@
+"""Counts the IDs that several tokenizers spend on the same text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+from tokstage.corpus.documents import Document
+from tokstage.corpus.reader import Dropped, Progress, Reader
+from tokstage.corpus.sources import Paths, Skipped, Source, empty_corpus, find_corpus, names_of
+from tokstage.files import StrPath
+from tokstage.keywords import ReadingKeywords, Texts
+from tokstage.measures.rivals import Rival, own_rival, rival_named
+from tokstage.options import Reading, reject_rest, take
+from tokstage.threads import thread_count
+from tokstage.tokenizer import Tokenizer, vocabulary_of
+
+_HELD = 2 << 20  # `tokenizers` takes a hundred times a text's size
+
+
+class Spending(NamedTuple):
+    """What one tokenizer spends on some text."""
+
+    tokenizer: str
+    vocab_size: int
+    ids: int
+    unknown_ids: int
+    bytes_per_id: float | None
+    ids_per_word: float | None
+
+
+class Part(NamedTuple):
+    folder: str
+    bytes: int
+    words: int
+    """As white space parts them."""
+    spending: tuple[Spending, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    total: Part
+    folders: tuple[Part, ...]
+    dropped: Dropped = field(default_factory=Dropped)
+    skipped: tuple[Skipped, ...] = ()
+
+
+def compare(
+    tokenizer: Tokenizer,
+    corpus: Paths = None,
+    *,
+    others: StrPath | Iterable[StrPath] = (),
+    texts: Texts | None = None,
+    name: str = "tokstage",
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[ReadingKeywords],
+) -> Comparison:
+    """Each of `others` is a store, a vocabulary file, a tokenizer.json or a model's name.
+
+    A model's tokenizer.json is downloaded from Hugging Face. `name` stands for `tokenizer`.
+    """
+    rest, roots, threads = dict(options), names_of(corpus), thread_count(threads)
+    reading = take(Reading, rest)
+    reject_rest(rest)
+    found = find_corpus(roots, reading, texts)
+    rivals = [own_rival(name, vocabulary_of(tokenizer), threads)]
+    rivals += [rival_named(other, threads) for other in names_of(others)]
+    reader = Reader(reading, progress, found.size)
+    tallies: defaultdict[str, Counter[object]] = defaultdict(Counter)
+    for folder, sources in groupby(found.sources, lambda source: _top_folder(source, roots)):
+        for batch in _batches(reader.documents(sources)):
+            tallies[folder].update(_tally(batch, rivals))
+    total = _part("all", sum(tallies.values(), Counter()), rivals)
+    if not total.bytes:
+        raise empty_corpus(found, reader.dropped.reasons)
+    folders = tuple(_part(folder, tally, rivals) for folder, tally in tallies.items())
+    return Comparison(total, folders, reader.dropped, found.skipped)
+
+
+def _top_folder(source: Source, roots: Sequence[str]) -> str:
+    """Of several things named, each is one. Otherwise, the folders directly within it are."""
+    path = Path(source.name)
+    root = max((root for root in roots if path.is_relative_to(root)), key=len, default=source.name)
+    below = path.relative_to(root).parts
+    return below[0] if len(roots) == 1 and len(below) > 1 else root
+
+
+def _batches(documents: Iterable[Document]) -> Iterator[list[bytes]]:
+    """A long document comes in parts, each of which ends with a line if it can."""
+    batch: list[bytes] = []
+    held = 0
+    for blocks in documents:
+        for text in _parts(blocks):
+            batch.append(text)
+            held += len(text) + 64
+            if held >= _HELD:
+                yield batch
+                batch, held = [], 0
+    yield batch
+
+
+def _parts(blocks: Document) -> Iterator[bytes]:
+    text = b""
+    for block in blocks:
+        text += block
+        while len(text) > 2 * _HELD:
+            cut = text.rfind(b"\n", 0, _HELD) + 1 or len(
+                text[:_HELD].decode(errors="ignore").encode()
+            )
+            yield text[:cut]
+            text = text[cut:]
+    yield text
+
+
+def _tally(texts: list[bytes], rivals: Sequence[Rival]) -> dict[object, int]:
+    tally: dict[object, int] = {"bytes": sum(map(len, texts))}
+    tally["words"] = sum(len(text.split()) for text in texts)
+    for number, rival in enumerate(rivals):
+        tally[number, "ids"], tally[number, "unknown"] = rival.spend(texts)
+    return tally
+
+
+def _part(folder: str, tally: Counter[object], rivals: Sequence[Rival]) -> Part:
+    size, words, spending = tally["bytes"], tally["words"], []
+    for number, (name, vocab_size, _) in enumerate(rivals):
+        ids, unknown = tally[number, "ids"], tally[number, "unknown"]
+        ratios = size / ids if ids else None, ids / words if words else None
+        spending.append(Spending(name, vocab_size, ids, unknown, *ratios))
+    return Part(folder, size, words, tuple(spending))

@@ -1,0 +1,101 @@
+"""How an extension changes the IDs of text, and how to keep it from that."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.sources import Corpus, empty_corpus
+from tokstage.counts.counting import Census
+from tokstage.counts.sample import Sample
+from tokstage.counts.spilling import SpilledTally
+from tokstage.engine import current_engine
+from tokstage.engine.seams import ChunkEncoder
+from tokstage.errors import OptionError
+from tokstage.text.chunks import CHUNK_SIZE, chunks_of
+from tokstage.text.partition import Partition
+from tokstage.vocabulary import Entry, Vocabulary
+
+PASSAGE = 2000
+"""In characters."""
+_MEASURED = 1 << 20
+_GAP = b"\xff"
+
+
+class KeptCorpus:
+    """Text whose IDs must stay. It is read once, and waits on disk to be encoded many times."""
+
+    def __init__(self, corpus: Corpus, census: Census, threads: int) -> None:
+        self._scheme, self._threads = census.scheme, threads
+        reader = Reader(corpus.reading)
+
+        def blocks() -> Iterator[bytes]:
+            """Many texts in each, with a gap after each text."""
+            held = bytearray()
+            for document in reader.documents(corpus.sources):
+                for stretch in Partition(document, census.specials):
+                    for block in stretch:
+                        held += block
+                        if len(held) >= CHUNK_SIZE:
+                            yield bytes(held)
+                            held.clear()
+                    held += _GAP
+            yield bytes(held)
+
+        self._blocks = SpilledTally(blocks())
+        self.dropped = reader.dropped
+        if not any(block.strip(_GAP) for block in self._blocks):
+            raise empty_corpus(corpus, reader.dropped.reasons)
+
+    def __call__(self, vocabulary: Vocabulary, entries: Sequence[Entry]) -> list[bool]:
+        """Which entries would leave its IDs as they are, alone or in any combination.
+
+        A token changes a text only by being used in it. One can hide another, so those that are
+        used are taken out until none is.
+        """
+        import numpy as np
+
+        passing = np.arange(len(entries))
+        while len(passing):
+            trial = vocabulary.extended([entries[n] for n in passing.tolist()], vocabulary.stages)
+            is_used = np.zeros(len(trial), bool)
+            for ids in self._encoded(trial):
+                is_used[np.frombuffer(ids, np.uint32)] = True
+            if not is_used[len(vocabulary) :].any():
+                break
+            passing = passing[~is_used[len(vocabulary) :]]
+        passes: list[bool] = np.isin(np.arange(len(entries)), passing).tolist()
+        return passes
+
+    def require_unchanged(self, old: Vocabulary, new: Vocabulary) -> None:
+        """The learner adds only what passes, but a flag can demand more."""
+        if self._digest(old) != self._digest(new):
+            raise OptionError(
+                "A --token, --digits, --byte-fallback or --stages would change how the corpus of "
+                "--keep encodes. Nothing changed; leave one of them out."
+            )
+
+    def _digest(self, vocabulary: Vocabulary) -> bytes:
+        digest = hashlib.sha256()
+        for ids in self._encoded(vocabulary):
+            digest.update(ids)
+        return digest.digest()
+
+    def _encoded(self, vocabulary: Vocabulary) -> Iterator[memoryview]:
+        engine = current_engine()
+        encoder = ChunkEncoder(engine, vocabulary, engine.encoder(vocabulary, lambda lost: None))
+        texts = Partition(self._blocks, [_GAP])
+        chunks = (chunk for text in texts for chunk in chunks_of(self._scheme, text))
+        return (ids for ids, _ in encoder.encode(chunks, self._threads))
+
+
+def changed_share(old: Vocabulary, new: Vocabulary, samples: Sequence[Sample]) -> float | None:
+    """Of the sampled text's passages, by their length. None if there is no text."""
+    texts = [text for sample in samples for text in sample.stratum(_MEASURED).passages]
+    passages = [text[at : at + PASSAGE] for text in texts for at in range(0, len(text), PASSAGE)]
+    if not passages or new is old:
+        return 0 if passages else None
+    before, after = (
+        current_engine().encoder(each, lambda lost: None).encode for each in (old, new)
+    )
+    changed = [passage for passage in passages if before(passage) != after(passage)]
+    return sum(map(len, changed)) / sum(map(len, passages))

@@ -1,0 +1,187 @@
+"""What shards are made from: a corpus, or the shards of an earlier version."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after
+from tokstage.corpus.sniffing import is_own
+from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
+from tokstage.engine import current_engine
+from tokstage.errors import OptionError
+from tokstage.keywords import Texts
+from tokstage.options import Reading, Resources, Sharding, flag_of
+from tokstage.shards.assembly import CONTEXT
+from tokstage.shards.dealing import Deal
+from tokstage.shards.layouts import MANIFEST
+from tokstage.shards.portions import Portion, PortionEncoder, Stream, joined
+from tokstage.shards.reading import Shards, writer_of
+from tokstage.text.partition import Partition, with_marks
+from tokstage.tokenizer import Tokenizer, vocabulary_of
+from tokstage.tokenizer.corpus import with_chat
+from tokstage.tokenizer.documents import DocumentEncoder
+from tokstage.tokenizer.losses import Losses
+from tokstage.vocabulary import EOS, RESERVED, WORD_BOUND, Vocabulary
+
+_DECODED_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class CorpusFeed:
+    corpus: Corpus
+    sharding: Sharding
+    scheduler: str | None
+
+    def description(self) -> dict[str, Any]:
+        """Its part of the manifest."""
+        corpus, settings = self.corpus, self.sharding.changed() | self.corpus.reading.changed()
+        if corpus.chat:
+            settings["chat_template"] = corpus.chat.template.source
+        formats = sorted({each.format or "auto" for each in corpus.sources})
+        return {"settings": settings, "input_formats": formats}
+
+    def digest(self, portions: Sequence[Portion] | None = None) -> str:
+        """Without its portions, the corpus is read for it."""
+        hashes: Iterable[str] = map(content_hash, self.corpus.sources)
+        if portions is not None:
+            hashes = (sha256 for portion in portions for sha256 in portion.hashes)
+        return hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+    def encode(self, encoder: PortionEncoder, progress: Progress | None) -> list[Portion]:
+        if self.scheduler:
+            from tokstage.corpus.cluster import map_and_merge
+
+            parts = map_and_merge(
+                self.scheduler, self.corpus, encoder.survey, encoder, joined, progress
+            )
+            return list(encoder.with_whole_documents(parts))
+        portions, before, total = [], 0, self.corpus.size
+        for portion in self.corpus.portions():
+            portions += encoder(portion, progress_after(progress, before, total))
+            before += portion.size or 0
+        return portions
+
+    def deal(self, portions: Sequence[Portion]) -> Deal:
+        return Deal.of(portions, self.sharding.val)
+
+
+@dataclass(frozen=True)
+class ShardFeed:
+    """Each split is decoded and encoded again. Its documents and its specials stay."""
+
+    shards: Shards
+    old: Vocabulary
+    sharding: Sharding
+    corpus = Corpus((), Reading())
+
+    def description(self) -> dict[str, Any]:
+        manifest = self.shards.manifest
+        source = {key: manifest.get(key) for key in ("fingerprint", "settings")}
+        settings = self.sharding.changed() | {"source": source}
+        kept = ("input_formats", "unknown_characters", "dropped_documents")
+        return {"settings": settings} | {key: manifest.get(key) for key in kept}
+
+    def digest(self, portions: Sequence[Portion] | None = None) -> str:
+        return str(self.shards.manifest["corpus_sha256"])
+
+    def encode(self, encoder: PortionEncoder, progress: Progress | None) -> list[Portion]:
+        manifest, before = self.shards.manifest, 0
+        portions: list[Portion] = []
+        width = np.dtype(manifest["dtype"]).itemsize
+        total = width * sum(entry["tokens"] for entry in manifest["splits"].values())
+        key = hashlib.sha256(json.dumps([manifest, encoder.dtype.str]).encode()).hexdigest()[:32]
+        for split, entry in manifest["splits"].items():
+            folder = encoder.folder / f"{key}-{len(portions)}"
+            if not (portion := Portion.finished(folder)):
+                stream = self._stream(split, encoder, progress_after(progress, before, total))
+                portion = Portion(
+                    folder, encoder.write(folder, stream), [], Counter(), Dropped()
+                ).finish()
+            portions.append(portion)
+            before += width * entry["tokens"]
+        return portions
+
+    def deal(self, portions: Sequence[Portion]) -> Deal:
+        if len(portions) == 1:
+            return Deal.of(portions, self.sharding.val)
+        return Deal(portions, 0, cut=sum(segment.ids for segment in portions[0].segments))
+
+    def _stream(self, split: str, encoder: PortionEncoder, progress: Progress | None) -> Stream:
+        """A last document that was cut short gets no <EOS>, as it had none."""
+        specials = [text for text, id in self.old.special_ids.items() if id != WORD_BOUND]
+        texts = Partition(self._texts(split, progress), [with_marks(RESERVED[EOS])])
+        encode = DocumentEncoder(current_engine(), encoder.vocabulary, Losses()).encode_measured
+        stream = encode(texts, eos=True, marked=specials, threads=encoder.threads)
+        # What follows the last <EOS> is such a document, or nothing.
+        length = 0
+        held, size = next(stream)
+        for following in stream:
+            yield held, size
+            length = length + len(held) if size is None else 0
+            held, size = following
+        if length:
+            yield held[:0], size
+
+    def _texts(self, split: str, progress: Progress | None) -> Iterator[bytes]:
+        """The text of the split, with marks around its specials."""
+        decode = Tokenizer(self.old).decode_bytes
+        is_special = np.array([kind == "special" for kind in self.old.kinds])
+        is_special[WORD_BOUND] = False
+        context, done = np.zeros(0, np.uint32), 0
+        for array in self.shards.arrays(split):
+            for at in range(0, len(array), _DECODED_AT_ONCE):
+                block = np.concatenate([context, array[at : at + _DECODED_AT_ONCE]])
+                parts, start = list[bytes](), 0
+                for end in np.flatnonzero(is_special.take(block, mode="clip")).tolist():
+                    parts += decode(block[start:end]), with_marks(self.old.text(int(block[end])))
+                    start = end + 1
+                text = b"".join([*parts, decode(block[start:])])
+                yield text[len(decode(context)) :]
+                context, done = (
+                    block[start:][-CONTEXT:],
+                    done + array[at : at + _DECODED_AT_ONCE].nbytes,
+                )
+                if progress:
+                    progress(done, None)
+
+
+Feed = CorpusFeed | ShardFeed
+
+
+def feed_for(
+    tokenizer: Tokenizer,
+    paths: Paths,
+    texts: Texts | None,
+    sharding: Sharding,
+    reading: Reading,
+    resources: Resources,
+) -> Feed:
+    names = names_of(paths)
+    folders = [name for name in names if is_own(Path(name, MANIFEST), "tokstage")]
+    if not folders:
+        corpus = find_corpus(names, reading, texts)
+        corpus = with_chat(corpus, sharding.chat_template, vocabulary_of(tokenizer))
+        return CorpusFeed(corpus, sharding, resources.scheduler)
+    if len(names) > 1 or texts is not None:
+        raise OptionError(
+            f"{folders[0]} holds shards, which are encoded again alone. Name only it."
+        )
+    shards = Shards.open(folders[0], tokenizer)
+    unfit = [
+        "chat_template",
+        "allowed_special",
+        *(["val"] if "val" in shards.manifest["splits"] else []),
+    ]
+    given = [*reading.changed(), *(name for name in unfit if name in sharding.changed())]
+    for name in [*given, *(["scheduler"] if resources.scheduler else [])]:
+        raise OptionError(
+            f"{folders[0]} holds shards, whose text and splits stay as they are. "
+            f"Leave {flag_of(name)} out."
+        )
+    return ShardFeed(shards, writer_of(shards, tokenizer), sharding)

@@ -1,6 +1,7 @@
-"""The profile `literal` on text that is hard for longest match, and the cost of its offsets."""
+"""The profile `literal` on text that is hard for longest match, at a large size, and with extras."""
 
 import random
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,8 +9,11 @@ from benchmarks.building import build_cost
 from benchmarks.corpora import Corpus
 from benchmarks.measuring import median_seconds, print_table, seconds_for
 from tokstage import Tokenizer
+from tokstage.errors import UnknownCharacterWarning
 
 SIZES = (10**7, 10**8)
+LINES = 20_000
+LARGE = 200_000
 JAPANESE = "東京 大阪 は が を に の で です ました 学校 先生 電車 今日 行き 食べ 、 。".split()  # noqa: SIM905
 
 
@@ -58,19 +62,57 @@ def _report_hard_text(corpus: Corpus, rounds: int) -> None:
     print_table("Hard text, on one thread", ["Text", "Encode", "Time a byte"], rows)
 
 
-def _report_offsets(corpora: Sequence[Corpus], rounds: int) -> None:
+def _report_extras(corpora: Sequence[Corpus], rounds: int) -> None:
     rows = []
     for corpus in corpora:
-        tokenizer, texts = Tokenizer.load(corpus.store("literal")), corpus.texts("test")
-        plain, with_offsets = median_seconds(
-            {
-                method.__name__: partial(seconds_for, partial(_each, method, texts))
-                for method in (tokenizer.encode, tokenizer.encode_with_offsets)
-            },
-            rounds,
-        ).values()
-        rows.append([corpus.name, f"{with_offsets / plain:.1f}×"])
-    print_table("Offsets", ["Corpus", "Time beside `encode`"], rows)
+        texts = corpus.texts("test")
+        lines = "".join(texts).splitlines()[:LINES]
+        literal, exact = (Tokenizer.load(corpus.store(name)) for name in ("literal", "exact"))
+        trials: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
+            "plain": (literal.encode, texts),
+            "offsets": (literal.encode_with_offsets, texts),
+            "exact": (exact.encode_with_offsets, texts[:1] if len(texts[0]) > 10**5 else texts),
+            "line": (literal.encode, lines),
+            "special": (partial(literal.encode, allowed_special="all"), lines),
+        }
+        with warnings.catch_warnings(action="ignore", category=UnknownCharacterWarning):
+            times = median_seconds(
+                {
+                    name: partial(seconds_for, partial(_each, *each))
+                    for name, each in trials.items()
+                },
+                rounds,
+            )
+        speed = len("".join(trials["exact"][1]).encode()) / times["exact"] / 1e6
+        a_line = [f"{times[name] / len(lines) * 1e6:.2f} µs" for name in ("line", "special")]
+        rows.append(
+            [corpus.name, f"{times['offsets'] / times['plain']:.1f}×", f"{speed:.1f} MB/s", *a_line]
+        )
+    header = ["Offsets, beside `encode`", "Offsets of `exact`", "A line", "With `allowed_special`"]
+    print_table("Offsets and specials", ["Corpus", *header], rows)
+
+
+def _report_large(corpora: Sequence[Corpus]) -> None:
+    text, store, rows = corpora[0].scratch / "all.txt", corpora[0].scratch / "large.db", []
+    data = "".join(text for corpus in corpora for text in corpus.texts()).encode()
+    for copies in (1, 10):
+        with text.open("wb") as file:
+            file.writelines([data] * copies)
+        cost = build_cost(text, store, "--profile=literal", "--vocab-size", LARGE)
+        tokenizer = Tokenizer.load(store)
+        speed = len(data) / seconds_for(partial(tokenizer.encode_array, data)) / 1e6
+        rows.append(
+            [
+                f"{copies * len(data) / 1e6:,.0f} MB",
+                f"{tokenizer.vocab_size:,}",
+                cost,
+                f"{speed:,.0f} MB/s",
+            ]
+        )
+    text.unlink()
+    print_table(
+        "A large vocabulary (all corpora, one run)", ["Text", "IDs", "Build", "Encode"], rows
+    )
 
 
 def _each(method: Callable[[str], object], texts: Sequence[str]) -> None:
@@ -81,4 +123,5 @@ def _each(method: Callable[[str], object], texts: Sequence[str]) -> None:
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
     _report_lines(corpora[0])
     _report_hard_text(corpora[0], rounds)
-    _report_offsets(corpora, rounds)
+    _report_extras(corpora, rounds)
+    _report_large(corpora)

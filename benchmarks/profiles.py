@@ -25,5 +25,6 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
         for name, store in stores.items()
     }
     times = median_seconds(batches, rounds)
-    rows = [[name, costs[name], f"{corpus.size / times[name] / 1e6:,.0f} MB/s"] for name in stores]
-    print_table(f"Profiles ({corpus.name})", ["Profile", "Build", "Batch encode"], rows)
+    ratios = costs["mse-glm"].seconds / costs["exact"].seconds, times["mse-glm"] / times["exact"]
+    row = ["Time beside `exact`", *(f"{ratio:.2f}×" for ratio in ratios)]
+    print_table(f"mse-glm ({corpus.name})", ["", "Build", "Batch encode"], [row])

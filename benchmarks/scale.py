@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.building import build_cost
 from benchmarks.corpora import Corpus
-from benchmarks.measuring import Cost, command_cost, median_costs, print_table
+from benchmarks.measuring import Cost, command_cost, print_table
 from tokstage import Store
 
 DISTINCT_WORDS = 30_000_000
@@ -59,11 +59,18 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
     }
     rows = []
     for work, trial in works.items():
-        costs = median_costs({file.name: partial(trial, file) for file in files}, rounds=1)
-        small, large = costs.values()
-        rows.append([work, small, large, f"{large.seconds / small.seconds:.1f}"])
+        small, large = map(trial, files)
+        rows.append(
+            [
+                work,
+                f"{large.seconds / small.seconds:.1f}×",
+                f"{large.mebibytes / small.mebibytes:.2f}×",
+            ]
+        )
     sizes = [f"{file.stat().st_size / 1e6:,.0f} MB" for file in files]
     files[-1].unlink()
     print_table(
-        f"Ten times the corpus ({corpus.name} repeated, one run)", ["Work", *sizes, "Ratio"], rows
+        f"From {' to '.join(sizes)} ({corpus.name} repeated, one run)",
+        ["Work", "Time", "Memory"],
+        rows,
     )

@@ -6,8 +6,9 @@ from pathlib import Path
 import atheris
 
 # Coverage of the C guides the engine's targets; tracing Python too would only slow them.
-is_parser = sys.argv[1] in ("vocabulary_lines", "mse_glm")
-traced = ["tokstage.formats", "tokstage.vocabulary.rules"] if is_parser else ["tests.fuzz"]
+parsers = ["tokstage.formats", "tokstage.vocabulary.rules"]
+by_target = {"vocabulary_lines": parsers, "mse_glm": parsers, "readers": ["tokstage.corpus"]}
+traced = (by_target | {"learner": ["tokstage.learn"]}).get(sys.argv[1], ["tests.fuzz"])
 with atheris.instrument_imports(include=traced):
     from tests.fuzz import targets
 

@@ -1,21 +1,33 @@
 """What the fuzzer runs. Each target takes any bytes, and has seeds that reach its depths."""
 
+import gzip
+import io
+import json
 import struct
+import tempfile
 from array import array
 from contextlib import suppress
 from functools import cache
 
+import pyarrow
+import pyarrow.parquet
+
 from tests.engine.test_longest import BYTES, pool_and_passages
-from tests.engine.test_twins import VARIANTS, drained, encoded, vocabulary
+from tests.engine.test_twins import VARIANTS, encoded, vocabulary
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.sources import find_corpus
 from tokstage.engine import engine_named
 from tokstage.engine.interface import Search
 from tokstage.engine.reference import REFERENCE
-from tokstage.errors import VocabularyError
+from tokstage.errors import CorpusError, VocabularyError
 from tokstage.formats import mse_glm_json, vocabulary_file
-from tokstage.text.profile import MSE_GLM
+from tokstage.options import Reading
+from tokstage.text.profile import LITERAL, MSE_GLM
+from tokstage.vocabulary.rules import first_fault
 
 NAMES = list(VARIANTS)
+FORMATS = ["text", "jsonl", "json", "csv", "tsv-unquoted", "jsonl", "parquet", "arrow"]
 
 
 def engines():
@@ -26,15 +38,81 @@ def splitter(data):
     """The first three bytes choose the vocabulary, the chunk size and the alignment."""
     choice, size, shift = data[:3].ljust(3)
     variant, text = NAMES[choice % len(NAMES)], b"a " * (2030 if shift == 255 else 0) + data[3:]
-    profile = vocabulary(variant).profile
-    ids, counts = encoded(REFERENCE, variant, text), drained(REFERENCE, profile, text)
+    ids = encoded(REFERENCE, variant, text)
     for engine in engines():
-        assert encoded(engine, variant, text, chunk_size=8 * size or 1 << 20) == ids
-        counter = engine.counter(profile.scheme)
-        counter.add([text])
-        blocks, characters = counter.drain()
-        assert (b"".join(blocks), characters) == counts
+        # Small chunks are slow, and so is emptying a counter, so only some inputs take either.
+        assert (
+            encoded(
+                engine, variant, text, chunk_size=8 * size if shift % 8 == 1 and size else 1 << 20
+            )
+            == ids
+        )
         assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
+    if shift % 32 == 31:
+        counted = [_counted(engine, variant, text) for engine in (REFERENCE, *engines())]
+        assert counted[0] == counted[1] == counted[2]
+
+
+@cache
+def _counter(engine, variant):
+    return engine.counter(vocabulary(variant).scheme)
+
+
+def _counted(engine, variant, text):
+    _counter(engine, variant).add([text])
+    blocks, characters = _counter(engine, variant).drain()
+    return b"".join(blocks), characters
+
+
+def learner(data):
+    """The first byte chooses the rules, and each line is a document."""
+    texts, flags = data[1:400].decode(errors="ignore").split("\n") * 2, data[:1].ljust(1)[0]
+    rules = {
+        "free": bool(flags & 1),
+        "stages": 2 + flags // 2 % 2,
+        "min_documents": 1 + flags // 4 % 2,
+    }
+    words = vocabulary_of(*texts, profile=LITERAL, digits=1, vocab_size=262 + flags // 8, **rules)
+    assert first_fault(LITERAL, words.stages, words.entries()) is None
+    assert len(words) <= 262 + flags // 8
+    works_on_both_engines(words)
+
+
+def readers(data):
+    """The first byte chooses the format. Whatever is read is UTF-8, or the error is ours."""
+    choice = data[:1].ljust(1)[0]
+    options = {"errors": ("strict", "replace", "skip")[choice // 8 % 3]}
+    options |= {"field": ["text", "a.b"], "normalize": "nfc"} if choice & 128 else {}
+    reading = Reading(input_format=FORMATS[choice % len(FORMATS)], **options)
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data[1:])
+        file.flush()
+        try:
+            documents = Reader(reading).documents(find_corpus(file.name, reading).sources)
+            texts = [b"".join(blocks) for blocks in documents]
+        except CorpusError:
+            return
+    assert all(text.decode(errors="ignore").encode() == text for text in texts)
+
+
+def _records():
+    chat = [{"role": "user", "content": [{"type": "text", "text": "é"}]}]
+    records = [{"text": "ox", "a": {"b": chat}}, {"text": None, "a": {"b": []}}]
+    table, parquet, arrow = pyarrow.Table.from_pylist(records), io.BytesIO(), io.BytesIO()
+    pyarrow.parquet.write_table(table, parquet, store_schema=False)
+    with pyarrow.ipc.new_stream(arrow, table.schema) as writer:
+        writer.write_table(table)
+    lines, rows = (
+        "\n".join(map(json.dumps, records)).encode(),
+        b'title\ntext,a.b\n"o\nx",e\xcc\x81\n',
+    )
+    files = [
+        STORY.encode("utf-16"),
+        gzip.compress(lines, mtime=0),
+        json.dumps(records, indent=1).encode(),
+    ]
+    files += [rows, rows.replace(b",", b"\t"), lines, parquet.getvalue(), arrow.getvalue()]
+    return [bytes([n + more]) + file for n, file in enumerate(files) for more in (0, 16, 128)]
 
 
 def longest(data):
@@ -121,7 +199,11 @@ def _seeds():
     choices = range(len(NAMES))
     owl = list(map(vocabulary(NAMES[1]).ids_of("byte").get, "🦉".encode()))
     return {
-        splitter: [bytes([n, 3, 0]) + text for n in choices for text in texts],
+        splitter: [
+            bytes([n, 3, (0, 1, 31)[len(text) % 3]]) + text for n in choices for text in texts
+        ],
+        learner: [bytes([flags]) + texts[n] for n, flags in enumerate((250, 101, 87, 254))],
+        readers: _records(),
         longest: [b"the\n the\nhe cat\nzz\nzzz\n\n" + text + b"z" * 30 for text in texts],
         decoder: [struct.pack("<BB40H", n, n, *range(0, 400, 10)) for n in choices]
         + [struct.pack("<BB40H", 1, 16, *owl * 10)],

@@ -1,9 +1,12 @@
 import hashlib
+import json
 
 import pytest
 
 from tests.support import vocabulary_of
 from tokstage.errors import VocabularyError
+from tokstage.text.profile import EXACT
+from tokstage.vocabulary import fingerprint
 
 
 def test_the_fingerprint_hashes_the_documented_bytes():
@@ -29,3 +32,13 @@ def test_a_version_is_found_by_number_name_or_fingerprint():
     for ref in (0, 3, -1, "less", first.version.fingerprint[:3]):
         with pytest.raises(VocabularyError, match="no version"):
             second.at(ref)
+
+
+def test_every_character_is_written_for_the_fingerprint_as_the_manual_says():
+    text = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))
+    canonical = json.dumps(
+        ["exact/1", 2, ["piece"], [text]], ensure_ascii=False, separators=(",", ":")
+    )
+    assert (
+        fingerprint(EXACT, 2, ["piece"], [text]) == hashlib.sha256(canonical.encode()).hexdigest()
+    )

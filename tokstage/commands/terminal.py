@@ -65,7 +65,7 @@ def say_list(heading: str, lines: Sequence[str]) -> None:
 def say_if_slow(quiet: bool) -> None:
     if not quiet and current_engine().name == "Python":
         chosen = "TOKSTAGE_ENGINE" in os.environ
-        way_out = "unset TOKSTAGE_ENGINE" if chosen else "run `pip install -e .` with a C compiler"
+        way_out = "unset TOKSTAGE_ENGINE" if chosen else "install tokstage with a C compiler"
         say(f"Using the slow Python engine. For the C engine, {way_out}.")
 
 

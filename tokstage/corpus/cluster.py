@@ -12,6 +12,7 @@ from tokstage import __version__
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Corpus, absolute, name_of
 from tokstage.errors import ClusterError, OptionError, TokstageError
+from tokstage.extras import how_to_install
 
 Result = TypeVar("Result")
 
@@ -100,7 +101,7 @@ def _client(address: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise ClusterError(
-            "--scheduler needs Dask. In the clone, run: pip install '.[dask]'"
+            f"--scheduler needs Dask. {how_to_install('dask', 'distributed')}"
         ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

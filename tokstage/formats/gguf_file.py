@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.errors import OptionError
+from tokstage.extras import how_to_install
 from tokstage.files import cannot_write, draft_of, is_blank
 from tokstage.formats.export import Export, Saved, template_for
 from tokstage.options import Exporting
@@ -23,7 +24,7 @@ def _write(saved: Saved, path: Path, exporting: Exporting) -> Sequence[str]:
         import gguf
     except ImportError:
         raise OptionError(
-            "The format gguf needs the package gguf. In the clone, run: pip install '.[gguf]'"
+            f"The format gguf needs the package gguf. {how_to_install('gguf', 'gguf')}"
         ) from None
     from tokstage.formats.llama import Checkpoint
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from tokstage.counts.counts import Tally, columns_of
@@ -58,30 +59,36 @@ def rank_units(
     Memory grows with `limit`, not with the number of units.
     """
     known = vocabulary.unit_ids
-    best: list[tuple[int, str, int]] = []  # (-count, text, -starts_word)
-    cutoff = (-min_count + 1, "", -1)
-    spelled = others = 0
+    best: list[tuple[str, int, int]] = []
+    least, spelled, others = min_count, 0, 0
     for columns in columns_of(units):
-        for text, starts_word, count in zip(*columns, strict=True):
+        for row in zip(*columns, strict=True):
+            text, starts_word, count = row
             if len(text) == 1:
                 others += 2 * count if starts_word else count
             elif known and (text, starts_word) in known:
                 others += count
             else:
                 spelled += count * (len(text) + starts_word)
-                if (rank := (-count, text, -starts_word)) < cutoff and not (
-                    is_denied and is_denied(text)
-                ):
-                    best.append(rank)
+                if count >= least and not (is_denied and is_denied(text)):
+                    best.append(row)
         if len(best) > 2 * limit:
-            best.sort()
-            cutoff = best[limit]
+            best = _ranked(best)
+            least = best[limit][2]
             del best[limit:]
-    best = sorted(best)[:limit]
-    spelled -= sum(-count * (len(text) - word) for count, text, word in best)
-    others += sum(-count for count, _, _ in best)
+    best = _ranked(best)[:limit]
+    counts = [count for _, _, count in best]
+    spelled -= sum([count * (len(text) + starts_word) for text, starts_word, count in best])
     return Ranking(
-        entries=[("word" if word else "piece", text) for _, text, word in best],
-        counts=[-count for count, _, _ in best],
-        spelled_share=spelled / max(spelled + others, 1),
+        entries=[("word" if starts_word else "piece", text) for text, starts_word, _ in best],
+        counts=counts,
+        spelled_share=spelled / max(spelled + others + sum(counts), 1),
     )
+
+
+def _ranked(rows: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+    """Three stable sorts on plain keys are faster than one on tuples."""
+    rows.sort(key=itemgetter(1), reverse=True)
+    rows.sort(key=itemgetter(0))
+    rows.sort(key=itemgetter(2), reverse=True)
+    return rows

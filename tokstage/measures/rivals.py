@@ -11,6 +11,7 @@ import numpy as np
 
 from tokstage.engine import current_engine
 from tokstage.errors import VocabularyError
+from tokstage.extras import how_to_install
 from tokstage.operations.loading import load_vocabulary
 from tokstage.store.connection import is_database
 from tokstage.tokenizer.documents import DocumentEncoder
@@ -64,7 +65,7 @@ def _library(name: str) -> Any:
         return import_module(name)
     except ImportError:
         raise VocabularyError(
-            f"This comparison needs {name}. In the clone, run: pip install '.[compare]'"
+            f"This comparison needs {name}. {how_to_install('compare', name)}"
         ) from None
 
 

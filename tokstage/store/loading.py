@@ -1,8 +1,11 @@
 """Reads one version of a store into a `Vocabulary`."""
 
-import json
 import sqlite3
+from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
+
+import orjson
 
 from tokstage.errors import StoreError
 from tokstage.store.connection import damaged
@@ -50,38 +53,43 @@ def read_vocabulary(
     return Vocabulary(profile, kinds, values, versions[: version.number])
 
 
-# Each column comes back as one string, which is several times faster than a row for each ID.
-# No UTF-8 holds the byte 0xFF, and the order of a subquery carries into `group_concat`. A NUL
-# would not do as the separator: SQLite before 3.37 ends the result there.
-_TOKENS = """
-SELECT group_concat(kind), CAST(group_concat(text, x'ff') AS BLOB) FROM (
-    SELECT kind, CASE stage WHEN 3 THEN '' ELSE coalesce(text, '') END AS text
-    FROM id_allocations LEFT JOIN tokens USING (id) WHERE id < ? ORDER BY id)
+# Each column comes back as one string, which is several times faster than a row for each ID. The
+# order of a subquery carries into `group_concat`.
+_KINDS = "SELECT group_concat(kind) FROM (SELECT kind FROM id_allocations WHERE id < ? ORDER BY id)"
+# No UTF-8 holds 0xFF. A NUL would not do, since SQLite before 3.37 ends the result there.
+_TEXTS = """
+SELECT CAST(group_concat(text, x'ff') AS BLOB) FROM (
+    SELECT text FROM tokens WHERE id >= ? AND id < ? ORDER BY id)
 """
-_COMPOSITIONS = """
-SELECT group_concat(part, '') FROM (
-    SELECT CASE position WHEN 0 THEN '],[' ELSE ',' END || part_id AS part
-    FROM id_allocations CROSS JOIN recipes ON token_id = id
-    WHERE id < ? AND stage = 3 ORDER BY id, position)
+_RECIPES = """
+SELECT group_concat(part_id, CASE position WHEN 0 THEN '],[' ELSE ',' END) FROM (
+    SELECT position, part_id FROM recipes WHERE token_id >= ? AND token_id < ?
+    ORDER BY token_id, position)
 """
-_CHARACTERS = "SELECT id, code_point FROM characters WHERE id < ?"
-_KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
+_CHARACTERS = "SELECT code_point FROM characters WHERE id >= ? AND id < ? ORDER BY id"
+_INTERNED: dict[str, Kind] = {kind: kind for kind in KINDS}
+_READ_AS = _INTERNED | {"word": "piece"}
 
 
 def _read_tokens(
     connection: sqlite3.Connection, size: int
 ) -> tuple[tuple[Kind, ...], tuple[Value, ...]]:
-    names, texts = connection.execute(_TOKENS, (size,)).fetchone()
-    kinds = tuple(map(_KINDS.__getitem__, names.split(",")))
-    values = texts.replace(b"\xff", b"\0").decode().split("\0")
-    for id, code_point in connection.execute(_CHARACTERS, (size,)):
-        values[id] = chr(code_point)
-    if "byte" in kinds:
-        for id in range(kinds.index("byte"), kinds.index("byte") + kinds.count("byte")):
-            values[id] = int(values[id][1:-1], 16)
-    if "composition" in kinds:
-        (recipes,) = connection.execute(_COMPOSITIONS, (size,)).fetchone()
-        ids = [id for id, kind in enumerate(kinds) if kind == "composition"]
-        for id, recipe in zip(ids, json.loads(f"[{recipes[2:]}]]"), strict=True):
-            values[id] = tuple(recipe)
-    return kinds, tuple(values)
+    """A version's tokens of one stage lie together, so each stretch takes one query."""
+    names = connection.execute(_KINDS, (size,)).fetchone()[0].split(",")
+    values: list[Value] = []
+    for kind, stretch in groupby(map(_READ_AS.__getitem__, names)):
+        bounds = len(values), len(values) + len(list(stretch))
+        values += _read_values(connection, kind, bounds)
+    return tuple(map(_INTERNED.__getitem__, names)), tuple(values)
+
+
+def _read_values(
+    connection: sqlite3.Connection, kind: str, ids: tuple[int, int]
+) -> Iterable[Value]:
+    if kind == "char":
+        return [chr(code_point) for (code_point,) in connection.execute(_CHARACTERS, ids)]
+    (joined,) = connection.execute(_RECIPES if kind == "composition" else _TEXTS, ids).fetchone()
+    if kind == "composition":
+        return map(tuple, orjson.loads(f"[[{joined}]]"))
+    texts: list[str] = joined.replace(b"\xff", b"\0").decode().split("\0")
+    return [int(text[1:-1], 16) for text in texts] if kind == "byte" else texts

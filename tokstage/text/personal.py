@@ -19,7 +19,7 @@ def without_addresses(text: str, gap: str) -> str:
     >>> without_addresses("to a.b@example.org, not @c.d", "_")
     'to _, not @c.d'
     """
-    *before, last = _DOMAIN.split(text)
+    *before, last = _DOMAIN.split(text) if "@" in text else [text]
     return gap.join([*(each.rstrip(_LOCAL_PART) for each in before), last])
 
 
@@ -29,7 +29,7 @@ def holds_a_key(text: str) -> bool:
     >>> list(map(holds_a_key, ["deadbeefdeadbeef", "xKqPzLmWvRtYbNcD", "getElementsByTagName"]))
     [True, True, False]
     """
-    return bool(_PLAIN_KEY.search(text)) or any(map(_is_random, _RUN.findall(text)))
+    return any(_PLAIN_KEY.search(run) or _is_random(run) for run in _RUN.findall(text))
 
 
 def _is_random(run: str) -> bool:

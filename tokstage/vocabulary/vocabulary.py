@@ -1,11 +1,12 @@
 """Tokens, versions and their fingerprints."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
+
+import orjson
 
 from tokstage.errors import VocabularyError
 from tokstage.text.exact import Spacing
@@ -113,7 +114,10 @@ class Vocabulary:
         values = list(self.values)
         for id, value in enumerate(values):
             if type(value) is tuple:
-                values[id] = "".join([values[part] for part in value])
+                text = ""
+                for part in value:  # several times as fast as `join`, for so few
+                    text += values[part]
+                values[id] = text
         return tuple(values)
 
     @cached_property
@@ -186,9 +190,7 @@ def fingerprint(
     profile: Profile, stages: int, kinds: Sequence[Kind], values: Sequence[Value]
 ) -> str:
     """SHA-256 of `[profile, stages, kinds, values]` as canonical JSON (RFC 8785)."""
-    content = [profile.name, stages, kinds, values]
-    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), check_circular=False)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(orjson.dumps([profile.name, stages, kinds, values])).hexdigest()
 
 
 def find_version(versions: Sequence[Version], ref: VersionRef) -> Version:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tokstage.corpus.records.record import Records, key_for, missing_field
 from tokstage.errors import CorpusError
+from tokstage.extras import how_to_install
 
 _BATCH_ROWS = 256
 _READ_BUFFER = 1 << 20
@@ -57,7 +58,7 @@ def _opened(name: str, kind: str) -> Iterator[Any]:
         import pyarrow
     except ImportError:
         raise CorpusError(
-            f"{name} is {kind}, which needs pyarrow. In the clone, run: pip install '.[parquet]'"
+            f"{name} is {kind}, which needs pyarrow. {how_to_install('parquet', 'pyarrow')}"
         ) from None
     try:
         with pyarrow.OSFile(name) as source:  # so that no name is taken for a URI

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.corpus.chat import NAMED_SPECIALS, Shield
+from tokstage.extras import how_to_install
 from tokstage.vocabulary.specials import AllowedSpecials
 
 try:
     from transformers import PreTrainedTokenizer
 except ImportError as error:
-    message = "This needs transformers. In the clone, run: pip install '.[transformers]'"
+    message = f"This needs transformers. {how_to_install('transformers', 'transformers')}"
     raise ImportError(message) from error
 
 from tokstage.errors import OptionError, VocabularyError

@@ -95,7 +95,7 @@ class Evidence:
         firsts = found.starts[order]
         starts = np.where(firsts, ends[firsts - 1], 0)
         stops = ends[firsts + found.lengths[order] - 1]
-        return (self.data[start:stop] for start, stop in zip(starts.data, stops.data, strict=True))
+        return map(self.data.__getitem__, map(slice, starts.data, stops.data))
 
 
 def _slices(body: Body, data: memoryview, threads: int) -> Iterator[Slice]:

@@ -15,6 +15,10 @@ from tokstage.vocabulary import RESERVED, Kind, Vocabulary
 
 _DEFAULTS = {"digits": 2, "max_words": 4}
 _DEFAULT_TOKEN_BYTES = 64
+_ADDRESS = re.compile(PART_OF_AN_ADDRESS)
+_TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
+_NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
+_START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
 # In the letters of tokstage.text.classes.
 _WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
 _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
@@ -68,25 +72,25 @@ def shape_test(
     vocabulary: Vocabulary, growth: Growth, stages: int, is_denied: Test | None
 ) -> Callable[[bytes], bool]:
     """Tells whether a string may become a token."""
-    patterns = [f"[{forbidden_characters(growth)}]", PART_OF_AN_ADDRESS]
-    if not growth.free:
-        patterns.append(r"\n\s*\S")  # text after a line feed
-        patterns.append(r"\S[^\S\n]* \Z")  # a last space that belongs to the next word
-    if growth.max_words == 1:
-        patterns.append(r"(?s:.)\s\S")  # the start of a word
-    search = re.compile("|".join(patterns)).search
+    has_none_forbidden = set(forbidden_characters(growth)).isdisjoint
+    is_free, is_one_word = growth.free, growth.max_words == 1
     specials = {*RESERVED, *vocabulary.special_ids, *growth.specials}
     most_bytes = growth.max_token_bytes or _DEFAULT_TOKEN_BYTES
     most_words = growth.max_words or most_bytes
 
     def is_allowed(data: bytes) -> bool:
+        """A plain test stands before most patterns, since it is far faster."""
         try:
             text = data.decode()
         except UnicodeDecodeError:
             return False
         return (
             len(data) <= most_bytes
-            and not search(text)
+            and has_none_forbidden(text)
+            and not ("@" in text and _ADDRESS.search(text))
+            and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
+            and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
+            and not (is_one_word and _START_OF_A_WORD.search(text))
             and len(text.split()) <= most_words
             and text not in specials
             and not (len(text) >= SHORTEST_KEY and holds_a_key(text))

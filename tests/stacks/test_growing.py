@@ -30,9 +30,10 @@ def test_old_rows_stay_and_new_ones_follow_their_parts(tied, rows, grown):
         tied,
     )
     assert torch.allclose(model(prompt).logits[..., :263], before[..., :263], atol=1e-6)
-    for table in (inputs, outputs):
-        alike = torch.cosine_similarity(table[5:263], table[264]).topk(2).indices + 5
-        assert set(alike.tolist()) == {261, 262}
+    means = [table[[261, 262]].mean(0) for table in (inputs, outputs)]
+    quiet = (means[1] + outputs[[0, 1]].mean(0)) / 2
+    assert torch.allclose(outputs[264], quiet)
+    assert torch.allclose(inputs[264], quiet if tied else means[0])
 
 
 def test_a_bias_grows_too():

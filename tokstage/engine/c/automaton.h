@@ -45,7 +45,7 @@ typedef enum { BUILT, NO_MEMORY, TOO_MANY_STATES, BAD_STRINGS } Outcome;
 Outcome automaton_init(Automaton *automaton, String *strings, size_t count);
 void automaton_free(Automaton *automaton);
 
-#define WALKERS 8
+#define WALKERS 6
 #define TILE 4096
 /* A walker that is done goes on until all are, so the first needs as much again below it. */
 #define MARGIN (TILE / WALKERS + WALKERS)

@@ -1,4 +1,4 @@
-"""The profile `literal` on text that is hard for longest match, at a large size, and with extras."""
+"""The profile `literal` on hard text, at a large size, and with offsets and specials."""
 
 import random
 import warnings

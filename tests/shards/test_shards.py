@@ -277,7 +277,9 @@ def test_a_document_that_is_cut_in_two_runs_into_no_other(tok):
 
 
 def test_every_order_is_about_as_likely():
-    orders = Counter(tuple(next(shuffled(3, seed, 9)).tolist()) for seed in range(600))
+    orders = Counter(
+        tuple(np.argsort(next(shuffled(200, seed, 3))).tolist()) for seed in range(600)
+    )
     assert set(orders) == set(permutations(range(3)))
     assert 70 < min(orders.values()) <= max(orders.values()) < 130
     order = np.concatenate(list(shuffled(5000, 1, 999)))

@@ -129,7 +129,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
                     "fast tokenizer with `tokstage db export --format transformers`."
                 )
             return self._with_offsets(text, keywords)
-        if not is_plain:
+        if not is_plain or text == "":  # `_prepared` sends an empty one back here
             return super()._encode_plus(text, text_pair, **keywords)
         if keywords.pop("is_shielded", False):
             rows = list(map(self._encode_chat, texts))

@@ -77,6 +77,7 @@ def test_threads_and_names_change_nothing_under_weights_and_documents(monkeypatc
     [
         b"word\tcount\nyak\t2\nox\t9\nelk\t1\nyak\t2\n",
         '"ox"\t9\r\n\r\nyak\t4\t\r\nelk\t1'.encode("utf-16"),
+        b"\tCount\tWord\tnote\n0\t9\tox\t\n1\t4\tyak\tbig\n2\t1\telk",
         None,
     ],
 )
@@ -95,6 +96,17 @@ def test_a_table_builds_what_its_text_would(cli, table):
         Store.build("b.db", counts={"ox": 9, "yak": 4, "elk": 1}, words=2),
     )
     assert len({(store.info().fingerprint, *store.top()) for store in same}) == 1
+
+
+def test_lists_are_read_in_the_encoding_and_form_of_the_corpus():
+    lists = {
+        "counts": saved("é\u0323a\t2".encode("utf-16-le")),
+        "token_file": saved("o\u0308x".encode("utf-16-le"), "b"),
+    }
+    assert learned(Store.build("a.db", encoding="utf-16-le", normalize="nfc", **lists)) == [
+        "öx",
+        "ẹ\u0301a",
+    ]
 
 
 @pytest.mark.parametrize("texts", [None, [prose("abcdef")]])

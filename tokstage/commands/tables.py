@@ -13,6 +13,7 @@ from tokstage.commands.terminal import put, quoted, visible
 Cells = Sequence[Sequence[object]]
 
 _WIDEST_COLUMN = 24  # a wider cell pushes only its own row out of line
+_WIDEST_PLAIN = 48
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -25,7 +26,7 @@ def print_table(columns: Sequence[str], rows: Cells, plain: Collection[str] = ()
         cells = [row[index] for row in rows]
         show = visible if name in plain else quoted
         texts = [visible(name), *("" if cell is None else show(str(cell)) for cell in cells)]
-        width = min(max(map(cell_len, texts)), _WIDEST_COLUMN)
+        width = min(max(map(cell_len, texts)), _WIDEST_PLAIN if name in plain else _WIDEST_COLUMN)
         is_number = all(cell is None or isinstance(cell, Number) for cell in cells)
         gaps = [(text, " " * (width - cell_len(text))) for text in texts]
         padded.append([gap + text if is_number else text + gap for text, gap in gaps])

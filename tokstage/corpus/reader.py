@@ -113,9 +113,10 @@ def progress_after(progress: Progress | None, before: int, total: int | None) ->
     return progress and (lambda done, _: progress(before + done, total))
 
 
-def whole_texts(name: str, **options: Unpack[ReadingKeywords]) -> list[str]:
-    """The documents of one small file."""
-    reading = take(Reading, dict(options))
+def listed_texts(name: str, corpus: Reading, **options: Unpack[ReadingKeywords]) -> list[str]:
+    """The documents of a small file beside a corpus, whose encoding and normal form it shares."""
+    shared = {"encoding": corpus.encoding, "normalize": corpus.normalize, "newlines": "lf"}
+    reading = take(Reading, {**shared, **options})
     if Path(name).is_dir():
         raise CorpusError(f"{name} is a folder. Name a file.")
     documents = Reader(reading).documents(find_corpus(name, reading).sources)

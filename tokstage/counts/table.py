@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tokstage.corpus.reader import whole_texts
+from tokstage.corpus.reader import listed_texts
 from tokstage.counts.counts import Counts
 from tokstage.engine.reference.records import pack_rows, sort_key
 from tokstage.errors import CorpusError
+from tokstage.options import Reading
 from tokstage.text.scheme import Scheme
 from tokstage.vocabulary.rules import fault_in_text
 
@@ -21,9 +22,9 @@ _LARGEST_COUNT = 10**15
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 
 
-def read_table(table: str | Mapping[str, int]) -> Counter[str]:
+def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]:
     words: Counter[str] = Counter()
-    for place, word, count in _rows(table):
+    for place, word, count in _rows(table, reading):
         if fault := fault_in_text(word):
             raise CorpusError(f"{place}: the word {fault}. Mend it.")
         if not (hasattr(count, "__index__") and 0 <= count <= _LARGEST_COUNT):
@@ -55,10 +56,10 @@ def counts_of(words: Mapping[str, int], scheme: Scheme) -> Counts:
     return Counts(blocks, characters, listed=blocks)
 
 
-def _rows(table: str | Mapping[str, int]) -> Iterable[Row]:
+def _rows(table: str | Mapping[str, int], reading: Reading) -> Iterable[Row]:
     if not isinstance(table, str):
         return ((f"counts[{word!r}]", word, count) for word, count in table.items())
-    (text,) = whole_texts(table, input_format="text", newlines="lf")
+    (text,) = listed_texts(table, reading, input_format="text")
     return _json_rows(table, text) if re.match(r'\s*\{\s*"', text) else _tsv_rows(table, text)
 
 
@@ -73,15 +74,24 @@ def _json_rows(name: str, text: str) -> list[Row]:
 
 
 def _tsv_rows(name: str, text: str) -> Iterator[Row]:
-    """A first row with no digit in its count is the header."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    for number, line in lines:
-        cells = line.rstrip().split("\t")
-        if len(cells) != 2:
+    """A first row with no digit in its second cell is the header. It may name the columns."""
+    lines = enumerate(text.split("\n"), 1)
+    rows = [(number, _cells(line)) for number, line in lines if line.strip()]
+    names = [cell.strip().lower() for _, cells in rows[:1] for cell in cells]
+    is_named = {"word", "count"} <= set(names)
+    columns = (names.index("word"), names.index("count")) if is_named else (0, 1)
+    has_header = is_named or (len(names) == 2 and not re.search(r"\d", names[1]))
+    for number, cells in rows[1:] if has_header else rows:
+        if len(cells) <= max(columns) or len(cells) > (len(names) if is_named else 2):
             raise CorpusError(
                 f"{name}, line {number}: expected a word, a tab and a count. Save it as TSV."
             )
-        word, count = (q[1].replace('""', '"') if (q := _QUOTED.fullmatch(c)) else c for c in cells)
-        if number > lines[0][0] or re.search(r"\d", count):
-            is_number = re.fullmatch(r" *[0-9]{1,20}", count)
-            yield f"{name}, line {number}", word.strip() or word, int(count) if is_number else count
+        word, count = (cells[column] for column in columns)
+        is_number = re.fullmatch(r" *[0-9]{1,20} *", count)
+        yield f"{name}, line {number}", word.strip() or word, int(count) if is_number else count
+
+
+def _cells(line: str) -> list[str]:
+    """Without the quotes that a spreadsheet adds. A lone quote is a word like any other."""
+    cells = line.rstrip().split("\t")
+    return [q[1].replace('""', '"') if (q := _QUOTED.fullmatch(each)) else each for each in cells]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokstage.corpus.reader import Progress, whole_texts
+from tokstage.corpus.reader import Progress, listed_texts
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
 from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
@@ -80,13 +80,13 @@ def make_request(
     lists = take(Lists, options)
     reject_rest(options)
     if lists.token_file is not None:
-        listed = whole_texts(lists.token_file, separator="\n", newlines="lf")
+        listed = listed_texts(lists.token_file, reading, separator="\n")
         growth = replace(growth, tokens=(*growth.tokens, *listed))
     corpus = find_corpus(paths, reading, texts)
     for glob in growth.weight_by_glob():
         if not any(matches(glob, source) for source in corpus.sources):
             raise OptionError(f"--weight {glob} matches no file of the corpus. Check the pattern.")
-    table = None if lists.counts is None else read_table(lists.counts)
+    table = None if lists.counts is None else read_table(lists.counts, reading)
     return Request(corpus, growth, resources, table)
 
 

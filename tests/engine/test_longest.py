@@ -1,4 +1,4 @@
-"""The automaton and the learner's passes: C against the reference, and both against paper."""
+"""The search tree and the learner's passes: C against the reference, and both against paper."""
 
 import random
 import struct
@@ -16,6 +16,7 @@ from tokstage.tokenizer.documents import DocumentEncoder
 
 BYTES = [bytes([byte]) for byte in range(256)]
 words = st.lists(st.text("ab\0", min_size=2, max_size=9).map(str.encode), max_size=40)
+kernels = pytest.mark.parametrize("kernel", ["c", "portable"])
 
 
 def ids(*values):
@@ -34,9 +35,10 @@ def pool_and_passages(engine, strings, chosen, texts):
     return pool, Passages(finder.longest(data), ids(*ends), ids(*range(1, len(ends) + 1))), index
 
 
+@kernels
 @given(words, st.text("aab\0", max_size=300).map(str.encode), st.sampled_from([1, 1, 40]))
-def test_the_longest_strings_are_equal(strings, text, repeats):
-    native, reference = (e.finder(BYTES + strings) for e in (engine_named("c"), REFERENCE))
+def test_the_longest_strings_are_equal(kernel, strings, text, repeats):
+    native, reference = (e.finder(BYTES + strings) for e in (engine_named(kernel), REFERENCE))
     assert native.longest(text * repeats) == reference.longest(text * repeats)
     assert native.cover(text * repeats) == reference.cover(text * repeats)
 
@@ -44,16 +46,28 @@ def test_the_longest_strings_are_equal(strings, text, repeats):
 def test_the_longest_tokens_match_at_every_length_around_a_tile():
     strings = [*BYTES, b"z" * 128, b"z" * 127 + b"y", b"y" + b"z" * 126, b"zz", b"zy"]
     finder, draw = engine_named("c").finder(strings), random.Random(0)
-    for length in [*range(300), *range(3960, 3975), *range(4090, 4100), 8064, 20_000]:
+    for length in [*range(300), *range(32_638, 32_643), *range(32_766, 32_771), 65_408, 70_000]:
         text = bytes(draw.choices(b"zy", [150, 1], k=length))
         assert finder.cover(text).tolist() == longest_match(strings, text)
+    assert finder.longest(b"z" * 70_000).tolist() == [256] * 69_873 + [259] * 126 + [ord("z")]
 
 
-def test_many_strings_of_any_bytes_all_find_a_place():
-    draw = random.Random(0)
-    strings = list({*BYTES, *(draw.randbytes(draw.randrange(2, 5)) for _ in range(60_000))})
-    text = b"".join(draw.choices(strings, k=20_000))
-    assert engine_named("c").finder(strings).cover(text).tolist() == longest_match(strings, text)
+@kernels
+def test_many_strings_of_any_bytes_all_find_a_place(kernel):
+    draw, edges = random.Random(0), [0, 1, 127, 128, 129, 254]
+    short = (bytes(draw.choices(range(255), k=draw.randrange(2, 5))) for _ in range(40_000))
+    alike = (bytes(draw.choices(edges, k=draw.randrange(2, 12))) for _ in range(40_000))
+    strings = sorted({*BYTES, *short, *alike}, key=lambda string: string[::-1])
+    text = b"".join(draw.choices([*strings, *[b"\xff"] * 2000], k=20_000))
+    finder = engine_named(kernel).finder(strings)
+    assert finder.cover(text).tolist() == longest_match(strings, text)
+    assert finder.longest(text[:9000]) == REFERENCE.finder(strings).longest(text[:9000])
+
+
+def test_text_of_the_byte_that_pads_a_tile_is_covered_like_any_other():
+    finder = engine_named("c").finder([*BYTES, b"ab"])
+    for length in (1, 17, 40, 32_768, 32_769):
+        assert finder.cover(b"ab" + b"\xff" * length).tolist() == [256] + [255] * length
 
 
 @pytest.mark.parametrize("strings", [BYTES[1:], [*BYTES[1:], b"a\0"], []])
@@ -123,6 +137,7 @@ def test_the_c_engine_refuses_columns_that_would_lead_it_astray():
         lambda: native.find_sequences(Search(ids(1, 1), None, 2, 1, 1), 0, 1),
         lambda: native.find_sequences(Search(ids(1, 0), ids(1), 2, 1, 1), 0, 1),
         lambda: native.finder([*BYTES, b"a" * 129]),
+        lambda: native.finder([*BYTES, b"a\xff"]),
     ):
         with pytest.raises(ValueError, match=r"bad|too"):
             call()

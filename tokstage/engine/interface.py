@@ -49,7 +49,10 @@ class Matcher(Protocol):
 
 
 class Finder(Protocol):
-    """Strings of up to 128 bytes, every single byte among them. A string's ID is its index."""
+    """Strings of up to 128 bytes, every single byte among them, and the byte 255 only alone.
+
+    A string's ID is its index.
+    """
 
     def longest(self, data: Bytes, /) -> Ids:
         """The longest string that starts at each position."""

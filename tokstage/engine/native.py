@@ -38,7 +38,7 @@ def native_engine(*, portable: bool) -> Engine:
         encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
         decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
         matcher=partial(c.Matcher, avx2),
-        finder=c.Finder,
+        finder=partial(c.Finder, avx2),
         weigh=c.weigh,
         find_sequences=c.find_sequences,
         spans=c.spans,

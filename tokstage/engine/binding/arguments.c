@@ -145,6 +145,7 @@ void release_columns(Py_buffer *views, size_t count) {
 
 bool check_outcome(Outcome outcome) {
     if (outcome == NO_MEMORY) return PyErr_NoMemory(), false;
-    if (outcome == TOO_MANY_STATES) return fail(PyExc_MemoryError, "too many strings");
-    return outcome == BUILT || fail(PyExc_ValueError, "a byte has no string, or one is too long");
+    if (outcome == TOO_MANY_STRINGS) return fail(PyExc_MemoryError, "too many strings");
+    return outcome == BUILT ||
+           fail(PyExc_ValueError, "a byte has no string, or one is too long or bad");
 }

@@ -6,8 +6,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "../c/automaton.h"
 #include "../c/scan.h"
+#include "../c/tree.h"
 #include "../c/vocabulary.h"
 
 /* Below this many bytes or IDs, handing over the GIL costs more than the work. */

@@ -1,14 +1,15 @@
-/* Finder: an automaton on its own, for the learner. Any number of threads may use one at once. */
+/* Finder: a tree on its own, for the learner. Any number of threads may use one at once. */
 #include "binding.h"
 
 typedef struct {
     PyObject_HEAD
-    Automaton automaton;
+    Tree tree;
 } FinderObject;
 
 static PyObject *finder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *sequence, *self = NULL;
-    if (!PyArg_ParseTuple(args, "O", &sequence)) return NULL;
+    int avx2;
+    if (!PyArg_ParseTuple(args, "pO", &avx2, &sequence)) return NULL;
     Batch batch;
     String *strings = NULL;
     if (read_batch(sequence, &batch) && !(strings = PyMem_New(String, batch.count)))
@@ -17,7 +18,8 @@ static PyObject *finder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
         for (uint32_t id = 0; id < batch.count; id++)
             strings[id] = (String){batch.chunks[id].data, (uint32_t)batch.chunks[id].size, id};
         PyThreadState *state = release_gil_for(batch.bytes);
-        Outcome outcome = automaton_init(&((FinderObject *)self)->automaton, strings, batch.count);
+        Outcome outcome =
+            tree_init(&((FinderObject *)self)->tree, kernel_for(avx2), strings, batch.count);
         retake_gil(state);
         if (!check_outcome(outcome)) Py_CLEAR(self);
     }
@@ -27,23 +29,22 @@ static PyObject *finder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 }
 
 static void finder_dealloc(PyObject *self) {
-    automaton_free(&((FinderObject *)self)->automaton);
+    tree_free(&((FinderObject *)self)->tree);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *search(PyObject *self, PyObject *data, bool everywhere) {
-    const Automaton *automaton = &((FinderObject *)self)->automaton;
+    const Tree *tree = &((FinderObject *)self)->tree;
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0) return NULL;
     size_t size = (size_t)view.len, count = size;
-    Tile *tile = PyMem_Calloc(1, sizeof *tile);
-    IdArray array = tile ? new_id_array(size) : (IdArray){PyErr_NoMemory(), NULL};
+    Tile *tile = PyMem_Malloc(sizeof *tile);
+    IdArray array = tile ? new_id_array(size + COVER_SPARE) : (IdArray){PyErr_NoMemory(), NULL};
     if (array.owner) {
         PyThreadState *state = release_gil_for(size);
-        if (everywhere) find_longest(automaton, tile, view.buf, size, array.ids);
+        if (everywhere) find_longest(tree, tile, view.buf, size, array.ids);
         else
-            count = (size_t)(cover_with_longest(automaton, tile, view.buf, size, array.ids) -
-                             array.ids);
+            count = (size_t)(cover_with_longest(tree, tile, view.buf, size, array.ids) - array.ids);
         retake_gil(state);
     }
     PyMem_Free(tile);

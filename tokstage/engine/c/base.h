@@ -21,13 +21,11 @@ enum { PAD_ID, UNK_ID, BOS_ID, EOS_ID, WORD_BOUND_ID };
 #define PREFETCH(address) __builtin_prefetch(address)
 #define NOINLINE __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 4")
-#define FULLY_UNROLLED _Pragma("GCC unroll 16")
 #else
 #define LIKELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
 #define NOINLINE
 #define UNROLLED
-#define FULLY_UNROLLED
 #endif
 
 /* A loop asks for memory this many steps before it needs it. */

@@ -2,7 +2,7 @@
 #ifndef TOKSTAGE_ENCODE_H
 #define TOKSTAGE_ENCODE_H
 
-#include "automaton.h"
+#include "tree.h"
 #include "trie.h"
 #include "vocabulary.h"
 #include "window.h"
@@ -17,7 +17,7 @@ typedef struct {
     size_t longest_text;    /* of a Stage 2 token, in bytes */
     Table units;            /* two stages: the units that need no spelling out */
     Trie stage2, stage3;    /* three stages */
-    Automaton strings;      /* literal, which needs none of the above */
+    Tree strings;           /* literal, which needs none of the above */
 } Encoder;
 
 /* What one thread writes to while it encodes. */
@@ -39,7 +39,7 @@ void workspace_free(Workspace *workspace);
 
 /* The room that `encode_chunk` needs: a byte gives at most itself and a <WORD_BOUND>, and IDs
  * are written several at a time. */
-static inline size_t most_ids(size_t bytes) { return 2 * bytes + LANES; }
+static inline size_t most_ids(size_t bytes) { return 2 * bytes + LANES + COVER_SPARE; }
 
 /* Returns the end of the IDs that it wrote, or NULL when memory runs out. */
 uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out);

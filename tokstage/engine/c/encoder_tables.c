@@ -91,7 +91,7 @@ static Outcome index_strings(Encoder *encoder, Vocabulary vocabulary) {
         if (token.kind != KIND_SPECIAL && token.kind != KIND_COMPOSITION)
             strings[count++] = (String){token.text, token.size, id};
     }
-    Outcome outcome = automaton_init(&encoder->strings, strings, count);
+    Outcome outcome = tree_init(&encoder->strings, encoder->rules->kernel, strings, count);
     free(strings);
     return outcome;
 }
@@ -114,5 +114,5 @@ void encoder_free(Encoder *encoder) {
     table_free(&encoder->units);
     trie_free(&encoder->stage2);
     trie_free(&encoder->stage3);
-    automaton_free(&encoder->strings);
+    tree_free(&encoder->strings);
 }

@@ -1,9 +1,10 @@
-/* The loops that depend on the processor: text to bit masks, masks to runs, runs to keys, and IDs
- * to compositions. Bit i of a mask describes byte i of a 64-byte block. */
+/* The loops that depend on the processor: text to bit masks, masks to runs, runs to keys, IDs to
+ * compositions, and forks to branches. Bit i of a mask describes byte i of a 64-byte block. */
 #ifndef TOKSTAGE_KERNEL_H
 #define TOKSTAGE_KERNEL_H
 
 #include "edge.h"
+#include "fork.h"
 #include "slot.h"
 
 #define BLOCK 64
@@ -55,6 +56,8 @@ typedef struct {
     /* `trie_replace`, for recipes of up to LANES symbols. NULL where the kernel has none. */
     Replaced (*replace)(const Edges *edges, const uint32_t *ids, size_t count, bool more,
                         uint32_t *out);
+    /* Replaces each walker's branch, which leads to a fork, by the one that it takes there. */
+    void (*fork)(const uint32_t *cells, Walker *walkers, size_t count);
 } Kernel;
 
 extern const Kernel PORTABLE_KERNEL;

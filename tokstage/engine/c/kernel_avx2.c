@@ -103,8 +103,23 @@ AVX2 static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, 
     }
 }
 
+AVX2 static void take_forks(const uint32_t *cells, Walker *walkers, size_t count) {
+    const __m256i big_endian = each(0x00010203), top_bit = each(TOP_BIT);
+    for (Walker *walker = walkers; walker < walkers + count; walker++) {
+        const uint32_t *limits = cells + index_of(walker->branch);
+        uint32_t bytes;
+        memcpy(&bytes, walker->at + ROOT_BYTES, FORK_BYTES);
+        __m256i number = _mm256_xor_si256(_mm256_shuffle_epi8(each(bytes), big_endian), top_bit);
+        __m256i is_past = _mm256_packs_epi32(_mm256_cmpgt_epi32(number, load(limits)),
+                                             _mm256_cmpgt_epi32(number, load(limits + LANES)));
+        /* Packing leaves the middle quarters swapped, and two bits for each way. */
+        uint32_t bits = (uint32_t)_mm256_movemask_epi8(_mm256_permute4x64_epi64(is_past, 0xD8));
+        walker->branch = *(limits - 1 - lowest_bit(~bits) / 2);
+    }
+}
+
 const Kernel *avx2_kernel(void) {
-    static const Kernel kernel = {classify, list, measure, probe, hash, avx2_replace};
+    static const Kernel kernel = {classify, list, measure, probe, hash, avx2_replace, take_forks};
     static bool filled;
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("aes")) return NULL;
     for (unsigned byte = 0; !filled && byte < 256; byte++) {

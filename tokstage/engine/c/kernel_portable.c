@@ -57,4 +57,18 @@ static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint3
     }
 }
 
-const Kernel PORTABLE_KERNEL = {classify, list, measure, probe, hash, NULL};
+static void take_forks(const uint32_t *cells, Walker *walkers, size_t count) {
+    for (Walker *walker = walkers; walker < walkers + count; walker++) {
+        const uint32_t *limits = cells + index_of(walker->branch);
+        const uint8_t *text = walker->at + ROOT_BYTES;
+        uint32_t number = 0;
+        for (size_t i = 0; i < FORK_BYTES; i++) number = number << 8 | text[i];
+        uint8_t is_past[FORK_WAYS]; /* in a loop that compilers turn into vectors */
+        for (size_t i = 0; i < FORK_WAYS; i++)
+            is_past[i] = (int32_t)(number ^ TOP_BIT) > (int32_t)limits[i];
+        uint64_t is_within = ~(gather(load64(is_past), 0) | gather(load64(is_past + 8), 0) << 8);
+        walker->branch = *(limits - 1 - lowest_bit(is_within));
+    }
+}
+
+const Kernel PORTABLE_KERNEL = {classify, list, measure, probe, hash, NULL, take_forks};

@@ -1,6 +1,6 @@
 #include "weigh.h"
 
-#include "automaton.h"
+#include "tree.h"
 
 /* All that one use reads and writes, in one cache line. */
 typedef struct {

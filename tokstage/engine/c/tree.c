@@ -1,0 +1,121 @@
+#include "tree.h"
+
+/* Over a shorter stretch, walkers would spend longer on agreeing than on walking. */
+#define SHORTEST_STRETCH 24
+#define BYTES_FOR_A_STEP 16
+#define POSITIONS_AT_ONCE 512
+
+static inline Branch root_at(const Branch *roots, const uint8_t *at) {
+    return roots[at[0] | at[1] << 8];
+}
+
+/* Copies the start of a text into the tile. Returns how far it holds all that a search reads. */
+static size_t fill_tile(Tile *tile, const uint8_t *text, size_t left) {
+    size_t size = smaller(left, WALKERS * STRETCH);
+    memcpy(tile->text, text, size);
+    memset(tile->text + size, END_OF_TEXT, sizeof tile->text - WALKERS * STRETCH);
+    return size == left ? size : size - LONGEST_STRING;
+}
+
+/* Notes where each walker has got to, and keeps those that go on. Returns how many they are. */
+static size_t keep_searching(Branch first_fork, Walker *walkers, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        Branch branch = walkers[i].branch;
+        uint32_t *out = walkers[i].out;
+        *out = index_of(branch);
+        walkers[kept].at = walkers[i].at + move_of(branch);
+        walkers[kept].out = out, walkers[kept].branch = branch;
+        kept += branch >= first_fork;
+    }
+    return kept;
+}
+
+void find_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size, uint32_t *out) {
+    Walker walkers[POSITIONS_AT_ONCE];
+    for (size_t done = 0; done < size;) {
+        const uint8_t *at = tile->text, *end = at + fill_tile(tile, text + done, size - done);
+        for (size_t count = 0; at < end || count;) {
+            for (; count < POSITIONS_AT_ONCE && at < end; at++)
+                walkers[count++] = (Walker){at, out + done++, root_at(tree->roots, at), 0};
+            tree->kernel->fork(tree->cells, walkers, count);
+            count = keep_searching(tree->first_fork, walkers, count);
+        }
+    }
+}
+
+/* Moves each walker along its branch. One that has found a string writes it, and starts anew. */
+static inline void move(const Tree *tree, Walker *walkers, size_t count) {
+    const Branch *roots = tree->roots, first_fork = tree->first_fork;
+    for (Walker *walker = walkers; walker < walkers + count; walker++) {
+        Branch branch = walker->branch;
+        const uint8_t *at = walker->at + move_of(branch);
+        uint32_t *out = walker->out;
+        uint32_t has_found = branch < first_fork;
+        Branch root = root_at(roots, at);
+        *out = index_of(branch);
+        walker->at = at, walker->out = out + has_found;
+        walker->branch = branch ^ ((branch ^ root) & -has_found); /* GCC would branch on ?: */
+    }
+}
+
+static Walker finish_string(const Tree *tree, Walker walker) {
+    for (const uint32_t *out = walker.out; walker.out == out; move(tree, &walker, 1))
+        tree->kernel->fork(tree->cells, &walker, 1);
+    return walker;
+}
+
+/* Covers each stretch as if a string began with it, and goes a little beyond it. */
+static void walk_side_by_side(const Tree *tree, Tile *tile, size_t size, size_t stretch,
+                              Walker done[WALKERS]) {
+    Walker walkers[WALKERS];
+    size_t count = 0, steps = smaller(2 + stretch / BYTES_FOR_A_STEP, MOST_STEPS);
+    for (const uint8_t *at = tile->text; at < tile->text + size; at += stretch, count++)
+        walkers[count] = (Walker){at, tile->ids[count], root_at(tree->roots, at), (uint32_t)count};
+    while (count) {
+        for (size_t step = 0; step < steps; step++) {
+            tree->kernel->fork(tree->cells, walkers, count);
+            move(tree, walkers, count);
+        }
+        for (size_t i = count; i--;) {
+            size_t index = walkers[i].stretch;
+            if (walkers[i].at < tile->text + smaller((index + 1) * stretch, size)) continue;
+            done[index] = finish_string(tree, walkers[i]);
+            walkers[i] = walkers[--count];
+        }
+    }
+}
+
+/* `right` has covered all before it, and `next` began at `start` without. From the first border
+ * that they share, `next` was right. Until there is one, `right` goes on alone. */
+static Walker catch_up(const Tree *tree, Walker right, const uint8_t *start, const uint32_t *ids,
+                       Walker next) {
+    while (right.at < next.at) {
+        if (start < right.at) {
+            start += tree->cells[*ids++];
+        } else if (start > right.at) {
+            right = finish_string(tree, right);
+        } else {
+            size_t count = (size_t)(next.out - ids);
+            next.out = (uint32_t *)memcpy(right.out, ids, count * sizeof *ids) + count;
+            return next;
+        }
+    }
+    return right;
+}
+
+uint32_t *cover_with_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
+                             uint32_t *out) {
+    for (size_t done = 0; done < size;) {
+        size_t sure = fill_tile(tile, text + done, size - done);
+        size_t count = smaller(sure / SHORTEST_STRETCH + 1, WALKERS);
+        size_t stretch = (sure + count - 1) / count;
+        Walker walkers[WALKERS], right = {tile->text, out, 0, 0};
+        walk_side_by_side(tree, tile, sure, stretch, walkers);
+        for (size_t i = 0; i * stretch < sure; i++)
+            right = catch_up(tree, right, tile->text + i * stretch, tile->ids[i], walkers[i]);
+        while (right.at > tile->text + sure) right.at -= tree->cells[*--right.out];
+        done += (size_t)(right.at - tile->text), out = right.out;
+    }
+    return out;
+}

@@ -65,7 +65,9 @@ def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
         raise DecodeError(
             f"IDs are whole numbers in one flat sequence, not {ids.dtype} of shape {ids.shape}."
         )
+    if ids.dtype == np.uint32 and ids.flags.c_contiguous and ids.flags.aligned:
+        return ids
     could_wrap = not np.can_cast(ids.dtype, np.uint32)
     if could_wrap and ids.size and not 0 <= ids.min() <= ids.max() < vocab_size:
         require_known(ids.tolist(), vocab_size)
-    return np.require(ids, np.uint32, ["C_CONTIGUOUS", "ALIGNED"])
+    return ids.astype(np.uint32)

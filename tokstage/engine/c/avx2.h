@@ -7,7 +7,7 @@
 #if defined(__x86_64__) && defined(__GNUC__)
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,popcnt,aes")))
+#define AVX2 __attribute__((target("avx2,popcnt,lzcnt,aes")))
 
 /* For each byte, the indices of its set bits. */
 extern uint32_t set_bits[256][LANES];

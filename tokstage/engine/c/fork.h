@@ -20,18 +20,22 @@ static inline Branch make_branch(size_t index, int move) {
 static inline uint32_t index_of(Branch branch) { return branch >> 8; }
 static inline int move_of(Branch branch) { return (int8_t)branch; }
 
-/* A fork is a run of rising limits, the last of them the highest number. It reads FORK_BYTES of the
- * text as a big-endian number, and takes the way of the first limit that is not below it. The
- * branch of way i lies i + 1 places before the fork. A limit is kept with its top bit flipped,
- * since processors compare vectors as signed numbers. */
+/* A fork has up to FORK_WAYS rising limits, the last of them the highest number. It reads
+ * FORK_BYTES of the text as a big-endian number, and takes the way of the first limit that is not
+ * below it. Way i has its branch i places after the fork's index, and its limit i + 1 places
+ * before. A limit is kept with its top bit flipped, since processors compare vectors as signed
+ * numbers. */
 #define TOP_BIT (1u << 31)
+
+#define TRAIL 8
 
 /* One search under way. Its fork reads the bytes that begin ROOT_BYTES after `at`. */
 typedef struct {
     const uint8_t *at;
     uint32_t *out;
     Branch branch;
-    uint32_t stretch; /* which one it covers, where it covers one */
+    uint32_t stretch;    /* which one it covers, where it covers one */
+    Branch trail[TRAIL]; /* the ways that it took at its last forks */
 } Walker;
 
 #endif

@@ -56,8 +56,10 @@ typedef struct {
     /* `trie_replace`, for recipes of up to LANES symbols. NULL where the kernel has none. */
     Replaced (*replace)(const Edges *edges, const uint32_t *ids, size_t count, bool more,
                         uint32_t *out);
-    /* Replaces each walker's branch, which leads to a fork, by the one that it takes there. */
-    void (*fork)(const uint32_t *cells, Walker *walkers, size_t count);
+    /* Notes at this step of each walker's trail which way it takes at the fork it has come to. */
+    void (*fork)(const uint32_t *cells, Walker *walkers, size_t count, size_t step);
+    /* Writes the IDs in each walker's trail to its `out`, which has room for a whole trail. */
+    void (*collect)(Branch first_fork, Walker *walkers, size_t count);
 } Kernel;
 
 extern const Kernel PORTABLE_KERNEL;

@@ -103,24 +103,38 @@ AVX2 static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, 
     }
 }
 
-AVX2 static void take_forks(const uint32_t *cells, Walker *walkers, size_t count) {
+AVX2 static void take_forks(const uint32_t *cells, Walker *walkers, size_t count, size_t step) {
     const __m256i big_endian = each(0x00010203), top_bit = each(TOP_BIT);
+    UNROLLED
     for (Walker *walker = walkers; walker < walkers + count; walker++) {
-        const uint32_t *limits = cells + index_of(walker->branch);
+        const uint32_t *fork = cells + index_of(walker->branch);
         uint32_t bytes;
         memcpy(&bytes, walker->at + ROOT_BYTES, FORK_BYTES);
         __m256i number = _mm256_xor_si256(_mm256_shuffle_epi8(each(bytes), big_endian), top_bit);
-        __m256i is_past = _mm256_packs_epi32(_mm256_cmpgt_epi32(number, load(limits)),
-                                             _mm256_cmpgt_epi32(number, load(limits + LANES)));
+        __m256i is_past = _mm256_packs_epi32(_mm256_cmpgt_epi32(number, load(fork - FORK_WAYS)),
+                                             _mm256_cmpgt_epi32(number, load(fork - LANES)));
         /* Packing leaves the middle quarters swapped, and two bits for each way. */
         uint32_t bits = (uint32_t)_mm256_movemask_epi8(_mm256_permute4x64_epi64(is_past, 0xD8));
-        walker->branch = *(limits - 1 - lowest_bit(~bits) / 2);
+        walker->trail[step] = *(const Branch *)((const uint16_t *)fork + _lzcnt_u32(~bits));
+    }
+}
+
+AVX2 static void collect(Branch first_fork, Walker *walkers, size_t count) {
+    const __m256i ids = each(index_of(first_fork));
+    for (Walker *walker = walkers; walker < walkers + count; walker++) {
+        __m256i indices = _mm256_srli_epi32(load(walker->trail), 8);
+        unsigned found = bits_of(_mm256_cmpgt_epi32(ids, indices));
+        uint32_t *out = walker->out;
+        walker->out = out + count_bits(found);
+        store(out, _mm256_permutevar8x32_epi32(indices, load(set_bits[found])));
     }
 }
 
 const Kernel *avx2_kernel(void) {
-    static const Kernel kernel = {classify, list, measure, probe, hash, avx2_replace, take_forks};
+    static const Kernel kernel = {classify, list,         measure,    probe,
+                                  hash,     avx2_replace, take_forks, collect};
     static bool filled;
+    /* Every processor with AVX2 also has POPCNT and LZCNT. */
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("aes")) return NULL;
     for (unsigned byte = 0; !filled && byte < 256; byte++) {
         uint32_t *next = set_bits[byte];

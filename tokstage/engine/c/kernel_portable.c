@@ -57,18 +57,35 @@ static void probe(const Key seeds[2], Runs runs, uint64_t fold, Key *keys, uint3
     }
 }
 
-static void take_forks(const uint32_t *cells, Walker *walkers, size_t count) {
+/* Gathers eight bytes that are 0 or 1 into one byte, the last of them lowest. */
+static inline uint64_t gather_reversed(const uint8_t *flags) {
+    return load64(flags) * 0x8040201008040201u >> 56;
+}
+
+static void take_forks(const uint32_t *cells, Walker *walkers, size_t count, size_t step) {
     for (Walker *walker = walkers; walker < walkers + count; walker++) {
-        const uint32_t *limits = cells + index_of(walker->branch);
+        const uint32_t *fork = cells + index_of(walker->branch), *limits = fork - FORK_WAYS;
         const uint8_t *text = walker->at + ROOT_BYTES;
         uint32_t number = 0;
         for (size_t i = 0; i < FORK_BYTES; i++) number = number << 8 | text[i];
-        uint8_t is_past[FORK_WAYS]; /* in a loop that compilers turn into vectors */
+        uint8_t is_within[FORK_WAYS]; /* in a loop that compilers turn into vectors */
         for (size_t i = 0; i < FORK_WAYS; i++)
-            is_past[i] = (int32_t)(number ^ TOP_BIT) > (int32_t)limits[i];
-        uint64_t is_within = ~(gather(load64(is_past), 0) | gather(load64(is_past + 8), 0) << 8);
-        walker->branch = *(limits - 1 - lowest_bit(is_within));
+            is_within[i] = (int32_t)(number ^ TOP_BIT) <= (int32_t)limits[i];
+        uint64_t ways = gather_reversed(is_within + 8) | gather_reversed(is_within) << 8;
+        walker->trail[step] = fork[lowest_bit(ways)];
     }
 }
 
-const Kernel PORTABLE_KERNEL = {classify, list, measure, probe, hash, NULL, take_forks};
+static void collect(Branch first_fork, Walker *walkers, size_t count) {
+    for (Walker *walker = walkers; walker < walkers + count; walker++) {
+        uint32_t *out = walker->out;
+        for (size_t step = 0; step < TRAIL; step++) {
+            Branch branch = walker->trail[step];
+            *out = index_of(branch);
+            out += branch < first_fork;
+        }
+        walker->out = out;
+    }
+}
+
+const Kernel PORTABLE_KERNEL = {classify, list, measure, probe, hash, NULL, take_forks, collect};

@@ -2,11 +2,14 @@
 
 /* Over a shorter stretch, walkers would spend longer on agreeing than on walking. */
 #define SHORTEST_STRETCH 24
-#define BYTES_FOR_A_STEP 16
-#define POSITIONS_AT_ONCE 512
+#define POSITIONS_AT_ONCE 256
 
-static inline Branch root_at(const Branch *roots, const uint8_t *at) {
-    return roots[at[0] | at[1] << 8];
+static inline const Branch *root_at(const Branch *roots, const uint8_t *at) {
+    return &roots[at[0] | at[1] << 8];
+}
+
+static inline void start_at(const Tree *tree, Walker *walker, const uint8_t *at, uint32_t *out) {
+    walker->at = at, walker->out = out, walker->branch = *root_at(tree->roots, at);
 }
 
 /* Copies the start of a text into the tile. Returns how far it holds all that a search reads. */
@@ -21,7 +24,7 @@ static size_t fill_tile(Tile *tile, const uint8_t *text, size_t left) {
 static size_t keep_searching(Branch first_fork, Walker *walkers, size_t count) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        Branch branch = walkers[i].branch;
+        Branch branch = walkers[i].trail[0];
         uint32_t *out = walkers[i].out;
         *out = index_of(branch);
         walkers[kept].at = walkers[i].at + move_of(branch);
@@ -37,51 +40,59 @@ void find_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size
         const uint8_t *at = tile->text, *end = at + fill_tile(tile, text + done, size - done);
         for (size_t count = 0; at < end || count;) {
             for (; count < POSITIONS_AT_ONCE && at < end; at++)
-                walkers[count++] = (Walker){at, out + done++, root_at(tree->roots, at), 0};
-            tree->kernel->fork(tree->cells, walkers, count);
+                start_at(tree, &walkers[count++], at, out + done++);
+            tree->kernel->fork(tree->cells, walkers, count, 0);
             count = keep_searching(tree->first_fork, walkers, count);
         }
     }
 }
 
-/* Moves each walker along its branch. One that has found a string writes it, and starts anew. */
-static inline void move(const Tree *tree, Walker *walkers, size_t count) {
+/* The branch itself, or `root` where it has ended a search. */
+static inline Branch or_root(Branch branch, Branch first_fork, const Branch *root) {
+#if defined(__x86_64__) && defined(__GNUC__)
+    /* GCC would either branch or spend five instructions. */
+    __asm__("cmp %1, %0\n\tcmovb %2, %0" : "+&r"(branch) : "r"(first_fork), "m"(*root) : "cc");
+    return branch;
+#else
+    return branch < first_fork ? *root : branch;
+#endif
+}
+
+/* Takes each walker through a fork. One that finds a string there starts on the next. */
+static inline void take_step(const Tree *tree, Walker *walkers, size_t count, size_t step) {
     const Branch *roots = tree->roots, first_fork = tree->first_fork;
+    tree->kernel->fork(tree->cells, walkers, count, step);
+    UNROLLED
     for (Walker *walker = walkers; walker < walkers + count; walker++) {
-        Branch branch = walker->branch;
-        const uint8_t *at = walker->at + move_of(branch);
-        uint32_t *out = walker->out;
-        uint32_t has_found = branch < first_fork;
-        Branch root = root_at(roots, at);
-        *out = index_of(branch);
-        walker->at = at, walker->out = out + has_found;
-        walker->branch = branch ^ ((branch ^ root) & -has_found); /* GCC would branch on ?: */
+        Branch branch = walker->trail[step];
+        walker->at += move_of(branch);
+        walker->branch = or_root(branch, first_fork, root_at(roots, walker->at));
     }
 }
 
-static Walker finish_string(const Tree *tree, Walker walker) {
-    for (const uint32_t *out = walker.out; walker.out == out; move(tree, &walker, 1))
-        tree->kernel->fork(tree->cells, &walker, 1);
-    return walker;
+static void finish_string(const Tree *tree, Walker *walker) {
+    do take_step(tree, walker, 1, 0);
+    while (walker->trail[0] >= tree->first_fork);
+    *walker->out++ = index_of(walker->trail[0]);
 }
 
 /* Covers each stretch as if a string began with it, and goes a little beyond it. */
 static void walk_side_by_side(const Tree *tree, Tile *tile, size_t size, size_t stretch,
                               Walker done[WALKERS]) {
     Walker walkers[WALKERS];
-    size_t count = 0, steps = smaller(2 + stretch / BYTES_FOR_A_STEP, MOST_STEPS);
-    for (const uint8_t *at = tile->text; at < tile->text + size; at += stretch, count++)
-        walkers[count] = (Walker){at, tile->ids[count], root_at(tree->roots, at), (uint32_t)count};
+    uint32_t count = 0;
+    for (size_t start = 0; start < size; start += stretch, count++) {
+        start_at(tree, &walkers[count], tile->text + start, tile->ids[count]);
+        walkers[count].stretch = count;
+    }
     while (count) {
-        for (size_t step = 0; step < steps; step++) {
-            tree->kernel->fork(tree->cells, walkers, count);
-            move(tree, walkers, count);
-        }
+        for (size_t step = 0; step < TRAIL; step++) take_step(tree, walkers, count, step);
+        tree->kernel->collect(tree->first_fork, walkers, count);
         for (size_t i = count; i--;) {
             size_t index = walkers[i].stretch;
             if (walkers[i].at < tile->text + smaller((index + 1) * stretch, size)) continue;
-            done[index] = finish_string(tree, walkers[i]);
-            walkers[i] = walkers[--count];
+            done[index] = walkers[i], walkers[i] = walkers[--count];
+            finish_string(tree, &done[index]);
         }
     }
 }
@@ -94,7 +105,7 @@ static Walker catch_up(const Tree *tree, Walker right, const uint8_t *start, con
         if (start < right.at) {
             start += tree->cells[*ids++];
         } else if (start > right.at) {
-            right = finish_string(tree, right);
+            finish_string(tree, &right);
         } else {
             size_t count = (size_t)(next.out - ids);
             next.out = (uint32_t *)memcpy(right.out, ids, count * sizeof *ids) + count;
@@ -110,7 +121,7 @@ uint32_t *cover_with_longest(const Tree *tree, Tile *tile, const uint8_t *text, 
         size_t sure = fill_tile(tile, text + done, size - done);
         size_t count = smaller(sure / SHORTEST_STRETCH + 1, WALKERS);
         size_t stretch = (sure + count - 1) / count;
-        Walker walkers[WALKERS], right = {tile->text, out, 0, 0};
+        Walker walkers[WALKERS], right = {.at = tile->text, .out = out};
         walk_side_by_side(tree, tile, sure, stretch, walkers);
         for (size_t i = 0; i * stretch < sure; i++)
             right = catch_up(tree, right, tile->text + i * stretch, tile->ids[i], walkers[i]);

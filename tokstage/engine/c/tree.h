@@ -41,15 +41,12 @@ void tree_free(Tree *tree);
 
 #define WALKERS 32
 #define STRETCH 1024
-/* How many steps a walker may take before anyone looks whether it is done. */
-#define MOST_STEPS 16
-
-#define COVER_SPARE (MOST_STEPS + 1)
+#define COVER_SPARE (TRAIL + 1)
 
 /* What one thread writes to while it searches. */
 typedef struct {
     /* Past the text's end a step moves at most one byte, once it has ended a string. */
-    uint8_t text[WALKERS * STRETCH + MOST_STEPS + 2 * (ROOT_BYTES + FORK_BYTES)];
+    uint8_t text[WALKERS * STRETCH + TRAIL + 2 * (ROOT_BYTES + FORK_BYTES)];
     uint32_t ids[WALKERS][STRETCH + COVER_SPARE];
 } Tile;
 

@@ -71,7 +71,7 @@ static Family split_off(Family *family, uint32_t width) {
 /* Shares the ranges out among a fork's ways, so that each has about as many strings. Returns the
  * fork's index. */
 static size_t add_fork(Builder *builder, const Range *ranges, size_t count) {
-    uint32_t cells[2 * FORK_WAYS], *limits = cells + FORK_WAYS;
+    uint32_t cells[2 * FORK_WAYS], *fork = cells + FORK_WAYS;
     size_t ways = 0, strings_left = 0;
     for (size_t i = 0; i < count; i++) strings_left += ranges[i].strings;
     for (size_t start = 0, end; start < count; start = end, ways++) {
@@ -80,14 +80,14 @@ static size_t add_fork(Builder *builder, const Range *ranges, size_t count) {
             if (ways_left > 1 && (2 * strings + ranges[end].strings) * ways_left > 2 * strings_left)
                 break;
         strings_left -= strings;
-        limits[ways] = ranges[end - 1].last ^ TOP_BIT;
-        *(limits - 1 - ways) = end - start == 1
-                                   ? ranges[start].branch
-                                   : make_branch(add_fork(builder, ranges + start, end - start), 0);
+        *(fork - 1 - ways) = ranges[end - 1].last ^ TOP_BIT;
+        fork[ways] = end - start == 1
+                         ? ranges[start].branch
+                         : make_branch(add_fork(builder, ranges + start, end - start), 0);
     }
     size_t index = builder->cells.size / sizeof *cells + ways;
     if (index >= INDEX_LIMIT) builder->outcome = TOO_MANY_STRINGS;
-    else if (!buffer_append(&builder->cells, limits - ways, 2 * ways * sizeof *cells))
+    else if (!buffer_append(&builder->cells, fork - ways, 2 * ways * sizeof *cells))
         builder->outcome = NO_MEMORY;
     return index;
 }
@@ -176,8 +176,7 @@ Outcome tree_init(Tree *tree, const Kernel *kernel, String *strings, size_t coun
         while (all.first < all.end && !all.first->size) all.first++;
         add_roots(&builder, roots, all);
     }
-    /* A kernel reads all FORK_WAYS limits, however few a fork has. */
-    size_t size = (ROOTS + FORK_WAYS) * sizeof *roots + builder.cells.size;
+    size_t size = ROOTS * sizeof *roots + builder.cells.size;
     if (builder.outcome == BUILT && !(tree->roots = pages_allocate(size)))
         builder.outcome = NO_MEMORY;
     if (builder.outcome == BUILT) {

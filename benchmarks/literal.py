@@ -14,6 +14,7 @@ from tokstage.errors import UnknownCharacterWarning
 SIZES = (10**7, 10**8)
 LINES = 20_000
 LARGE = 200_000
+RUN = "q" * 64
 JAPANESE = "東京 大阪 は が を に の で です ました 学校 先生 電車 今日 行き 食べ 、 。".split()  # noqa: SIM905
 
 
@@ -42,20 +43,23 @@ def _report_lines(corpus: Corpus) -> None:
 def _report_hard_text(corpus: Corpus, rounds: int) -> None:
     tokenizer, size = Tokenizer.load(corpus.store("literal")), SIZES[0]
     longest, draw = sorted(tokenizer.token_bytes(), key=len)[-2000:], random.Random(0)
+    misses = draw.choices(longest, k=size // 8)
+    # At every byte of the run, the search reads to its end and then finds only that byte.
+    contrived = Tokenizer.load(corpus.store("literal", tokens=[RUN]))
     texts = {
-        corpus.name: "".join(corpus.texts()).encode(),
-        "long tokens less their last byte": b"".join(
-            t[:-1] for t in draw.choices(longest, k=size // 8)
-        ),
-        "long tokens less their first byte": b"".join(
-            t[1:] for t in draw.choices(longest, k=size // 8)
-        ),
-        "random bytes": draw.randbytes(size),
+        corpus.name: (tokenizer, "".join(corpus.texts()).encode()),
+        "long tokens less their last byte": (tokenizer, b"".join(each[:-1] for each in misses)),
+        "long tokens less their first byte": (tokenizer, b"".join(each[1:] for each in misses)),
+        "random bytes": (tokenizer, draw.randbytes(size)),
+        "one digit repeated": (tokenizer, b"7" * size),
+        "near-misses of a forced run": (contrived, f"{RUN[1:]} ".encode() * (size // len(RUN))),
     }
-    texts = {name: data[:size] for name, data in texts.items()}
-    encode = partial(tokenizer.encode_array, threads=1)
-    trials = {name: partial(seconds_for, partial(encode, data)) for name, data in texts.items()}
-    each = {name: time / len(texts[name]) for name, time in median_seconds(trials, rounds).items()}
+
+    def seconds_a_byte(tokenizer: Tokenizer, data: bytes) -> float:
+        return seconds_for(partial(tokenizer.encode_array, data, threads=1)) / len(data)
+
+    trials = {name: partial(seconds_a_byte, t, data[:size]) for name, (t, data) in texts.items()}
+    each = median_seconds(trials, rounds)
     rows = [
         [name, f"{1e-6 / t:,.0f} MB/s", f"{t / each[corpus.name]:.2f}"] for name, t in each.items()
     ]

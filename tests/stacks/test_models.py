@@ -210,7 +210,7 @@ def test_healing_completes_prompts_that_end_inside_a_token(trained, keywords):
     )
     healing = PromptHealing(tok, prompts)
     rows = model.generate(
-        **healing.inputs(), logits_processor=[healing], max_new_tokens=9, **keywords
+        **healing.inputs(), logits_processor=[healing], max_new_tokens=20, **keywords
     )
     texts = [tok.decode(row[row < tok.vocab_size]) for row in rows[:: len(rows) // 3]]
     assert all(map(str.startswith, texts, prompts))

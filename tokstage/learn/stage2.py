@@ -76,14 +76,13 @@ def rank_units(
             best = _ranked(best)
             least = best[limit][2]
             del best[limit:]
-    best = _ranked(best)[:limit]
-    counts = [count for _, _, count in best]
-    spelled -= sum([count * (len(text) + starts_word) for text, starts_word, count in best])
-    return Ranking(
-        entries=[("word" if starts_word else "piece", text) for text, starts_word, _ in best],
-        counts=counts,
-        spelled_share=spelled / max(spelled + others + sum(counts), 1),
-    )
+    entries: list[Entry] = []
+    counts = []
+    for text, starts_word, count in _ranked(best)[:limit]:  # once, since they lie far apart
+        entries.append(("word" if starts_word else "piece", text))
+        counts.append(count)
+        spelled -= count * (len(text) + starts_word)
+    return Ranking(entries, counts, spelled / max(spelled + others + sum(counts), 1))
 
 
 def _ranked(rows: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:

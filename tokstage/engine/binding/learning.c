@@ -13,13 +13,17 @@ static bool is_sound_pool(Pool pool) {
     return true;
 }
 
+static bool are_below(const uint32_t *numbers, size_t count, uint32_t limit) {
+    uint32_t is_any_over = 0; /* which vectors find faster than the highest number */
+    for (size_t i = 0; i < count; i++) is_any_over |= numbers[i] >= limit;
+    return !is_any_over;
+}
+
 static bool are_sound_passages(Passages passages, size_t size, size_t candidates) {
-    uint32_t start = 0, highest = 0;
+    uint32_t start = 0;
     for (size_t i = 0; i < passages.count; start = passages.ends[i++])
         if (passages.ends[i] < start) return false;
-    for (size_t at = 0; at < size; at++)
-        highest = passages.longest[at] > highest ? passages.longest[at] : highest;
-    return start <= size && highest < candidates;
+    return start <= size && are_below(passages.longest, size, (uint32_t)candidates);
 }
 
 enum { LENGTHS, SHORTER, CHOSEN, LONGEST, ENDS, WEIGHTS, COLUMNS };
@@ -56,11 +60,9 @@ PyObject *weigh_candidates(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static bool is_sound_search(Search search) {
-    uint32_t highest = 0;
-    for (size_t at = 0; at < search.count; at++)
-        highest = search.ids[at] > highest ? search.ids[at] : highest;
-    return highest < ID_LIMIT && (!search.count || search.ids[search.count - 1] == PAD_ID) &&
-           search.longest && search.longest <= LONGEST_SEQUENCE && search.floor && search.stretch;
+    return are_below(search.ids, search.count, ID_LIMIT) &&
+           (!search.count || search.ids[search.count - 1] == PAD_ID) && search.longest &&
+           search.longest <= LONGEST_SEQUENCE && search.floor && search.stretch;
 }
 
 static PyObject *sequences_in(Search search) {

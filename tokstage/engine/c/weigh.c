@@ -2,6 +2,8 @@
 
 #include "tree.h"
 
+#define SOON 8 /* uses from now */
+
 /* All that one use reads and writes, in one cache line. */
 typedef struct {
     Weight weight;
@@ -56,6 +58,8 @@ static void weigh_passage(Ledger ledger, const uint32_t *longest, size_t size, u
         PREFETCH(&ledger.accounts[longest[at]]);
     }
     for (size_t i = 0; i < count; i++) {
+        const Account *later = &ledger.accounts[longest[starts[smaller(i + SOON, count - 1)]]];
+        PREFETCH(&ledger.accounts[later->shorter]);
         const uint32_t *from = costs + starts[i];
         Account *account = &ledger.accounts[longest[starts[i]]];
         for (; !account->is_chosen; account = &ledger.accounts[account->shorter])

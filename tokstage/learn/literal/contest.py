@@ -3,7 +3,7 @@
 Scores use only operations that IEEE 754 fixes, so every machine learns the same.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Standings(NamedTuple):
     """Both from the best to the worst."""
 
     winners: list[bytes]
-    others: list[bytes]
+    others: Iterator[bytes]
 
 
 class Contest:
@@ -78,10 +78,10 @@ class Contest:
             chosen[self._fixed :] = False
             chosen[winners] = True
         others = np.flatnonzero(~chosen & (scores > 0))
-        return Standings(self._texts(winners), self._texts(_ranked(scores, others)))
+        return Standings(list(self._texts(winners)), self._texts(_ranked(scores, others)))
 
-    def _texts(self, indices: Array) -> list[bytes]:
-        return list(map(self._strings.__getitem__, indices.tolist()))
+    def _texts(self, indices: Array) -> Iterator[bytes]:
+        return map(self._strings.__getitem__, indices.tolist())
 
     def _scores(self, chosen: Array) -> Array:
         """What the text would lose without each chosen one, and gain with each other one."""
@@ -130,10 +130,14 @@ class Contest:
 
     @cached_property
     def _worth_anywhere(self) -> Array:
-        occurrences = np.zeros(len(self._strings), np.int64)
-        for longest, _, _ in self._passages:
-            for block in np.array_split(longest, len(longest) // _COUNTED_AT_ONCE + 1):
-                occurrences += np.bincount(block, minlength=len(occurrences))
+        def count(passages: Passages) -> Array:
+            blocks = np.array_split(passages.longest, len(passages.longest) // _COUNTED_AT_ONCE + 1)
+            counts = np.zeros(len(self._strings), np.int64)
+            for block in blocks:
+                counts += np.bincount(block, minlength=len(counts))
+            return counts
+
+        occurrences = np.sum(map_at_once(count, self._passages, self._evidence.threads), 0)
         for length in range(int(self._lengths.max()), 1, -1):
             longer = np.flatnonzero(self._lengths == length)
             np.add.at(occurrences, self._shorter[longer], occurrences[longer])

@@ -2,7 +2,9 @@
 
 import random
 import struct
+import threading
 from array import array
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from tests.support import literal_with, longest_match
 from tokstage.engine import current_engine, engine_named
 from tokstage.engine.interface import Passages, Pool, Search
 from tokstage.engine.reference import REFERENCE
+from tokstage.errors import VocabularyError
 from tokstage.tokenizer.documents import DocumentEncoder
 
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -76,6 +79,31 @@ def test_a_finder_needs_every_byte(engine, strings):
         current_engine().finder(strings)
 
 
+@pytest.mark.parametrize("string", [b"a" * 129, b"a\xff", b"\xffa"])
+def test_a_finder_refuses_what_no_token_can_be(engine, string):
+    with pytest.raises(ValueError, match="too long or bad"):
+        current_engine().finder([*BYTES, string])
+
+
+def test_more_strings_than_a_tree_holds_are_refused_with_the_way_out():
+    draw = random.Random(0)
+    strings = [draw.randbytes(64).hex().encode() for _ in range(100_000)]
+    with pytest.raises(VocabularyError, match=r"64 MiB .* Ask for fewer IDs"):
+        engine_named("c").finder(BYTES + strings)
+
+
+def test_strings_that_differ_only_at_their_end_fit_a_small_stack():
+    """On musl, a thread has 128 KiB."""
+    finder, strings = engine_named("c").finder, [b"a" * 127 + byte for byte in BYTES[:40]]
+    usual = threading.stack_size(128 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            found = pool.submit(lambda: finder(BYTES + strings).longest(strings[7]))
+    finally:
+        threading.stack_size(usual)
+    assert found.result()[0] == 256 + 7
+
+
 @given(st.text("zzzzy", max_size=60), st.integers(1, 3000), st.integers(1, 3))
 def test_tokens_span_chunk_borders(engine, letters, size, threads):
     """A run of one character keeps a chunk out of step with the whole for as long as it lasts."""
@@ -136,8 +164,6 @@ def test_the_c_engine_refuses_columns_that_would_lead_it_astray():
         lambda: native.weigh(pool, passages._replace(longest=ids(257, 0, 0))),
         lambda: native.find_sequences(Search(ids(1, 1), None, 2, 1, 1), 0, 1),
         lambda: native.find_sequences(Search(ids(1, 0), ids(1), 2, 1, 1), 0, 1),
-        lambda: native.finder([*BYTES, b"a" * 129]),
-        lambda: native.finder([*BYTES, b"a\xff"]),
     ):
         with pytest.raises(ValueError, match=r"bad|too"):
             call()

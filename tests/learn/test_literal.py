@@ -178,7 +178,7 @@ def test_byte_fallback_changes_nothing():
         ("--profile=literal --digits=4", "--digits must be 1, 2, 3 or any"),
         ("--profile=literal --max-token-bytes=129", "from 4 to 128"),
         ("--profile=literal --max-words=0", "--max-words must be"),
-        ("--profile=literal --vocab-size=360", "The least is 361"),
+        ("--profile=literal --vocab-size=360", "each group of --digits. The least is 361"),
     ],
 )
 def test_a_flag_that_cannot_be_honoured_is_an_error(cli, flags, message):

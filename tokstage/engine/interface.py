@@ -49,7 +49,7 @@ class Matcher(Protocol):
 
 
 class Finder(Protocol):
-    """Strings of up to 128 bytes, every single byte among them, and the byte 255 only alone.
+    """Strings of up to 128 bytes, with each of the 256 bytes among them, and 255 only alone.
 
     A string's ID is its index.
     """

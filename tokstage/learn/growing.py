@@ -109,7 +109,9 @@ def _room(vocabulary: Vocabulary, required: list[Entry], growth: Growth) -> int:
     else:
         return 0
     if given < least:
-        needs = "every special and every character needs an ID"
+        has_bytes = any(kind == "byte" for kind, _ in required)
+        needs = f"every special{', byte' if has_bytes else ''} and character needs an ID"
+        needs += ", as does each group of --digits" if growth.digits in (2, 3) else ""
         needs += ", as does each forced token" if growth.tokens else ""
         if len(vocabulary) and flag != "--add":
             needs += ", and no ID is ever taken back"

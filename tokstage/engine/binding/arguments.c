@@ -143,9 +143,20 @@ void release_columns(Py_buffer *views, size_t count) {
     while (count) PyBuffer_Release(&views[--count]);
 }
 
+static bool refuse_too_many_strings(void) {
+    PyObject *errors = PyImport_ImportModule("tokstage.errors");
+    PyObject *type = errors ? PyObject_GetAttrString(errors, "VocabularyError") : NULL;
+    if (type)
+        fail(type, "The tokens, or the candidates for them, need more than the 64 MiB that the C "
+                   "engine can search. Ask for fewer IDs, or a lower --max-token-bytes.");
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    return false;
+}
+
 bool check_outcome(Outcome outcome) {
     if (outcome == NO_MEMORY) return PyErr_NoMemory(), false;
-    if (outcome == TOO_MANY_STRINGS) return fail(PyExc_MemoryError, "too many strings");
+    if (outcome == TOO_MANY_STRINGS) return refuse_too_many_strings();
     return outcome == BUILT ||
            fail(PyExc_ValueError, "a byte has no string, or one is too long or bad");
 }

@@ -76,7 +76,8 @@ static void finish_string(const Tree *tree, Walker *walker) {
     *walker->out++ = index_of(walker->trail[0]);
 }
 
-/* Covers each stretch as if a string began with it, and goes a little beyond it. */
+/* Covers each stretch as if a string began with it. A walker stops at the end of a string: as a
+ * rule a little past its stretch, but short of it if a long match that reached there then fails. */
 static void walk_side_by_side(const Tree *tree, Tile *tile, size_t size, size_t stretch,
                               Walker done[WALKERS]) {
     Walker walkers[WALKERS];
@@ -97,36 +98,36 @@ static void walk_side_by_side(const Tree *tree, Tile *tile, size_t size, size_t 
     }
 }
 
-/* `right` has covered all before it, and `next` began at `start` without. From the first border
- * that they share, `next` was right. Until there is one, `right` goes on alone. */
-static Walker catch_up(const Tree *tree, Walker right, const uint8_t *start, const uint32_t *ids,
+/* `sure` has covered the text so far, and `next` only guessed that a string begins at `start`. From
+ * the first border that they share, the guess does not matter. Until then, `sure` goes on alone. */
+static Walker catch_up(const Tree *tree, Walker sure, const uint8_t *start, const uint32_t *ids,
                        Walker next) {
-    while (right.at < next.at) {
-        if (start < right.at) {
+    while (sure.at < next.at) {
+        if (start < sure.at) {
             start += tree->cells[*ids++];
-        } else if (start > right.at) {
-            finish_string(tree, &right);
+        } else if (start > sure.at) {
+            finish_string(tree, &sure);
         } else {
             size_t count = (size_t)(next.out - ids);
-            next.out = (uint32_t *)memcpy(right.out, ids, count * sizeof *ids) + count;
+            next.out = (uint32_t *)memcpy(sure.out, ids, count * sizeof *ids) + count;
             return next;
         }
     }
-    return right;
+    return sure;
 }
 
 uint32_t *cover_with_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
                              uint32_t *out) {
     for (size_t done = 0; done < size;) {
-        size_t sure = fill_tile(tile, text + done, size - done);
-        size_t count = smaller(sure / SHORTEST_STRETCH + 1, WALKERS);
-        size_t stretch = (sure + count - 1) / count;
-        Walker walkers[WALKERS], right = {.at = tile->text, .out = out};
-        walk_side_by_side(tree, tile, sure, stretch, walkers);
-        for (size_t i = 0; i * stretch < sure; i++)
-            right = catch_up(tree, right, tile->text + i * stretch, tile->ids[i], walkers[i]);
-        while (right.at > tile->text + sure) right.at -= tree->cells[*--right.out];
-        done += (size_t)(right.at - tile->text), out = right.out;
+        size_t settled = fill_tile(tile, text + done, size - done);
+        size_t count = smaller(settled / SHORTEST_STRETCH + 1, WALKERS);
+        size_t stretch = (settled + count - 1) / count;
+        Walker walkers[WALKERS], sure = {.at = tile->text, .out = out};
+        walk_side_by_side(tree, tile, settled, stretch, walkers);
+        for (size_t i = 0; i * stretch < settled; i++)
+            sure = catch_up(tree, sure, tile->text + i * stretch, tile->ids[i], walkers[i]);
+        while (sure.at > tile->text + settled) sure.at -= tree->cells[*--sure.out];
+        done += (size_t)(sure.at - tile->text), out = sure.out;
     }
     return out;
 }

@@ -33,7 +33,7 @@ typedef struct {
 
 typedef enum { BUILT, NO_MEMORY, TOO_MANY_STRINGS, BAD_STRINGS } Outcome;
 
-/* Every single byte must be a string. No other may hold END_OF_TEXT, or be longer than
+/* Each of the 256 bytes must be a string. No other may hold END_OF_TEXT, or be longer than
  * LONGEST_STRING. Of equal ones the first wins. It reorders `strings`, and keeps no pointer to
  * them. */
 Outcome tree_init(Tree *tree, const Kernel *kernel, String *strings, size_t count);
@@ -45,7 +45,7 @@ void tree_free(Tree *tree);
 
 /* What one thread writes to while it searches. */
 typedef struct {
-    /* Past the text's end a step moves at most one byte, once it has ended a string. */
+    /* The last part is padding. Each step into it moves one byte, and a fork reads a few more. */
     uint8_t text[WALKERS * STRETCH + TRAIL + 2 * (ROOT_BYTES + FORK_BYTES)];
     uint32_t ids[WALKERS][STRETCH + COVER_SPARE];
 } Tile;

@@ -35,25 +35,36 @@ static inline unsigned key_at(const String *string, uint32_t depth) {
     return depth < string->size ? string->text[depth] + 1u : 0;
 }
 
-/* A stable radix sort. `qsort` would take longer than all the rest of the building. */
+static void sort_few(String *strings, size_t count, uint32_t depth) {
+    for (size_t i = 1, at; i < count; i++) {
+        String moved = strings[i];
+        for (at = i; at && compare_from(&strings[at - 1], &moved, depth) > 0; at--)
+            strings[at] = strings[at - 1];
+        strings[at] = moved;
+    }
+}
+
+/* Not inline, or each level of `sort_from` would hold these counts on the stack. */
+static NOINLINE void sort_by_byte(String *strings, size_t count, uint32_t depth, String *spare) {
+    uint32_t starts[BYTES + 2] = {0};
+    for (size_t i = 0; i < count; i++) starts[key_at(&strings[i], depth) + 1]++;
+    for (size_t key = 1; key <= BYTES; key++) starts[key] += starts[key - 1];
+    for (size_t i = 0; i < count; i++) spare[starts[key_at(&strings[i], depth)]++] = strings[i];
+    memcpy(strings, spare, count * sizeof *strings);
+}
+
+/* A stable radix sort. `qsort` would take as long as all the rest of the building. */
 static void sort_from(String *strings, size_t count, uint32_t depth, String *spare) {
     if (count <= FEW_STRINGS) {
-        for (size_t i = 1, at; i < count; i++) {
-            String moved = strings[i];
-            for (at = i; at && compare_from(&strings[at - 1], &moved, depth) > 0; at--)
-                strings[at] = strings[at - 1];
-            strings[at] = moved;
-        }
+        sort_few(strings, count, depth);
         return;
     }
-    uint32_t ends[BYTES + 2] = {0};
-    for (size_t i = 0; i < count; i++) ends[key_at(&strings[i], depth) + 1]++;
-    for (size_t key = 1; key <= BYTES; key++) ends[key] += ends[key - 1];
-    for (size_t i = 0; i < count; i++) spare[ends[key_at(&strings[i], depth)]++] = strings[i];
-    memcpy(strings, spare, count * sizeof *strings);
-    for (size_t key = 1; key <= BYTES; key++)
-        if (ends[key] - ends[key - 1] > 1)
-            sort_from(strings + ends[key - 1], ends[key] - ends[key - 1], depth + 1, spare);
+    sort_by_byte(strings, count, depth, spare);
+    for (size_t start = 0, end; start < count; start = end) {
+        unsigned key = key_at(&strings[start], depth);
+        for (end = start + 1; end < count && key_at(&strings[end], depth) == key;) end++;
+        if (key) sort_from(strings + start, end - start, depth + 1, spare);
+    }
 }
 
 /* The first of a family and those that share `width` more bytes with it, which it must have. */

@@ -7,6 +7,7 @@ from tokstage.engine.interface import Ids, Text
 from tokstage.engine.reference.encoding import BatchEncoder
 from tokstage.engine.reference.reading import read_chunk
 from tokstage.text.chunks import Bytes
+from tokstage.text.literal import LONGEST_TOKEN
 from tokstage.vocabulary import Vocabulary
 
 
@@ -23,6 +24,8 @@ class Finder:
         self._prefixes = {string[:n] for string in strings for n in range(2, len(string) + 1)}
         if any(bytes([byte]) not in self._ids for byte in range(256)):
             raise ValueError("a byte has no string")
+        if any(len(each) > LONGEST_TOKEN or (each[1:] and 255 in each) for each in strings):
+            raise ValueError("a string is too long or bad")
 
     def longest(self, data: Bytes, /) -> Ids:
         text = bytes(data)

@@ -133,8 +133,16 @@ class Tokenizer:
         """Like `encode`, but gives uint32, and uses `threads` (one a core) on a large text."""
         import numpy as np
 
+        # Each block is copied as it comes, so that the next can reuse its memory.
         blocks = self._id_blocks(text, bos, eos, allowed_special, threads)
-        return np.concatenate([np.frombuffer(ids, np.uint32) for ids in blocks])
+        ids, count = np.empty(len(text) // 2, np.uint32), 0
+        for block in blocks:
+            start, count = count, count + len(block)
+            if count > len(ids):
+                ids.resize(count * 3 // 2, refcheck=False)
+            ids[start:count] = block
+        ids.resize(count, refcheck=False)
+        return ids
 
     def encode_batch(
         self,
@@ -275,7 +283,7 @@ class Tokenizer:
         self, text: str | bytes, bos: bool, eos: bool, allowed: AllowedSpecials, threads: int | None
     ) -> Iterator[memoryview]:
         data, threads = as_utf8(text), thread_count(threads)
-        size = min(max(len(data) // (_SHARES * threads), _SMALLEST_GROUP), _LARGEST_GROUP)
+        size = min(max(len(data) // (_SHARES * threads), _SMALLEST_GROUP), CHUNK_SIZE)
         stream = self._documents.encode(
             [[data]], bos=bos, eos=eos, allowed=allowed, threads=threads, chunk_size=size
         )

@@ -72,7 +72,7 @@ def shape_test(
     vocabulary: Vocabulary, growth: Growth, stages: int, is_denied: Test | None
 ) -> Callable[[bytes], bool]:
     """Tells whether a string may become a token."""
-    has_none_forbidden = set(forbidden_characters(growth)).isdisjoint
+    forbidden = forbidden_characters(growth).encode()
     is_free, is_one_word = growth.free, growth.max_words == 1
     specials = {*RESERVED, *vocabulary.special_ids, *growth.specials}
     most_bytes = growth.max_token_bytes or _DEFAULT_TOKEN_BYTES
@@ -86,7 +86,7 @@ def shape_test(
             return False
         return (
             len(data) <= most_bytes
-            and has_none_forbidden(text)
+            and data.translate(None, forbidden) == data
             and not ("@" in text and _ADDRESS.search(text))
             and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
             and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))

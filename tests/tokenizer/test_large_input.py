@@ -26,6 +26,14 @@ def test_a_text_of_many_chunks_gives_the_ids_of_its_parts():
     assert tok.decode(expected) == text
 
 
+@pytest.mark.parametrize("length", [0, 1, 3_000_000])
+def test_a_text_of_one_id_a_byte_fits_its_array(length):
+    tok = Tokenizer(vocabulary_of("a b", words=0))
+    ids = tok.encode_array("ab" * length, bos=True, eos=True, threads=2)
+    assert len(ids) > 2 * length
+    assert ids.tolist() == tok.encode("ab" * length, bos=True, eos=True)
+
+
 @pytest.mark.parametrize("stages", [2, 3])
 def test_a_large_batch_gives_the_ids_of_each_text(stages):
     tok = Tokenizer(vocabulary_of(STORY * 3, vocab_size=60, stages=stages))

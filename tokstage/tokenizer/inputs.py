@@ -28,6 +28,9 @@ def as_utf8(text: str | bytes, subject: str = _ONE_TEXT) -> bytes:
 
 def as_id_buffer(ids: Any, vocab_size: int) -> IdBuffer:
     """`ids` as uint32, without a copy where it can. No value wraps, but one may be unknown."""
+    is_plain_array = getattr(getattr(ids, "flags", None), "carray", False)
+    if is_plain_array and ids.ndim == 1 and ids.dtype.char == "I" and ids.dtype.isnative:
+        return ids  # as `encode_array` gives them, so this way is kept short
     if hasattr(getattr(ids, "dtype", None), "kind"):
         return _from_numpy(ids, vocab_size)
     if hasattr(ids, "dtype"):  # a tensor
@@ -65,9 +68,7 @@ def _from_numpy(ids: Any, vocab_size: int) -> IdBuffer:
         raise DecodeError(
             f"IDs are whole numbers in one flat sequence, not {ids.dtype} of shape {ids.shape}."
         )
-    if ids.dtype == np.uint32 and ids.flags.c_contiguous and ids.flags.aligned:
-        return ids
     could_wrap = not np.can_cast(ids.dtype, np.uint32)
     if could_wrap and ids.size and not 0 <= ids.min() <= ids.max() < vocab_size:
         require_known(ids.tolist(), vocab_size)
-    return ids.astype(np.uint32)
+    return np.require(ids, np.uint32, ["C_CONTIGUOUS", "ALIGNED"])

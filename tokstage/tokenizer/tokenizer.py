@@ -301,7 +301,7 @@ class Tokenizer:
     def _decode(
         self, ids: Iterable[int], show_special: ShownSpecials, replace_invalid: bool
     ) -> bytes:
-        buffer = as_id_buffer(ids, self.vocab_size)
+        buffer = as_id_buffer(ids, len(self._vocabulary))
         try:
             return self._decoder.decode(buffer, self._shown(show_special), replace_invalid)
         except IndexError:

@@ -147,7 +147,7 @@ def of_results():
 def surface():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         facts = {*of_library(), *of_command("tokstage", get_command(app)), *of_results()}
-    return {fact for fact in facts if "decode_stream().__init__" not in fact}
+    return {fact.replace("\n", r"\n") for fact in facts if "decode_stream().__init__" not in fact}
 
 
 if __name__ == "__main__":

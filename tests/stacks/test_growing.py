@@ -37,6 +37,7 @@ def test_old_rows_stay_and_new_ones_follow_their_parts(tied, rows, grown):
 
 
 def test_a_bias_grows_too():
+    module("torch")
     library = module("transformers")
     shape = {
         "hidden_size": 8,

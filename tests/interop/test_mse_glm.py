@@ -208,6 +208,15 @@ def test_the_stages_are_the_parts_of_the_saved_file():
         CharacterVocabulary.from_dict(EXTENDED)
 
 
+def test_stages_are_equal_when_their_tokens_are():
+    one, same, other = (CharWordTokenizer() for _ in range(3))
+    for tokenizer, corpus in ((one, "the cat"), (same, "cat the"), (other, "the dog")):
+        tokenizer.train(corpus)
+    assert (one.chars, one.words) == (same.chars, same.words)
+    assert one.chars != other.chars
+    assert one.words != other.words
+
+
 def test_a_tokenizer_follows_what_is_built_through_its_stages():
     tokenizer = trained("ox")
     tokenizer.chars.build(["a"], min_next_id=tokenizer.vocab_size_actual)

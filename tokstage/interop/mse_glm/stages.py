@@ -1,6 +1,7 @@
 """MSE-GLM's two vocabularies: plain dictionaries that share one space of IDs."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 from tokstage.errors import VocabularyError
@@ -10,8 +11,12 @@ from tokstage.vocabulary import RESERVED, UNK, Entry
 SPECIAL_TOKENS = {text: id for id, text in enumerate(RESERVED)}
 
 
+@dataclass(init=False)
 class CharacterVocabulary:
     """The specials and Stage 1."""
+
+    char_to_id: dict[str, int]
+    id_to_char: dict[int, str]
 
     def __init__(self) -> None:
         self.char_to_id = dict(SPECIAL_TOKENS)
@@ -56,14 +61,19 @@ class CharacterVocabulary:
         return chars
 
 
+@dataclass(init=False)
 class TokenVocabulary:
     """The specials and Stage 2, whose words are spelled in the IDs of `char_vocab`."""
+
+    token_to_id: dict[str, int]
+    id_to_token: dict[int, str]
+    id_to_chars: dict[int, list[int]]
 
     def __init__(self, char_vocab: CharacterVocabulary) -> None:
         self.char_vocab = char_vocab
         self.token_to_id = dict(SPECIAL_TOKENS)
         self.id_to_token = dict(enumerate(RESERVED))
-        self.id_to_chars: dict[int, list[int]] = {}
+        self.id_to_chars = {}
 
     @property
     def vocab_size(self) -> int:

@@ -183,8 +183,8 @@ class CharWordTokenizer:
         self._tokenizer, self._followed = Tokenizer(vocabulary), self._stages()
 
     def _stages(self) -> tuple[object, ...]:
-        """Differs once a stage is replaced or grows."""
-        return self.chars, self.words, self.chars.vocab_size, self.words.vocab_size
+        """Differs once a stage is replaced or grows, with no comparing of their tokens."""
+        return tuple((id(stage), stage.vocab_size, stage) for stage in (self.chars, self.words))
 
     def _engine(self) -> Tokenizer:
         """Catches up with whatever was built through `chars` and `words`."""

@@ -62,7 +62,7 @@ def of_class(name, kind):
     bases = (base for base in kind.__mro__[1:-1] if not base.__module__.startswith("transformers"))
     yield from (f"{name} is a {base.__name__}" for base in bases)
     for owner in (base for base in kind.__mro__ if base.__module__.startswith("tokstage")):
-        for member in [*vars(owner), *vars(owner).get("__annotations__", ())]:
+        for member in [*vars(owner), *inspect.get_annotations(owner)]:
             if member == "__init__" or not member.startswith("_"):
                 yield from of_value(f"{name}.{member}", getattr(kind, member, None))
 

@@ -19,12 +19,28 @@ from benchmarks.training import Ids, Recipe
 from tokstage import Store, Tokenizer
 
 PEER = "rustbpe"
-OURS: dict[str, dict[str, Any]] = {
-    "literal": {"profile": "literal"},
-    "literal, 1 word": {"profile": "literal", "max_words": 1},
-    "exact, 3 stages": {"stages": 3, "byte_fallback": True},
-}
 _PASSAGE = 2000  # characters
+
+
+class Plan(NamedTuple):
+    build: dict[str, Any]
+    """Keywords of `Store.build`."""
+    lifted: float = 0
+    """The share of the IDs that the build leaves to an extension at three stages."""
+
+    def tokenizer(self, corpus: Corpus, size: int) -> Tokenizer:
+        path, train = Path(tempfile.mkdtemp(dir=corpus.scratch), "store.db"), corpus.part("train")
+        store = Store.build(path, train, vocab_size=round(size * (1 - self.lifted)), **self.build)
+        if self.lifted:
+            store.extend(train, vocab_size=size, stages=3)
+        return Tokenizer.load(store)
+
+
+OURS = {
+    "literal": Plan({"profile": "literal"}),
+    "literal, 1 word": Plan({"profile": "literal", "max_words": 1}),
+    "exact, 3 stages": Plan({"stages": 3, "byte_fallback": True}),
+}
 
 
 class Contender(NamedTuple):
@@ -46,16 +62,15 @@ def held_out(corpus: Corpus, size: int) -> str:
     return "".join(text[at : at + _PASSAGE] for at in range(0, len(text), step))
 
 
-def _contender(corpus: Corpus, size: int, options: dict[str, Any] | None, test: str) -> Contender:
-    if options is None:
+def _contender(corpus: Corpus, size: int, plan: Plan | None, test: str) -> Contender:
+    if plan is None:
         bpe = peers.train_rustbpe(corpus.files(), size)
         lengths = {id: len(token) for token, id in bpe.get_mergeable_ranks()}
         rows = [np.array(bpe.encode(text), np.int64) for text in [*corpus.texts(), test]]
         return Contender(
             np.concatenate(rows[:-1]), rows[-1], lambda ids: sum(map(lengths.__getitem__, ids))
         )
-    path = Path(tempfile.mkdtemp(dir=corpus.scratch), "store.db")
-    tok = Tokenizer.load(Store.build(path, corpus.part("train"), vocab_size=size, **options))
+    tok = plan.tokenizer(corpus, size)
     rows = [ids.astype(np.int64) for ids in tok.encode_batch([*corpus.texts(), test])]
     return Contender(np.concatenate(rows[:-1]), rows[-1], lambda ids: len(tok.decode_bytes(ids)))
 
@@ -76,13 +91,16 @@ def _spread(values: Sequence[float], form: str) -> str:
 
 def _report(corpus: Corpus, recipe: Recipe, arguments: argparse.Namespace) -> None:
     test, size = held_out(corpus, arguments.test_size), arguments.vocab_size
-    ours = {each: json.loads(each) for each in arguments.build} or OURS
+    asked = {each: Plan(json.loads(each)) for each in arguments.build} | {
+        f"literal, {share:.0%} lifted": Plan({"profile": "literal", "stages": 2}, share)
+        for share in arguments.lift
+    }
     contenders = {
-        name: _contender(corpus, size, options, test)
-        for name, options in {PEER: None, **ours}.items()
+        name: _contender(corpus, size, plan, test)
+        for name, plan in {PEER: None, **(asked or OURS)}.items()
     }
     most = max(len(each.train) for each in contenders.values())
-    if arguments.build:
+    if asked:
         del contenders[PEER]  # it still sets the bytes
     runs: dict[str, list[Run]] = {name: [] for name in contenders}
     for seed in range(arguments.seeds):
@@ -128,6 +146,14 @@ def main() -> None:
         default=[],
         metavar="JSON",
         help="keywords of Store.build, to try in place of the usual four; repeatable",
+    )
+    parser.add_argument(
+        "--lift",
+        action="append",
+        type=float,
+        default=[],
+        metavar="SHARE",
+        help="likewise try `literal` at two stages, lifted to three for this share of the IDs",
     )
     arguments = parser.parse_args()
     print(recipe := recipe_of(arguments))

@@ -29,6 +29,8 @@ class Recipe:
     steps: int = 1500
     rate: float = 2e-3
     device: str = "cpu"
+    dtype: str = "float32"
+    """`bfloat16` is faster where the processor has it, and far slower elsewhere."""
 
     def model(self, vocab_size: int, seed: int, *, tied: bool = True) -> Model:
         torch.manual_seed(seed)
@@ -92,7 +94,7 @@ class Recipe:
     def _predict(self, model: Model, rows: Ids) -> tuple[Any, Any]:
         """The logits and the right ID for each position."""
         batch = torch.from_numpy(rows).to(self.device)
-        with torch.autocast(batch.device.type, torch.bfloat16):
+        with torch.autocast(batch.device.type, getattr(torch, self.dtype), self.dtype != "float32"):
             logits = model(batch[:, :-1], use_cache=False).logits
         return logits.flatten(0, 1), batch[:, 1:].flatten()
 

@@ -130,6 +130,13 @@ def test_an_extension_follows_the_remembered_rules_unless_told_otherwise(cli):
     assert store.info(at=2).rules["max_words"] == 2
 
 
+def test_groups_of_digits_can_grow_and_never_shrink(cli):
+    store = Store.build("tokstage.db", texts=[STORY], profile="literal")
+    assert "groups of 2" in cli("db", "extend", "--digits=1", code=2).stderr
+    store.extend(digits=3)
+    assert len(Tokenizer.load(store).encode("183")) == 1
+
+
 @pytest.mark.parametrize("digits", [1, 2, 3, "any"])
 def test_an_imported_vocabulary_goes_on_splitting_numbers_its_way(digits):
     Store.build("a.db", texts=CORPUS, profile="literal", digits=digits).export("a.jsonl")

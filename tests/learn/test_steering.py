@@ -262,3 +262,21 @@ def test_a_bad_flag_is_refused_before_any_counting(cli, flags, message):
 def test_a_bad_table_is_refused_before_any_counting(cli, table, message):
     flags = saved(b"\xff"), "--counts", saved(table.encode(), "table")
     assert message in cli("db", "build", *flags, code=1).stderr
+
+
+def test_a_new_weight_for_a_counted_file_is_honoured_or_refused(cli):
+    files = saved(b"ox ox ox yak yak", "a.txt"), saved(b"elk", "b.txt")
+    cli("db", "build", *files, "--words=1", "--weight=a.txt=2")
+    cli("db", "extend", *files, "--add=0", "--weight=a.txt=2")
+    command = "db", "extend", *files, "--add=1", "--weight=b.txt=100"
+    assert "--rank new" in cli(*command, code=2).stderr
+    cli(*command, "--rank=new")
+    assert learned(Store.open("tokstage.db")) == ["ox", "elk"]
+
+
+def test_a_forced_token_that_a_rebase_made_a_special_too_stops_no_extension():
+    theirs, ours = (Store.build(name, texts=[STORY], profile="literal") for name in "ab")
+    theirs.extend(specials=["<think>"])
+    ours.extend(tokens=["<think>"])
+    ours.rebase("a", out="joined.db", remap="map.npy")
+    assert Store.open("joined.db").extend(texts=[PLAYING * 3], add=2).new_version

@@ -73,7 +73,9 @@ def learn(
     learner = learner_for(vocabulary, growth)
     required = learner.required(vocabulary, counts, growth)
     room, multiple = _room(vocabulary, required, growth), growth.multiple_of or 1
-    room += -(len(vocabulary) + len(required) + room) % multiple if growth.words is None else 0
+    # An extension that asks for nothing learned is padded instead, so that no text changes.
+    if growth.words is None and (room or not vocabulary.versions):
+        room += -(len(vocabulary) + len(required) + room) % multiple
     learned = learner.choose(Task(vocabulary, counts, growth, required, room, threads, keep))
     if multiple == 1:
         return learned

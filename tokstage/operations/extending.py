@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tokstage.corpus.sources import Paths, Source, find_corpus, names_of
 from tokstage.counts.counts import Counts, MergedTallies, merge_counts
+from tokstage.counts.weighting import matches
 from tokstage.errors import OptionError
 from tokstage.learn import learn, learner_for, settled
 from tokstage.learn.growing import least_words
@@ -48,6 +50,7 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
         )
         kept = KeptCorpus(found, census_for(old, counting.growth), threads)
     fresh, repeated = sort_out(request.corpus, earlier)
+    _require_weighable(old, request, repeated, rules)
     digest = request.settings().get("counts")
     is_table_repeated = digest and any(run.settings.get("counts") == digest for run, _ in earlier)
     new_table, old_table = (None, request.table) if is_table_repeated else (request.table, None)
@@ -100,7 +103,8 @@ def _grow(
     if not dry_run and (new is not old or counts.receipts or counts.characters or has_new_rules):
         append_versions(connection, new, stored=len(old.versions), note=request.note)
         add_counts(connection, counts)
-        record_run(connection, run, new.version.number, counts.receipts)
+        recorded = _without_room(run, new) if kept else run
+        record_run(connection, recorded, new.version.number, counts.receipts)
         seal(connection, stored_units(connection, path))
 
     notes = []
@@ -144,6 +148,22 @@ def _check(vocabulary: Vocabulary, request: Request) -> None:
         )
 
 
+def _require_weighable(
+    vocabulary: Vocabulary, request: Request, repeated: Sequence[Source], rules: Mapping[str, Any]
+) -> None:
+    """A file that was counted before stays in the totals with the weight that it had then."""
+    growth = request.growth
+    if growth.rank == "new" or learner_for(vocabulary, growth).needs_sample:
+        return
+    new = [each for each in growth.weights if each not in rules.get("weights", ())]
+    for glob in replace(growth, weights=tuple(new)).weight_by_glob():
+        for source in (source for source in repeated if matches(glob, source)):
+            raise OptionError(
+                f"--weight {glob} cannot change the stored counts of {source.name}. "
+                "Pass --rank new to rank by this corpus alone, or leave the weight out."
+            )
+
+
 def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tuple[Growth, Run]:
     """The growth with a size, which by default is the last one asked for, and its record."""
     growth = request.growth
@@ -156,6 +176,13 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
     elif last.target_size is not None:
         growth = replace(growth, vocab_size=max(last.target_size, len(old) + len(required)))
     return growth, last._replace(action="extend", settings=request.settings())
+
+
+def _without_room(run: Run, vocabulary: Vocabulary) -> Run:
+    """A later run with no size would fill the room with what `--keep` held back."""
+    if run.target_words is None:
+        return run._replace(target_size=len(vocabulary))
+    return run._replace(target_words=len(vocabulary.unit_ids))
 
 
 def _part_of(

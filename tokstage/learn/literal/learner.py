@@ -64,7 +64,7 @@ def _first_draft(vocabulary: Vocabulary, growth: Growth) -> Draft:
     groups = digit_groups(growth.digits)[10:] if isinstance(growth.digits, int) else []
     draft = Draft(vocabulary, entries)
     draft.add(filterfalse(denial_test(growth) or (lambda _: False), groups))
-    for text in growth.tokens:
+    for text in filterfalse(draft.has, growth.tokens):
         if len(text.encode()) > LONGEST_TOKEN:
             raise unfit_token(text, f"is over {LONGEST_TOKEN} bytes", "Part it")
         if text in (*RESERVED, *vocabulary.special_ids, *growth.specials):

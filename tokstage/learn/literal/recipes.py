@@ -16,6 +16,9 @@ class Draft:
         self._texts = {text for kind, text in self._lower() if kind not in ("special", "byte")}
         self.added: list[str] = []
 
+    def has(self, text: str) -> bool:
+        return text in self._texts
+
     def add(self, texts: Iterable[str]) -> list[str]:
         """The texts come from the best to the worst, and Stage 2 keeps that order.
 

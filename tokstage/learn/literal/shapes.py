@@ -7,6 +7,7 @@ from itertools import product
 from string import digits as DIGITS  # noqa: N812
 from typing import Any
 
+from tokstage.errors import OptionError
 from tokstage.learn.steering import Test
 from tokstage.options import SHAPES, Growth
 from tokstage.text.classes import unicode_classes
@@ -27,6 +28,13 @@ _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
 def settle(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """Each rule as it is given, or else as the store remembers it, or else its default."""
     given = {name: value for name, value in growth.changed().items() if name in SHAPES}
+    if vocabulary.versions and isinstance(growth.digits, int):
+        kept = _digits_kept_by(vocabulary)
+        if isinstance(kept, int) and kept > growth.digits:
+            raise OptionError(
+                f"--digits {growth.digits} cannot apply: this store has the groups of {kept}, "
+                "and no ID is ever taken back. Leave it out, or build a new store."
+            )
     remembered = {name: value for name, value in remembered.items() if name in SHAPES}
     if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
         remembered = {name: value for name, value in remembered.items() if name not in _DEFAULTS}

@@ -35,8 +35,8 @@ def parts(text):
 SHAPES = {
     "fields": (["q", "a"], lambda q, a: {"a": a or None, "id": 1, "q": q}),
     "struct": (["x.q", "x.a"], lambda q, a: {"x": {"q": q, "a": a}}),
-    "strings": (["x"], lambda q, a: {"x": [q, a]}),
-    "structs": (["x.text"], lambda q, a: {"x": [{"text": q}, {"text": a}]}),
+    "strings": (["x"], lambda q, a: {"x": [q, a or None]}),
+    "structs": (["x.text"], lambda q, a: {"x": [{"text": q}, {"text": None}, {"text": a}]}),
     "messages": (["x"], lambda q, a: {"x": chat(q, a)}),
     "sharegpt": (
         ["x"],
@@ -138,6 +138,38 @@ def test_a_cut_off_arrow_stream_is_never_a_shorter_corpus():
             read("data", errors="skip")
 
 
+def test_a_folder_that_was_saved_over_gives_what_datasets_loads(cli, store):
+    whole = datasets.Dataset.from_dict({"text": DOCUMENTS})
+    whole.save_to_disk("data", num_shards=2)
+    whole.select([1]).save_to_disk("data")
+    assert read("data") == list(datasets.load_from_disk("data")["text"]) == ["東京?"]
+    assert "00001-of-00002.arrow (left by an earlier save)" in cli("encode", "data").stderr
+    Path("data/state.json").write_text("{")
+    assert "state.json" in cli("encode", "data", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "warning"),
+    [
+        ("--field=text", "data/README.md is plain text, so --field does not apply to it"),
+        ("--join=+", "data/README.md is plain text, so --join does not apply to it"),
+        ("--separator=+", "data/a.jsonl holds records, so --separator does not apply to it"),
+    ],
+)
+def test_a_flag_that_passes_a_file_by_says_so(cli, store, flag, warning):
+    as_lines([{"text": "the"}])
+    saved(b"the cat", "data/README.md")
+    for command in (["encode"], ["shard", "--out=out"], ["db", "extend"]):
+        assert cli(*command, "data", flag).stderr.count(f"Warning: {warning}") == 1
+    assert not cli("encode", "data").stderr
+
+
+@pytest.mark.parametrize("table", [pandas.DataFrame, pyarrow.table])
+def test_a_whole_table_is_not_taken_for_texts(table):
+    with pytest.raises(CorpusError, match=r"one column, as in table\['text'\]"):
+        Store.build("a.db", texts=table({"title": ["a"], "text": ["ox"]}))
+
+
 def test_texts_may_come_in_batches_and_a_none_is_placed():
     batches = [["a ox", "yak"], "elk", np.array(["gnu"]), pyarrow.array(["eland"])]
     flat = Store.build("flat.db", texts=["a ox", "yak", "elk", "gnu", "eland"])
@@ -201,7 +233,7 @@ class TestChatTemplates:
         assert np.load("out/train-000000.npy").tolist() == [
             id for ids in expected for id in [*ids, 3]
         ]
-        size = sum(len(tok.decode_bytes(ids, show_special=True)) for ids in expected)
+        size = sum(tok.byte_lengths()[ids].sum() for ids in expected)
         assert manifest["splits"]["train"]["bytes"] == size
 
     @pytest.mark.parametrize(
@@ -226,6 +258,24 @@ class TestChatTemplates:
             in cli("shard", "data", "--out=out", "--chat-template=a.jinja", code=code).stderr
         )
         assert not Path("out").exists()
+
+    @pytest.mark.parametrize(
+        "start",
+        [
+            "{{ 'Tools' if tools is not none }}{{ 'Documents' if documents is not none }}",
+            "{{ strftime_now('%Y') | length }}",
+            "{{ raise_exception('No system.') if messages[0].role != 'system' }}",
+        ],
+    )
+    def test_it_writes_what_transformers_writes(self, cli, tok, start):
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        source = start + "{% for m in messages %}{{ m.content }}{% endfor %}"
+        messages = chat("Be brief.", "Why?", "So.", roles=("system", "user", "assistant"))
+        saved(source.encode(), "a.jinja")
+        shown = cli("encode", as_lines([{"text": messages}]), "--chat-template=a.jinja", "--json")
+        (expected,), _ = render_jinja_template([messages], chat_template=source)
+        assert tok.decode(json.loads(shown.stdout)) == expected
 
     def test_it_is_never_ignored(self, cli, tok):
         flag = "--chat-template=chatml"

@@ -250,12 +250,27 @@ def test_an_endless_record_is_refused(monkeypatch):
 def test_a_title_above_the_header_is_passed_over_and_other_rows_are_reported(cli):
     saved(b"Oxen of 1990,\n,\n\nid,text\n1,ox\n")
     assert "Dropped" not in cli("db", "build", "a.txt", "--input-format=csv").stderr
-    assert read(saved(b"0,elk\nid,text\n1,ox\nid,text\n2,yak\n", "b.csv")) == ["ox", "yak"]
+    assert read(saved(b"0,elk\n\nid,text\n1,ox\nid,text\n2,yak\n", "b.csv")) == ["ox", "yak"]
     assert cli("db", "extend", "b.csv", "--quiet").stderr == (
         "Dropped 2 documents:\n"
         "  b.csv, line 1: it stands above the header\n"
-        "  b.csv, line 4: it repeats the header\n"
+        "  b.csv, line 5: it repeats the header\n"
     )
+    assert read(saved(b"Oxen\ntext\nox\n", "c.csv")) == ["ox"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        b"id,type,body\n1,text,ox\n2,link,yak\n",
+        b",type,body\n0,text,ox\n1,link,yak\n",
+        b"type\nlink\nText\nyak\n",
+    ],
+)
+def test_a_row_of_data_that_spells_the_field_does_not_pass_for_the_header(table):
+    with pytest.raises(CorpusError, match=r"line 1: there is no field 'text'; .*'type'"):
+        read(saved(table, "a.csv"))
+    assert len(read("a.csv", errors="skip")) == 1
 
 
 def test_reading_a_large_cell_leaves_the_callers_limit_alone():

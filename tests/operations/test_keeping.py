@@ -52,7 +52,32 @@ def test_a_flag_that_would_change_the_kept_corpus_is_refused(cli, store):
         in cli("db", "extend", "--token=dog", "--keep", saved(STORY.encode()), code=2).stderr
     )
     assert "does not exist" in cli("db", "extend", "--add=1", "--keep=nowhere", code=1).stderr
+    empty = cli("db", "extend", "--add=1", "--keep", saved(b"", "e.txt"), code=1)
+    assert "The corpus of --keep is empty" in empty.stderr
     assert store.path.read_bytes() == before
+
+
+@each_kind
+def test_what_was_held_back_stays_out_when_a_special_is_added(kind):
+    store = Store.build("a.db", texts=[STORY], vocab_size=size_of(kind, 20), **kind)
+    store.extend(texts=["東京 東京 " + STORY * 2], add=500, keep=saved(STORY.encode()))
+    store.extend(specials=["<s>"])
+    assert [token.text for token in store.diff(2).tokens] == ["<s>"]
+
+
+@each_kind
+@pytest.mark.parametrize("size", [{}, {"add": 1}])
+def test_a_special_brings_only_spares_to_a_rounded_size(kind, size):
+    store = Store.build("a.db", texts=[OLD], vocab_size=size_of(kind, 20), multiple_of=8, **kind)
+    store.extend(specials=["<s>"], **size)
+    assert [token.kind for token in store.diff(1).tokens] == ["special"] * 8
+
+
+@pytest.mark.parametrize("text", [STORY, PLAYING * 3, OLD], ids=["story", "playing", "prose"])
+def test_a_special_brings_nothing_to_a_vocabulary_that_its_corpus_left_short(text):
+    store = Store.build("a.db", texts=[text], profile="literal")
+    store.extend(specials=["<s>"])
+    assert [token.text for token in store.diff(1).tokens] == ["<s>"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--dry-run"]])
@@ -97,7 +122,30 @@ def test_shards_are_encoded_again_as_their_corpus_would_be(cli, monkeypatch, kin
         Shards.open("new", old)
 
 
-@pytest.mark.parametrize("more", ["--val=0.1", "--field=a", "--allowed-special=all", "-"])
+@pytest.mark.parametrize("more", ["--val=0.1", "--field=a", "--allowed-special=all", "old"])
 def test_what_cannot_apply_to_shards_is_refused(cli, store, more):
     cli("shard", "-", "--out=old", "--val=0.2", input=STORY)
     assert "holds shards" in cli("shard", "old", "--out=new", more, code=2).stderr
+
+
+def test_documents_that_hold_an_eos_are_never_parted(cli, store):
+    saved(b'"the cat<EOS>sat<EOS>"\n"the dog<EOS>"\n', "a.jsonl")
+    before = cli("shard", "a.jsonl", "--out=old", "--allowed-special=all", "--json").stdout
+    after = cli("shard", "old", "--out=new", "--json").stdout
+    assert json.loads(after)["splits"] == json.loads(before)["splits"]
+    for flag in ("--shuffle=1", "--val=0.5", "--format=megatron"):
+        refusal = cli("shard", "new", "--out=other", flag, code=2).stderr
+        assert f"hold <EOS>, so {flag.partition('=')[0]}" in refusal
+
+
+def test_a_corpus_with_shards_in_it_or_beside_it_is_read_as_text(cli, store):
+    saved(b"the cat", "own/a.txt")
+    for _ in ("writes", "finds them written"):
+        cli("shard", "own", "--out=own")
+    saved(b"the dog", "own/b.txt")
+    cli("shard", "own", "--out=both")
+    beside = cli("shard", "own", "both", "--out=again")
+    assert "both holds shards" in beside.stderr
+    tok = Tokenizer.load(store)
+    for name in ("both", "again"):
+        assert list(map(tok.decode, Shards.open(name, tok).documents())) == ["the cat", "the dog"]

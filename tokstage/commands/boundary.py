@@ -4,8 +4,9 @@ import errno
 import functools
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn, ParamSpec
 
 import typer
@@ -13,7 +14,7 @@ from typer.core import TyperCommand
 
 from tokstage.commands.launch import interrupted_code
 from tokstage.commands.terminal import say
-from tokstage.errors import OptionError, TokstageError
+from tokstage.errors import OptionError, TokstageError, UnknownCharacterWarning
 
 FAILED, BAD_USAGE, PIPE_CLOSED = 1, 2, 141
 
@@ -26,7 +27,8 @@ def guarded(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
     @functools.wraps(command)
     def run(*args: Parameters.args, **keywords: Parameters.kwargs) -> None:
         try:
-            command(*args, **keywords)
+            with _warnings_said(quiet=bool(keywords.get("quiet"))):
+                command(*args, **keywords)
             sys.stdout.flush()
         except TokstageError as error:
             _fail(f"Error: {error}", BAD_USAGE if isinstance(error, OptionError) else FAILED)
@@ -50,6 +52,15 @@ def add_commands(
 ) -> None:
     for command in commands:
         group.command(command.__name__.strip("_").replace("_", "-"), cls=cls)(guarded(command))
+
+
+@contextmanager
+def _warnings_said(quiet: bool) -> Iterator[None]:
+    """Each as one plain line. --quiet hides advice, but no loss."""
+    with warnings.catch_warnings(action="ignore" if quiet else "always", category=UserWarning):
+        warnings.simplefilter("always", UnknownCharacterWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        yield
 
 
 def _is_closed_pipe(error: OSError) -> bool:

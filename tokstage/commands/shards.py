@@ -1,6 +1,5 @@
 """The command that encodes a corpus for training."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -16,7 +15,6 @@ from tokstage.commands.terminal import (
     say,
     say_if_slow,
 )
-from tokstage.errors import UnknownCharacterWarning
 from tokstage.keywords import ShardKeywords
 from tokstage.options import Reading, Resources, Sharding
 from tokstage.tokenizer import Tokenizer
@@ -37,11 +35,7 @@ def shard(
 
     say_if_slow(quiet)
     tokenizer = Tokenizer.load(db, at)
-    with (
-        progress_bar("Encoding", quiet) as progress,
-        warnings.catch_warnings(record=True) as caught,
-    ):
-        warnings.simplefilter("always", UnknownCharacterWarning)
+    with progress_bar("Encoding", quiet) as progress:
         shards = write_shards(tokenizer, corpus, out=out, progress=progress, **options)
     manifest = shards.manifest
     if as_json:
@@ -61,5 +55,3 @@ def shard(
         if manifest["layout"] == "bin" and "val" not in manifest["splits"]:
             say("nanoGPT also needs val.bin. To write it, pass --val, such as --val 0.005.")
     report_dropped(shards.dropped)
-    for warning in caught:
-        say(f"Warning: {warning.message}")

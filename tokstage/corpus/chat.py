@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -34,29 +36,30 @@ CHATML = (
 
 # What the templates of published models mean as a special. `<think>` and its like may be text.
 _LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
-_TRIAL = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+_TRIAL = [{"role": role, "content": "a"} for role in ("system", "user", "assistant")]
 _LARGEST_TEMPLATE = 1 << 20
 _SHIELD = "\ufdd0"  # a noncharacter
 
 
 class ChatTemplate:
-    def __init__(self, name: str, source: str | None = None) -> None:
-        """`name` is `chatml` or a file."""
-        self.name = name
+    def __init__(self, name: str, source: str | None = None, now: datetime | None = None) -> None:
+        """`name` is `chatml` or a file. Its clock stands still, so that all workers write alike."""
+        self.name, self._now = name, now or datetime.now().astimezone()
         self.source = source or (CHATML if name == "chatml" else _read(Path(name)))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
         )
         environment.filters["tojson"] = _as_json
-        environment.globals |= {"raise_exception": _raise, **NAMED_SPECIALS}
+        environment.globals |= {"raise_exception": _raise, "strftime_now": self._now.strftime}
+        environment.globals |= {"tools": None, "documents": None, **NAMED_SPECIALS}
         try:
             self._template = environment.from_string(self.source)
         except TemplateError as error:
             line = getattr(error, "lineno", 1)
             raise OptionError(f"{name}, line {line}: not a Jinja template: {error}") from None
 
-    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[str, str]]:
-        return ChatTemplate, (self.name, self.source)
+    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[str, str, datetime]]:
+        return ChatTemplate, (self.name, self.source, self._now)
 
     def render(self, messages: Sequence[Mapping[str, Any]]) -> str:
         """Raises `TemplateError`, whatever went wrong inside."""
@@ -78,14 +81,19 @@ class ChatTemplate:
     @cached_property
     def _specials(self) -> list[str]:
         """A trial also finds those that it puts together, such as `'<|' + role + '|>'`."""
+        code = re.sub(r"(?s)\{#.*?#\}", "", self.source)
+        return list(dict.fromkeys(_LOOKS_SPECIAL.findall(self._trial() + code)))
+
+    def _trial(self) -> str:
+        """Some templates refuse a system message, and others demand one."""
         try:
-            trial = self.render(_TRIAL)
+            return self.render(_TRIAL[1:])
         except TemplateError as error:
+            with suppress(TemplateError):
+                return self.render(_TRIAL)
             raise OptionError(
                 f"The template {self.name} fails on a chat of two turns: {error}. Mend it."
             ) from None
-        code = re.sub(r"(?s)\{#.*?#\}", "", self.source)
-        return list(dict.fromkeys(_LOOKS_SPECIAL.findall(trial + code)))
 
 
 class ChatFormat:

@@ -2,10 +2,12 @@
 
 import re
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from tokstage.callers import first_frame_outside
 from tokstage.corpus.compression import is_compressed, unpacked
 from tokstage.corpus.decoding import UNDECODABLE, tidied, utf8_blocks, utf8_excerpt
 from tokstage.corpus.records.csv_records import csv_records, is_header
@@ -16,7 +18,7 @@ from tokstage.corpus.records.texts import Chat, OnDrop, RecordReader
 from tokstage.corpus.sniffing import table_format
 from tokstage.corpus.sources import Source, Span, blocks_of, name_of
 from tokstage.errors import CorpusError
-from tokstage.options import DEFAULT_FIELD, Reading
+from tokstage.options import DEFAULT_FIELD, Reading, flag_of
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.text.partition import Partition
 
@@ -34,6 +36,7 @@ class DocumentFinder:
     def __init__(self, reading: Reading, chat: Chat | None, on_drop: OnDrop) -> None:
         self._reading, self._chat, self._on_drop = reading, chat, on_drop
         self._records = RecordReader(reading, chat, on_drop)
+        self._unwarned = reading.changed().keys() & {"field", "join", "separator"}
 
     def in_file(self, source: Source, raw: Iterator[bytes]) -> Iterator[Document | Batch]:
         """`raw` is the source's bytes, which are read to their end."""
@@ -48,7 +51,7 @@ class DocumentFinder:
                     f"{name} is {table.title()}, which cannot be streamed. Name the file."
                 )
             records_in = parquet_records if table == "parquet" else arrow_records
-            yield from self._batches(f"{name}, row", records_in(source.name, fields))
+            yield from self._batches(name, "row", records_in(source.name, fields))
             deque(raw, maxlen=0)
             return
         blocks = utf8_blocks(name, chain([first], content), self._reading)
@@ -57,20 +60,20 @@ class DocumentFinder:
         if format == "text":
             yield from self.in_text(name, blocks)
         elif format in ("json", "jsonl"):
-            yield from self._batches(f"{name}, line", json_records(name, blocks, format))
+            yield from self._batches(name, "line", json_records(name, blocks, format))
         else:
-            yield from self._batches(f"{name}, line", csv_records(name, blocks, fields, format))
+            yield from self._batches(name, "line", csv_records(name, blocks, fields, format))
 
     def in_span(self, source: Source, span: Span) -> Iterator[Document | Batch]:
         name = source.name
         if source.format == "parquet":
             groups = range(span.start, span.stop)
             records = parquet_records(name, self._records.fields, groups, span.first)
-            return self._batches(f"{name}, row", records)
+            return self._batches(name, "row", records)
         blocks = utf8_excerpt(name, blocks_of(source), span.start, self._reading.errors)
         if source.format == "text":
             return self.in_text(name, blocks, span.first)
-        return self._batches(f"{name}, line", json_lines(blocks, span.first))
+        return self._batches(name, "line", json_lines(blocks, span.first))
 
     def in_text(self, name: str, blocks: Document, first: int = 1) -> Iterator[Document]:
         if self._chat:
@@ -78,6 +81,7 @@ class DocumentFinder:
                 f"{name} is plain text, and --chat-template needs records of messages. "
                 "Leave one of them out, or pass --input-format."
             )
+        self._warn_of({"field", "join"}, f"{name} is plain text")
         reading, separator = self._reading, self._reading.separator
         documents: Iterator[Document]
         if not separator:
@@ -104,9 +108,19 @@ class DocumentFinder:
                 else:
                     self._on_drop(f"{name}, document {number}: it has bytes that do not decode")
 
-    def _batches(self, place: str, blocks: Iterable[Records]) -> Iterator[Document | Batch]:
+    def _warn_of(self, options: set[str], cause: str) -> None:
+        """Once each, and no error, since they may be meant for other files of the corpus."""
+        for name in sorted(options & self._unwarned):
+            self._unwarned.remove(name)
+            message = f"{cause}, so {flag_of(name)} does not apply to it. It is read all the same."
+            warnings.warn(message, stacklevel=first_frame_outside())
+
+    def _batches(
+        self, name: str, numbered_by: str, blocks: Iterable[Records]
+    ) -> Iterator[Document | Batch]:
+        self._warn_of({"separator"}, f"{name} holds records")
         for records in blocks:
-            texts = self._records.texts(place, records)
+            texts = self._records.texts(f"{name}, {numbered_by}", records)
             if max(map(len, texts), default=0) <= CHUNK_SIZE:
                 yield Batch(texts)
             else:

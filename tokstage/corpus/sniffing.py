@@ -43,14 +43,6 @@ _OWN_STARTS = {
     "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }
 _OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))
-# What marks a folder as the work of `datasets`, or of Spark or Dask; and what is then no data.
-_BOOKKEEPING = {
-    r"dataset_dict\.json": r"dataset_dict\.json",
-    r".*\.arrow": r"state\.json|dataset_info\.json|cache-.*\.arrow",
-    r"part[-.]\d.*|.*\.parquet|\w+=.*": (
-        r"_(SUCCESS|(common_|spark_)?metadata|temporary|(started|committed)_\w+)"
-    ),
-}
 _TABLES = {
     "parquet": (rb"PAR1\x15", (".parquet",)),
     "arrow": (rb"ARROW1\0\0|\xff{4}[\0-\xff]{3}\0\x10\0\0\0\0\0\x0a\0", (".arrow", ".feather")),
@@ -68,15 +60,6 @@ def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
         return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
-
-
-def bookkeeping_among(names: list[str]) -> set[str]:
-    """Those of a folder's entries that a data tool wrote for itself."""
-    found: set[str] = set()
-    for sign, own in _BOOKKEEPING.items():
-        if any(map(re.compile(sign).fullmatch, names)):
-            found.update(filter(re.compile(own).fullmatch, names))
-    return found
 
 
 def is_own(path: Path, output: str) -> bool:

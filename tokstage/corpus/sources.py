@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokstage.callers import first_frame_outside
 from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
-from tokstage.corpus.sniffing import HEAD_SIZE, bookkeeping_among, why_not_text
+from tokstage.corpus.data_sets import no_data_among
+from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
 from tokstage.keywords import Texts
@@ -121,6 +122,8 @@ def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> C
     """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
     if isinstance(texts, str | bytes):
         raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
+    if hasattr(texts, "columns"):
+        raise CorpusError("texts= takes no whole table. Give one column, as in table['text'].")
     if isinstance(texts, Mapping):
         message = "texts= reads only the keys of a mapping, each once, and ignores its counts."
         message += " To use them, pass it as counts=."
@@ -182,13 +185,13 @@ def blocks_of(source: Source) -> Iterator[bytes]:
         raise cannot_read(name, error) from error
 
 
-def empty_corpus(corpus: Corpus, drops: Sequence[str]) -> CorpusError:
+def empty_corpus(corpus: Corpus, drops: Sequence[str], name: str = "The corpus") -> CorpusError:
     detail = f"files read: {len(corpus.sources)}"
     if corpus.skipped:
         detail += "; skipped: {}, such as {} ({})".format(len(corpus.skipped), *corpus.skipped[0])
     if drops:
         detail += f"; dropped: {drops[0]}"
-    return CorpusError(f"The corpus is empty ({detail}). Give files or folders that hold text.")
+    return CorpusError(f"{name} is empty ({detail}). Give files or folders that hold text.")
 
 
 def cannot_read(name: str, error: OSError) -> CorpusError:
@@ -234,12 +237,12 @@ class _Walk:
     ) -> Iterator[Source | Skipped]:
         with os.scandir(path) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
-        bookkeeping = bookkeeping_among([entry.name for entry in entries])
+        no_data = no_data_among(path, [entry.name for entry in entries])
         for entry in entries:
             if entry.name.startswith("."):
                 yield Skipped(entry.path, "hidden")
-            elif entry.name in bookkeeping:
-                yield Skipped(entry.path, "a data set's own bookkeeping")
+            elif entry.name in no_data:
+                yield Skipped(entry.path, no_data[entry.name])
             elif self._matches(entry, self._exclude):
                 yield Skipped(entry.path, "excluded")
             elif entry.is_file():

@@ -44,7 +44,7 @@ class KeptCorpus:
         self._blocks = SpilledTally(blocks())
         self.dropped = reader.dropped
         if not any(block.strip(_GAP) for block in self._blocks):
-            raise empty_corpus(corpus, reader.dropped.reasons)
+            raise empty_corpus(corpus, reader.dropped.reasons, "The corpus of --keep")
 
     def __call__(self, vocabulary: Vocabulary, entries: Sequence[Entry]) -> list[bool]:
         """Which entries would leave its IDs as they are, alone or in any combination.

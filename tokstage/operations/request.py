@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tokstage.corpus.reader import Progress, listed_texts
-from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus
+from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus, named_format
 from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.sample import sample_size_for
@@ -80,7 +80,8 @@ def make_request(
     lists = take(Lists, options)
     reject_rest(options)
     if lists.token_file is not None:
-        listed = listed_texts(lists.token_file, reading, separator="\n")
+        separator = None if named_format(lists.token_file, Reading()) else "\n"
+        listed = listed_texts(lists.token_file, reading, separator=separator)
         growth = replace(growth, tokens=(*growth.tokens, *listed))
     corpus = find_corpus(paths, reading, texts)
     for glob in growth.weight_by_glob():

@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tokstage.callers import first_frame_outside
 from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after
 from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
@@ -70,6 +74,11 @@ class CorpusFeed:
     def deal(self, portions: Sequence[Portion]) -> Deal:
         return Deal.of(portions, self.sharding.val)
 
+    @property
+    def known_documents(self) -> dict[str, int]:
+        """For each split whose number of documents the IDs do not show."""
+        return {}
+
 
 @dataclass(frozen=True)
 class ShardFeed:
@@ -112,11 +121,27 @@ class ShardFeed:
             return Deal.of(portions, self.sharding.val)
         return Deal(portions, 0, cut=sum(segment.ids for segment in portions[0].segments))
 
+    @cached_property
+    def known_documents(self) -> dict[str, int]:
+        """A chat template may write <EOS> within a document, and it then looks like an end."""
+        known = {}
+        for split, entry in self.shards.manifest["splits"].items():
+            blocks = list(self._blocks(split))
+            ends = sum(int(np.count_nonzero(block == EOS)) for block in blocks)
+            if ends + sum(int(block[-1] != EOS) for block in blocks[-1:]) > entry["documents"]:
+                known[split] = entry["documents"]
+        return known
+
+    def _blocks(self, split: str) -> Iterator[NDArray[Any]]:
+        for array in self.shards.arrays(split):
+            for at in range(0, len(array), _DECODED_AT_ONCE):
+                yield array[at : at + _DECODED_AT_ONCE]
+
     def _stream(self, split: str, encoder: PortionEncoder, progress: Progress | None) -> Stream:
         """A last document that was cut short gets no <EOS>, as it had none."""
         specials = [text for text, id in self.old.special_ids.items() if id != WORD_BOUND]
         texts = Partition(self._texts(split, progress), [with_marks(RESERVED[EOS])])
-        encode = DocumentEncoder(current_engine(), encoder.vocabulary, Losses()).encode_measured
+        encode = DocumentEncoder(current_engine(), encoder.vocabulary, Losses()).encode
         stream = encode(texts, eos=True, marked=specials, threads=encoder.threads)
         # What follows the last <EOS> is such a document, or nothing.
         length = 0
@@ -134,21 +159,17 @@ class ShardFeed:
         is_special = np.array([kind == "special" for kind in self.old.kinds])
         is_special[WORD_BOUND] = False
         context, done = np.zeros(0, np.uint32), 0
-        for array in self.shards.arrays(split):
-            for at in range(0, len(array), _DECODED_AT_ONCE):
-                block = np.concatenate([context, array[at : at + _DECODED_AT_ONCE]])
-                parts, start = list[bytes](), 0
-                for end in np.flatnonzero(is_special.take(block, mode="clip")).tolist():
-                    parts += decode(block[start:end]), with_marks(self.old.text(int(block[end])))
-                    start = end + 1
-                text = b"".join([*parts, decode(block[start:])])
-                yield text[len(decode(context)) :]
-                context, done = (
-                    block[start:][-CONTEXT:],
-                    done + array[at : at + _DECODED_AT_ONCE].nbytes,
-                )
-                if progress:
-                    progress(done, None)
+        for ids in self._blocks(split):
+            block = np.concatenate([context, ids])
+            parts, start = list[bytes](), 0
+            for end in np.flatnonzero(is_special.take(block, mode="clip")).tolist():
+                parts += decode(block[start:end]), with_marks(self.old.text(int(block[end])))
+                start = end + 1
+            text = b"".join([*parts, decode(block[start:])])
+            yield text[len(decode(context)) :]
+            context, done = block[start:][-CONTEXT:], done + ids.nbytes
+            if progress:
+                progress(done, None)
 
 
 Feed = CorpusFeed | ShardFeed
@@ -158,17 +179,22 @@ def feed_for(
     tokenizer: Tokenizer,
     paths: Paths,
     texts: Texts | None,
+    out: Path,
     sharding: Sharding,
     reading: Reading,
     resources: Resources,
 ) -> Feed:
+    """Shards are the corpus only where there is no text."""
     names = names_of(paths)
+    corpus = find_corpus(names, reading, texts)
     folders = [name for name in names if is_own(Path(name, MANIFEST), "tokstage")]
-    if not folders:
-        corpus = find_corpus(names, reading, texts)
+    if corpus.sources or not folders:
+        for name in (name for name in folders if Path(name).resolve() != out.resolve()):
+            message = f"{name} holds shards, which are skipped, since the corpus also has text."
+            warnings.warn(message, stacklevel=first_frame_outside())
         corpus = with_chat(corpus, sharding.chat_template, vocabulary_of(tokenizer))
         return CorpusFeed(corpus, sharding, resources.scheduler)
-    if len(names) > 1 or texts is not None:
+    if len(names) > 1:
         raise OptionError(
             f"{folders[0]} holds shards, which are encoded again alone. Name only it."
         )
@@ -184,4 +210,16 @@ def feed_for(
             f"{folders[0]} holds shards, whose text and splits stay as they are. "
             f"Leave {flag_of(name)} out."
         )
-    return ShardFeed(shards, writer_of(shards, tokenizer), sharding)
+    feed = ShardFeed(shards, writer_of(shards, tokenizer), sharding)
+    by_document = {
+        "--shuffle": sharding.shuffle is not None,
+        "--val": sharding.val,
+        "--format megatron": sharding.format == "megatron",
+    }
+    for flag in (flag for flag, is_given in by_document.items() if is_given):
+        if feed.known_documents:
+            raise OptionError(
+                f"The documents in {folders[0]} hold <EOS>, so {flag} cannot tell where they end. "
+                "Leave it out, or shard their corpus again."
+            )
+    return feed

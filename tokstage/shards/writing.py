@@ -47,7 +47,7 @@ def write_shards(
     reject_rest(rest)
     vocabulary, out = vocabulary_of(tokenizer), Path(out)
     dtype = id_type(sharding, len(vocabulary))
-    feed = feed_for(tokenizer, corpus, texts, sharding, reading, resources)
+    feed = feed_for(tokenizer, corpus, texts, out, sharding, reading, resources)
     manifest: dict[str, Any] = MANIFEST_FORMAT | {
         "fingerprint": tokenizer.fingerprint,
         "vocab_size": len(vocabulary),
@@ -86,6 +86,8 @@ def write_shards(
         manifest.setdefault("unknown_characters", unknown.total())
         manifest.setdefault("dropped_documents", dropped.count)
         manifest["splits"] = assemble(staged, tape, deal, sharding, tokenizer)
+        for split, documents in feed.known_documents.items():
+            manifest["splits"][split]["documents"] = documents
         publish(staged, out, manifest)
     if unknown:
         warnings.warn(describe_losses(unknown), UnknownCharacterWarning, stacklevel=2)

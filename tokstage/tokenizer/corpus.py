@@ -55,7 +55,7 @@ class CorpusEncoder:
         documents = self.reader.documents(corpus.sources)
         if on_text := self._on_text:
             documents = (_shown_to(on_text, blocks) for blocks in documents)
-        return self._encoder.encode_measured(
+        return self._encoder.encode(
             documents,
             bos=bos,
             eos=eos,

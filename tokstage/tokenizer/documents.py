@@ -3,25 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import TypedDict, Unpack
 
 from tokstage.engine.interface import Engine, Ids
 from tokstage.engine.seams import ChunkEncoder, ids_from
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
-from tokstage.text.partition import SPECIAL_MARK, Partition, pattern_for, with_marks
+from tokstage.text.partition import Partition, pattern_for, with_marks
 from tokstage.vocabulary import BOS, EOS, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials, named_specials
 
 _SPLITTERS_KEPT = 64
 _HASHABLE = (str, tuple, frozenset)
-
-
-class Encoding(TypedDict, total=False):
-    bos: bool
-    eos: bool
-    allowed: AllowedSpecials
-    marked: Collection[str]
-    threads: int
 
 
 class DocumentEncoder:
@@ -43,8 +34,8 @@ class DocumentEncoder:
         marked: Collection[str] = (),
         threads: int = 1,
         chunk_size: int = CHUNK_SIZE,
-    ) -> Iterator[tuple[Ids, bool]]:
-        """Yields IDs in order, each time with whether they end a document.
+    ) -> Iterator[tuple[Ids, int | None]]:
+        """Yields IDs in order. A document's last ones come with its bytes of text, specials aside.
 
         The specials in `marked` count only where they stand between marks.
         """
@@ -52,12 +43,15 @@ class DocumentEncoder:
         specials |= {with_marks(text): self._vocabulary.special_ids[text] for text in marked}
         # What follows each stretch of plain text: a special's ID, or None at a document's end.
         followers: deque[int | None] = deque()
+        sizes: deque[int] = deque()
 
         def chunks() -> Iterator[Chunk]:
             for blocks in documents:
                 partition = Partition(blocks, specials)
+                sizes.append(0)
                 for stretch in partition:
                     for chunk in chunks_of(self._vocabulary.scheme, stretch, chunk_size):
+                        sizes[-1] += len(chunk.data)
                         if not chunk.after:
                             followers.append(specials.get(partition.marker))
                         yield chunk
@@ -66,14 +60,14 @@ class DocumentEncoder:
         at_start = True
         for ids, ends_stretch in self.chunks.encode(chunks(), threads, chunk_size):
             if at_start and bos:
-                yield opening, False
+                yield opening, None
             follower = followers.popleft() if ends_stretch else None
             at_start = ends_stretch and follower is None
-            yield ids, at_start and not eos
+            yield ids, sizes.popleft() if at_start and not eos else None
             if follower is not None:
-                yield ids_from([follower]), False
+                yield ids_from([follower]), None
             elif at_start and eos:
-                yield closing, True
+                yield closing, sizes.popleft()
 
     def encode_short(self, text: str | bytes, allowed: AllowedSpecials) -> list[int]:
         """The IDs that `encode` gives one document, without the cost of setting up a stream."""
@@ -86,22 +80,6 @@ class DocumentEncoder:
             ids.append(specials[parts[at]])
             ids += self.encoder.encode(parts[at + 1])
         return ids
-
-    def encode_measured(
-        self, documents: Iterable[Iterable[bytes]], **options: Unpack[Encoding]
-    ) -> Iterator[tuple[Ids, int | None]]:
-        """Yields IDs in order. A document's last ones come with its size in bytes."""
-        sizes: deque[int] = deque()
-        has_marks = bool(options.get("marked"))
-
-        def measured(blocks: Iterable[bytes]) -> Iterator[bytes]:
-            sizes.append(0)
-            for block in blocks:
-                sizes[-1] += len(block) - (block.count(SPECIAL_MARK) if has_marks else 0)
-                yield block
-
-        for ids, is_last in self.encode(map(measured, documents), **options):
-            yield ids, sizes.popleft() if is_last else None
 
     def allowed_ids(self, allowed: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
         known = self._vocabulary.special_ids

@@ -46,9 +46,8 @@ def csv_records(
     if isinstance(header, BadRecord):
         raise CorpusError(f"{name}, line {line}: {header.fault}. Mend the header.")
     columns = {field: _column(f"{name}, line {line}", header, field) for field in fields}
-    for n in filled:  # a title fills one cell, and what fills more may have been data
-        if n < top and sum(map(bool, map(str.strip, _cells(head[n], delimiter)))) > 1:
-            yield Records([n + 1], [BadRecord("it stands above the header", way_out="")])
+    above = {n + 1: _cells(head[n], delimiter) for n in filled if n < top}
+    yield from _not_titles(above, top + 1, len(header), fields[0])
     for line, row in rows:
         if isinstance(row, BadRecord) or "".join(row).strip() or len(row) * len(header) == 1:
             yield Records([line], [_record(row, header, columns)])
@@ -59,6 +58,23 @@ def is_header(head: bytes, field: str) -> bool:
     line = re.split(rb"[\r\n]", head)[0].decode(errors="replace")
     has_field, count = _fit(line, [field], _delimiter(line, [field], ","))
     return has_field and count > 1
+
+
+def _not_titles(above: dict[int, list[str]], top: int, width: int, field: str) -> Iterator[Records]:
+    """Of the rows above the header, by line. A title fills one cell, and more may have been data.
+
+    Where such rows run on into the header, that may itself be data which spells the field.
+    """
+    filled = {line: sum(map(bool, map(str.strip, cells))) for line, cells in above.items()}
+    start = top
+    while len(above.get(start - 1, ())) == width and filled[start - 1] >= min(width, 2):
+        start -= 1
+    for line, cells in above.items():
+        if line >= start and (top - start) * width > 1:
+            way_out = f"Name one with --field; if line {top} is the header, pass --errors skip."
+            yield Records([line], [missing_field(field, cells)._replace(way_out=way_out)])
+        elif filled[line] > 1:
+            yield Records([line], [BadRecord("it stands above the header", way_out="")])
 
 
 def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, str] | BadRecord:

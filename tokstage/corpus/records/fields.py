@@ -50,8 +50,10 @@ def _parts(record: Any, fields: Sequence[str], join: str) -> list[str | Message]
         if isinstance(value, list):
             for number, item in enumerate(value, 1):
                 subject = f"item {number} of {field!r}"
-                is_message = isinstance(item, dict)
-                parts.append(_message(item, subject, join) if is_message else _text(item, subject))
+                if isinstance(item, dict):
+                    parts.append(_message(item, subject, join))
+                elif item is not None:
+                    parts.append(_text(item, subject))
         elif value is not None:
             parts.append(_text(value, f"the field {field!r}"))
     return parts

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from tests.releases.surface import surface
-from tests.support import ROOT
-from tokstage import Tokenizer
+from tests.support import PLAYING, ROOT, STORY
+from tokstage import Shards, Tokenizer, write_shards
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -38,3 +38,13 @@ def test_tokenizers_pickled_by_a_release_load_and_encode_the_same(engine, path):
         for copy in (tokenizer, pickle.loads(pickle.dumps(tokenizer))):
             assert copy.encode(known["text"]) == ids
             assert copy.decode(ids) == Tokenizer.load(FIXTURES / f"{stem}.jsonl").decode(ids)
+
+
+@each("release-*-shards")
+def test_shards_of_a_release_open_and_are_encoded_again(path):
+    vocabulary = FIXTURES / path.name.replace("-shards", ".jsonl")
+    old, new = Tokenizer.load(vocabulary, at=1), Tokenizer.load(vocabulary)
+    found = [ids.tolist() for ids in Shards.open(path, new).documents()]
+    assert found == [old.encode(PLAYING), old.encode(STORY)]
+    again = write_shards(new, path, out="again").documents()
+    assert list(map(new.decode, again)) == list(map(old.decode, found))

@@ -16,8 +16,8 @@ from benchmarks.measuring import print_table
 from benchmarks.models import held_out, parser_for, recipe_of
 from benchmarks.training import Ids, Model, Recipe
 from tokstage import Store, Tokenizer
-from tokstage.interop.transformers import growing
-from tokstage.interop.transformers.growing import Start, Tensor, mean_of_parts, quiet_start
+from tokstage.models import embeddings as growing
+from tokstage.models.embeddings import Start, Tensor, mean_of_parts, quiet_start
 from tokstage.tokenizer import vocabulary_of
 
 STEPS = 100

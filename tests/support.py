@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tokstage.counts.counting import Census, count_documents
 from tokstage.counts.counts import columns_of
-from tokstage.learn import learn, settled
+from tokstage.learn import learn, with_rules
 from tokstage.options import Growth, Resources
 from tokstage.text.profile import EXACT, LITERAL
 from tokstage.vocabulary import Vocabulary
@@ -88,7 +88,7 @@ def vocabulary_of(*documents, profile=EXACT, **growth):
         growth["vocab_size"] = 1000
     empty = Vocabulary(profile)
     growth = Growth(**growth)
-    growth = settled(empty, growth, {})
+    growth = with_rules(empty, growth, {})
     learned = learn(empty, counts_of(*documents, profile=profile, sampled=True), growth)
     return empty.extended(learned.entries, growth.stages or empty.stages)
 

@@ -1,12 +1,11 @@
-"""The fields of `options` as keyword arguments, so that an editor completes and checks them."""
+"""The options as typed keywords, for editors. Written by make_keywords.py."""
 
 from collections.abc import Iterable, Mapping
-from os import PathLike
 from typing import Literal, TypedDict
 
-InputFormat = Literal[
-    "auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet", "arrow"
-]
+from tokstage.files import StrPath
+from tokstage.options import InputFormat
+
 Texts = Iterable[str] | Iterable[Iterable[str]]
 """Documents, or batches of them."""
 
@@ -18,8 +17,8 @@ class DecodingKeywords(TypedDict, total=False):
 
 class ReadingKeywords(DecodingKeywords, total=False):
     newlines: Literal["keep", "lf"]
-    strip_markdown: bool
     normalize: Literal["keep", "nfc"]
+    strip_markdown: bool
     input_format: InputFormat
     field: str | Iterable[str] | None
     join: str
@@ -28,12 +27,7 @@ class ReadingKeywords(DecodingKeywords, total=False):
     exclude: Iterable[str]
 
 
-class _WorkKeywords(ReadingKeywords, total=False):
-    threads: int | None
-    scheduler: str | None
-
-
-class BuildKeywords(_WorkKeywords, total=False):
+class BuildKeywords(ReadingKeywords, total=False):
     vocab_size: int | None
     words: int | None
     stages: int | None
@@ -51,9 +45,11 @@ class BuildKeywords(_WorkKeywords, total=False):
     min_documents: int | None
     multiple_of: int | None
     sample_size: str | int | None
-    counts: Mapping[str, int] | str | PathLike[str] | None
-    token_file: str | PathLike[str] | None
+    counts: Mapping[str, int] | StrPath | None
+    token_file: StrPath | None
+    threads: int | None
     memory: str | int
+    scheduler: str | None
 
 
 class ExtendKeywords(BuildKeywords, total=False):
@@ -61,16 +57,18 @@ class ExtendKeywords(BuildKeywords, total=False):
     rank: Literal["total", "new"]
 
 
-class ShardKeywords(_WorkKeywords, total=False):
+class ShardKeywords(ReadingKeywords, total=False):
     format: Literal["npy", "bin", "llmc", "megatron"]
     val: float
     shard_tokens: int | None
     allowed_special: Iterable[str]
-    chat_template: str | PathLike[str] | None
+    chat_template: StrPath | None
     shuffle: int | None
+    threads: int | None
+    scheduler: str | None
 
 
 class ExportKeywords(TypedDict, total=False):
-    chat_template: str | PathLike[str] | None
+    chat_template: StrPath | None
     add_bos: bool
-    model: str | PathLike[str] | None
+    model: StrPath | None

@@ -1,17 +1,17 @@
 """Options that travel together, declared once for the library and the command line.
 
-Each field is a keyword argument in Python and a flag of the same name in a terminal.
+Each field is a keyword argument in Python and a flag of the same name in a terminal. Its `topic`
+says which profiles honour it, and whether a store remembers it.
 """
 
 import codecs
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_origin
 
 from tokstage.errors import OptionError
-from tokstage.keywords import InputFormat
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_FIELD = "text"
@@ -21,17 +21,31 @@ CHAT_TEMPLATE_HELP = "Write each record's messages with this template."
 THREADS_HELP = "The most threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
-EXTENSION_ONLY = ("add", "rank")
-SHAPES = ("digits", "max_words", "max_token_bytes", "free")
-STEERING = ("weights", "deny", "tokens", "multiple_of", "sample_size")
-PROFILE_OPTIONS = ("byte_fallback", "specials", "words", "min_documents", *SHAPES, *STEERING)
-"""The options of `Growth` that only some profiles honour."""
 _LARGEST_WEIGHT = 1e6
 
+InputFormat = Literal[
+    "auto", "text", "jsonl", "json", "csv", "tsv", "tsv-unquoted", "parquet", "arrow"
+]
+Topic = Literal["shape", "steering", "profile", "extension", "decoding"]
 
-def option(default: Any, help: str, **details: Any) -> Any:
-    """A field with its help. `details` may give `flag`, `metavar`, `least`, `most`, `escapes`
-    and `show_default`."""
+
+class Details(TypedDict, total=False):
+    topic: Topic
+    flag: str
+    metavar: str
+    least: int
+    most: int
+    escapes: bool
+    show_default: bool
+    keyword: str
+    """Its type in Python, where that is wider than the field's."""
+    usual: object
+    """Of a shape: the rule where none is given or remembered."""
+    if_free: object
+    """Of a shape that --free lifts: the rule then."""
+
+
+def option(default: Any, help: str, **details: Unpack[Details]) -> Any:
     return field(default=default, metadata={"help": help, **details})
 
 
@@ -54,8 +68,11 @@ def flag_of(name: str) -> str:
 class Options:
     """Checks the choices and the least value of each field, and freezes lists."""
 
+    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False, kw_only=True)
+    """The names that the caller gave a value, even if that is the default."""
+
     def __post_init__(self) -> None:
-        for spec in fields(self):
+        for spec in self.specs():
             value, flag = getattr(self, spec.name), flag_of(spec.name)
             least = spec.metadata.get("least")
             if isinstance(value, os.PathLike):
@@ -74,6 +91,16 @@ class Options:
                 object.__setattr__(self, spec.name, int(value))
 
     @classmethod
+    def specs(cls, *topics: Topic) -> list["Field[Any]"]:
+        """The options of these topics, or all."""
+        options = (spec for spec in fields(cls) if spec.metadata)
+        return [spec for spec in options if not topics or spec.metadata.get("topic") in topics]
+
+    @classmethod
+    def names(cls, *topics: Topic) -> tuple[str, ...]:
+        return tuple(spec.name for spec in cls.specs(*topics))
+
+    @classmethod
     def flag(cls, name: str) -> str:
         return str(cls.__dataclass_fields__[name].metadata.get("flag", flag_of(name))).split("/")[0]
 
@@ -81,9 +108,14 @@ class Options:
         """The fields that differ from their defaults, as JSON would give them back."""
         return {
             spec.name: list(value) if isinstance(value, tuple) else value
-            for spec in fields(self)
+            for spec in self.specs()
             if (value := getattr(self, spec.name)) != spec.default
         }
+
+    def stated(self) -> dict[str, Any]:
+        """Also those that were given their default, unless that is nothing."""
+        values = {name: getattr(self, name) for name in sorted(self.given)}
+        return {name: v for name, v in values.items() if v not in (None, ())} | self.changed()
 
 
 @dataclass(frozen=True)
@@ -93,56 +125,90 @@ class Growth(Options):
     vocab_size: int | None = option(
         None, f"IDs in all. A build takes {DEFAULT_VOCAB_SIZE} if no size is given.", least=1
     )
-    add: int | None = option(None, "IDs to add, of every kind.", least=0)
-    words: int | None = option(None, "Stage 2 tokens in all.", least=0)
+    add: int | None = option(None, "IDs to add, of every kind.", least=0, topic="extension")
+    words: int | None = option(None, "Stage 2 tokens in all.", least=0, topic="profile")
     stages: int | None = option(
         None,
         "3 also learns compositions, which spend fewer IDs. By default 3 for literal, else 2.",
         metavar="2|3",
         least=2,
     )
-    byte_fallback: bool = option(False, "Add 256 byte tokens, so that no character is unknown.")
-    specials: tuple[str, ...] = option((), "A special token to add; repeatable.", flag="--special")
+    byte_fallback: bool = option(
+        False, "Add 256 byte tokens, so that no character is unknown.", topic="profile"
+    )
+    specials: tuple[str, ...] = option(
+        (), "A special token to add; repeatable.", flag="--special", topic="profile"
+    )
     allowed_special: tuple[str, ...] = option(
         (), "A special that the corpus spells, which is not learned as text; or `all`. Repeatable."
     )
     min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
     rank: Literal["total", "new"] = option(
-        "total", "Rank by the stored totals, or by the new corpus alone."
+        "total", "Rank by the stored totals, or by the new corpus alone.", topic="extension"
     )
     digits: str | int | None = option(
         None,
         "literal: digits stand apart, in groups of up to this many; by default 2.",
         metavar="1|2|3|any",
+        topic="shape",
+        usual=2,
+        if_free="any",
+        keyword='Literal[1, 2, 3, "any"] | None',
     )
     max_words: int | None = option(
-        None, "literal: the most words in a token; by default 4.", least=1
+        None,
+        "literal: the most words in a token; by default 4.",
+        least=1,
+        topic="shape",
+        usual=4,
+        if_free=None,
     )
     max_token_bytes: int | None = option(
-        None, "literal: the most bytes in a token, from 4 to 128; by default 64.", least=4, most=128
+        None,
+        "literal: the most bytes in a token, from 4 to 128; by default 64.",
+        least=4,
+        most=128,
+        topic="shape",
+        usual=64,
     )
     free: bool | None = option(
         None,
         "literal: lift the rules on digits, lines, words and spaces, for the fewest IDs.",
         flag="--free/--no-free",
+        topic="shape",
     )
     weights: tuple[str, ...] = option(
-        (), "Count the files that match N times; repeatable.", flag="--weight", metavar="GLOB=N"
+        (),
+        "Count the files that match N times; repeatable.",
+        flag="--weight",
+        metavar="GLOB=N",
+        topic="steering",
+        keyword="Mapping[str, float] | Iterable[str]",
     )
     deny: tuple[str, ...] = option(
-        (), "Give no token to text that matches; repeatable.", metavar="REGEX"
+        (),
+        "Give no token to text that matches; repeatable.",
+        metavar="REGEX",
+        topic="steering",
+        keyword="str | Iterable[str]",
     )
-    tokens: tuple[str, ...] = option((), "A token that must exist; repeatable.", flag="--token")
+    tokens: tuple[str, ...] = option(
+        (), "A token that must exist; repeatable.", flag="--token", topic="steering"
+    )
     min_documents: int | None = option(
-        None, "literal: a token must occur in this many documents of the sample.", least=1
+        None,
+        "literal: a token must occur in this many documents of the sample.",
+        least=1,
+        topic="profile",
     )
     multiple_of: int | None = option(
-        None, "Round the size up to a multiple of this.", least=1, most=1 << 16
+        None, "Round the size up to a multiple of this.", least=1, most=1 << 16, topic="steering"
     )
     sample_size: str | int | None = option(
         None,
         "How much text the learner samples; by default 16MB, and more past 32,768 IDs.",
         metavar="SIZE",
+        topic="steering",
     )
 
     def __post_init__(self) -> None:
@@ -191,9 +257,9 @@ class Growth(Options):
             raise OptionError(
                 f"--deny {source!r} is no regular expression: {error}. Mend it."
             ) from None
-        for pattern in (each for each in patterns if each.search("")):
+        if boundless := [each.pattern for each in patterns if each.search("")]:
             raise OptionError(
-                f"--deny {pattern.pattern!r} matches the empty text, and so every token. "
+                f"--deny {boundless[0]!r} matches the empty text, and so every token. "
                 "Use + in place of *."
             )
         return patterns
@@ -208,7 +274,10 @@ class Lists(Options):
     """Files of words that a build or an extension reads beside its corpus."""
 
     counts: str | None = option(
-        None, "Words and their counts, as TSV or as `freq --out` writes them.", metavar="FILE"
+        None,
+        "Words and their counts, as TSV or as `freq --out` writes them.",
+        metavar="FILE",
+        keyword="Mapping[str, int] | StrPath | None",
     )
     token_file: str | None = option(
         None, "Tokens that must exist, one a line.", flag="--tokens", metavar="FILE"
@@ -220,12 +289,15 @@ class Reading(Options):
     """How files become documents."""
 
     encoding: str | None = option(
-        None, "The files' encoding. By default UTF-8, or what a byte-order mark says."
+        None,
+        "The files' encoding. By default UTF-8, or what a byte-order mark says.",
+        topic="decoding",
     )
     errors: Literal["strict", "replace", "skip"] = option(
         "strict",
         "On bytes that do not decode: stop, put U+FFFD there, or skip the document. "
         "Skipping also drops bad records; freq and freq-step refuse it.",
+        topic="decoding",
     )
     newlines: Literal["keep", "lf"] = option("keep", "Keep line ends, or turn CRLF and CR into LF.")
     normalize: Literal["keep", "nfc"] = option(
@@ -239,6 +311,7 @@ class Reading(Options):
         (),
         f"The field or column that holds each document; by default `{DEFAULT_FIELD}`. "
         "Repeat it to join several.",
+        keyword="str | Iterable[str] | None",
     )
     join: str = option(
         "\n",
@@ -341,15 +414,28 @@ class Exporting(Options):
     )
 
 
+EXTENSION_ONLY = Growth.names("extension")
+SHAPES, STEERING = Growth.names("shape"), Growth.names("steering")
+PROFILE_OPTIONS = Growth.names("profile", "shape", "steering")
+"""The options of `Growth` that only some profiles honour."""
+
 Group = TypeVar("Group", bound=Options)
 
 
 def take(group: type[Group], keywords: dict[str, Any], without: tuple[str, ...] = ()) -> Group:
     """Builds `group` from the keywords that are its own, and removes them."""
-    names = [spec.name for spec in fields(group) if spec.name not in without]
-    return group(**{name: keywords.pop(name) for name in names if name in keywords})
+    names = [name for name in group.names() if name in keywords and name not in without]
+    return group(**{name: keywords.pop(name) for name in names}, given=frozenset(names))
 
 
 def reject_rest(keywords: dict[str, Any]) -> None:
     if keywords:
         raise TypeError(f"unexpected keyword argument {next(iter(keywords))!r}")
+
+
+def take_all(group: type[Group], keywords: Mapping[str, Any]) -> Group:
+    """Builds `group` from keywords that must all be its own."""
+    rest = dict(keywords)
+    options = take(group, rest)
+    reject_rest(rest)
+    return options

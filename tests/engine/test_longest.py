@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from tests.support import literal_with, longest_match
 from tokstage.engine import current_engine, engine_named
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.engine.interface import Passages, Pool, Search
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import VocabularyError
-from tokstage.tokenizer.documents import DocumentEncoder
 
 BYTES = [bytes([byte]) for byte in range(256)]
 words = st.lists(st.text("ab\0", min_size=2, max_size=9).map(str.encode), max_size=40)

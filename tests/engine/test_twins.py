@@ -22,9 +22,9 @@ from tests.support import (
 )
 from tokstage.counts.counts import Counts, merge_tallies
 from tokstage.engine import engine_named
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.engine.reference import REFERENCE
 from tokstage.text.profile import EXACT, LITERAL, MSE_GLM, PROFILES
-from tokstage.tokenizer.documents import DocumentEncoder
 
 pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
 
@@ -123,7 +123,7 @@ def test_every_length_around_a_block_and_a_window_is_equal(path, variant):
 @given(data=st.data(), show=st.booleans(), replace=st.booleans())
 def test_any_ids_decode_equally(path, variant, data, show, replace):
     words = vocabulary(variant)
-    byte_ids = words.ids_of("byte")
+    byte_ids = words.byte_ids
     characters = [[byte_ids[byte] for byte in each.encode()] for each in "é\u0301東🦉" if byte_ids]
     single = st.integers(0, len(words) - 1) | st.integers(0, 30)
     groups = st.lists(st.lists(single, max_size=3) | st.sampled_from([[4], *characters]))

@@ -24,6 +24,7 @@ from tokstage.errors import CorpusError, VocabularyError
 from tokstage.formats import mse_glm_json, vocabulary_file
 from tokstage.options import Reading
 from tokstage.text.profile import LITERAL, MSE_GLM
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.rules import first_fault
 
 NAMES = list(VARIANTS)
@@ -73,7 +74,7 @@ def learner(data):
         "min_documents": 1 + flags // 4 % 2,
     }
     words = vocabulary_of(*texts, profile=LITERAL, digits=1, vocab_size=262 + flags // 8, **rules)
-    assert first_fault(LITERAL, words.stages, words.entries()) is None
+    assert first_fault(Vocabulary(LITERAL), words.entries(), words.stages) is None
     assert len(words) <= 262 + flags // 8
     works_on_both_engines(words)
 
@@ -197,7 +198,7 @@ def _seeds():
     texts = [STORY.encode(), b"a".join(BROKEN)]
     texts += ["".join(FRAGMENTS[at::5]).encode() for at in range(5)]
     choices = range(len(NAMES))
-    owl = list(map(vocabulary(NAMES[1]).ids_of("byte").get, "🦉".encode()))
+    owl = list(map(vocabulary(NAMES[1]).byte_ids.get, "🦉".encode()))
     return {
         splitter: [
             bytes([n, 3, (0, 1, 31)[len(text) % 3]]) + text for n in choices for text in texts

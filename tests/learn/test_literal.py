@@ -9,6 +9,7 @@ from tests.support import PLAYING, STORY, literal_with, rows, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.learn.literal.recipes import Draft
 from tokstage.text.profile import LITERAL
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.rules import first_fault
 
 LINES = [
@@ -30,7 +31,7 @@ BREAKS = {
 
 def learned(**options):
     vocabulary = vocabulary_of(*CORPUS, profile=LITERAL, **options)
-    assert first_fault(LITERAL, vocabulary.stages, vocabulary.entries()) is None
+    assert first_fault(Vocabulary(LITERAL), vocabulary.entries(), vocabulary.stages) is None
     return [vocabulary.text(id) for id, kind in enumerate(vocabulary.kinds) if id > 260]
 
 

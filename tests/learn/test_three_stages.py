@@ -45,7 +45,7 @@ def test_any_corpus_gives_a_valid_vocabulary_that_makes_the_round_trip(documents
     size = 5 + 256 * fallback + len(set("".join(documents))) + room
     vocabulary = vocabulary_of(*documents * 2, stages=3, vocab_size=size, byte_fallback=fallback)
     assert len(vocabulary) <= size
-    assert first_fault(vocabulary.profile, 3, vocabulary.entries()) is None
+    assert first_fault(vocabulary.prefix(0), vocabulary.entries(), 3) is None
     tok = Tokenizer(vocabulary)
     assert [tok.decode(tok.encode(text)) for text in documents] == documents
 
@@ -61,7 +61,7 @@ def test_frequent_sequences_are_those_that_plain_counting_finds(ids, scale):
 
 def test_words_fixes_stage_2_and_min_count_bounds_both_stages():
     vocabulary = vocabulary_of(PLAYING, stages=3, words=5)
-    assert (len(vocabulary.unit_ids), len(vocabulary.ids_of("composition"))) == (5, 5)
+    assert (len(vocabulary.unit_ids), len(vocabulary.composition_ids)) == (5, 5)
     rare = vocabulary_of("ab cd. " * 3 + "ef gh, " * 9, stages=3, min_count=5)
     assert {"ef", "gh"} <= set(rare.values)
     assert not any("ab" in rare.text(id) for id in range(len(rare)))

@@ -1,8 +1,9 @@
+import runpy
+
 import pytest
 from hypothesis import given
 
 from tests.support import ROOT, case, counts_of, texts, units_of
-from tokstage.text import generate
 from tokstage.text.exact import Spacing
 from tokstage.text.profile import EXACT
 
@@ -32,6 +33,7 @@ def test_units_and_implied_spaces_give_the_text_back(text):
 
 
 def test_the_unicode_table_is_what_its_generator_writes():
-    if not generate.has_unicode_17():
+    script = runpy.run_path(ROOT / ".ci/make_unicode.py")
+    if not script["has_unicode_17"]():
         pytest.skip("the installed regex does not carry Unicode 17.0")
-    assert (ROOT / "tokstage/text/unicode_17.py").read_text() == generate.table_source()
+    assert (ROOT / "tokstage/text/unicode_17.py").read_text() == script["table_source"]()

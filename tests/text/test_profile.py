@@ -28,7 +28,7 @@ def longest_words(task):
 
 
 LEARNER = Learner(longest_words)
-LIST = plain_export(lambda saved: " ".join(saved.vocabulary.ids_of("word")).encode())
+LIST = plain_export(lambda saved: " ".join(saved.vocabulary.word_ids).encode())
 TOY = Profile(
     "toy/1",
     exact.SCHEME,

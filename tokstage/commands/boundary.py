@@ -12,7 +12,7 @@ from typing import NoReturn, ParamSpec
 import typer
 from typer.core import TyperCommand
 
-from tokstage.commands.launch import interrupted_code
+from tokstage.commands.signals import interrupted_code
 from tokstage.commands.terminal import say
 from tokstage.errors import OptionError, TokstageError, UnknownCharacterWarning
 

@@ -1,9 +1,10 @@
 """The flags that commands share, and those that come from the library's option groups."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import Field
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -39,16 +40,24 @@ Command = Callable[..., None]
 def with_options(
     *groups: type[Options], without: tuple[str, ...] = (), only: tuple[str, ...] = ()
 ) -> Callable[[Command], Command]:
-    """Gives a command one flag for each field of `groups`. They arrive in its `**options`."""
+    """Gives a command one flag for each field of `groups`. Those given arrive in `**options`."""
+    specs = [spec for group in groups for spec in group.specs() if spec.name not in without]
+    flags = [_parameter(spec) for spec in specs if spec.name in only or not only]
+    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
 
     def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(context: typer.Context, **values: Any) -> None:
+            for flag in flags:
+                if getattr(context.get_parameter_source(flag.name), "name", None) == "DEFAULT":
+                    del values[flag.name]
+            command(**values)
+
         own = inspect.signature(command).parameters.values()
-        parameters = [each for each in own if each.kind is not each.VAR_KEYWORD]
-        specs = [spec for group in groups for spec in fields(group) if spec.name not in without]
-        parameters += [_parameter(spec) for spec in specs if spec.name in only or not only]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
-        return command
+        parameters = [*(each for each in own if each.kind is not each.VAR_KEYWORD), context, *flags]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
 
     return decorate
 

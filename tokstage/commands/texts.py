@@ -30,7 +30,7 @@ from tokstage.options import ALLOWED_SPECIAL_HELP, CHAT_TEMPLATE_HELP, Reading, 
 from tokstage.tokenizer import Tokenizer
 from tokstage.tokenizer.corpus import CorpusEncoder, with_chat
 from tokstage.tokenizer.losses import describe_losses
-from tokstage.vocabulary import WORD_BOUND, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 AllowedSpecial = Annotated[
     list[str] | None, typer.Option(metavar="TEXT", help=ALLOWED_SPECIAL_HELP)
@@ -171,7 +171,7 @@ def _print_ids(stream: Iterable[tuple[memoryview, int | None]], as_json: bool) -
 
 def _marked(vocabulary: Vocabulary, id: int) -> str:
     token = vocabulary.token(id)
-    if id == WORD_BOUND:
+    if id == vocabulary.roles.word_bound:
         return "▁"
     if token.stage == 3:
         return "{" + "".join(_marked(vocabulary, part) for part in token.recipe) + "}"

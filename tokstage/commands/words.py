@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tokstage.freq.counting import WordCounts
     from tokstage.freq.step import Outcome
 
-_DECODING = tuple(DecodingKeywords.__annotations__)
+_DECODING = Reading.names("decoding")
 _LONGEST_BAR = 40
 _UNSPACED = (
     "Chinese, Japanese, Thai and other scripts without spaces are not cut into words: each run "

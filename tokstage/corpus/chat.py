@@ -18,10 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokstage.corpus.records.fields import Message, Unfit
 from tokstage.corpus.records.record import BadRecord
 from tokstage.errors import OptionError
-from tokstage.vocabulary import BOS, EOS, PAD, RESERVED, UNK, WORD_BOUND
-
-ROLES = {"pad_token": PAD, "unk_token": UNK, "bos_token": BOS, "eos_token": EOS}
-NAMED_SPECIALS = {role: RESERVED[id] for role, id in ROLES.items()}
+from tokstage.vocabulary import Vocabulary
 
 CHATML = (
     "{% for message in messages %}"
@@ -42,24 +39,30 @@ _SHIELD = "\ufdd0"  # a noncharacter
 
 
 class ChatTemplate:
-    def __init__(self, name: str, source: str | None = None, now: datetime | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        roles: Mapping[str, str],
+        source: str | None = None,
+        now: datetime | None = None,
+    ) -> None:
         """`name` is `chatml` or a file. Its clock stands still, so that all workers write alike."""
-        self.name, self._now = name, now or datetime.now().astimezone()
+        self.name, self._roles, self._now = name, roles, now or datetime.now().astimezone()
         self.source = source or (CHATML if name == "chatml" else _read(Path(name)))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
         )
         environment.filters["tojson"] = _as_json
         environment.globals |= {"raise_exception": _raise, "strftime_now": self._now.strftime}
-        environment.globals |= {"tools": None, "documents": None, **NAMED_SPECIALS}
+        environment.globals |= {"tools": None, "documents": None, **roles}
         try:
             self._template = environment.from_string(self.source)
         except TemplateError as error:
             line = getattr(error, "lineno", 1)
             raise OptionError(f"{name}, line {line}: not a Jinja template: {error}") from None
 
-    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[str, str, datetime]]:
-        return ChatTemplate, (self.name, self.source, self._now)
+    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[object, ...]]:
+        return ChatTemplate, (self.name, self._roles, self.source, self._now)
 
     def render(self, messages: Sequence[Mapping[str, Any]]) -> str:
         """Raises `TemplateError`, whatever went wrong inside."""
@@ -99,10 +102,10 @@ class ChatTemplate:
 class ChatFormat:
     """A template with a vocabulary's specials, which writes chats for the encoder."""
 
-    def __init__(self, name: str, specials: Collection[str]) -> None:
-        self.template = ChatTemplate(name)
-        self.template.require_specials(specials)
-        self.specials = [text for text in specials if text != RESERVED[WORD_BOUND]]
+    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
+        self.template = ChatTemplate(name, vocabulary.role_texts)
+        self.template.require_specials(vocabulary.special_ids)
+        self.specials = list(vocabulary.spellable_specials)
         self._shield = Shield(self.specials)
 
     def __call__(self, messages: list[Message]) -> Iterator[tuple[str, str]]:

@@ -19,6 +19,10 @@ Columns = tuple[list[str], list[int], list[int]]
 """Counted units: their texts, 1 or 0 for whether each starts a word, and their counts."""
 
 
+BARRIER = 0
+"""In a search for sequences, the symbol that none may hold. Its caller numbers the others."""
+
+
 class Counter(Protocol):
     """Counts units. Each thread needs its own."""
 
@@ -82,7 +86,7 @@ class Search(NamedTuple):
     """For the sequences of 2 to `longest` IDs that occur at `floor` positions or more."""
 
     ids: IdBuffer
-    """No sequence holds `<PAD>`, which also comes last."""
+    """They end with a `BARRIER`."""
     weights: IdBuffer | None
     """How many uses an occurrence at each position counts as."""
     longest: int

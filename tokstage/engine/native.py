@@ -26,9 +26,9 @@ def native_engine(*, portable: bool) -> Engine:
         return c.Rules(scheme.name, classes, scheme.folds_case, scheme.longest_unit, avx2)
 
     def tables(vocabulary: Vocabulary) -> tuple[c.Rules, bytes, tuple[Value, ...], int]:
-        codes, values = _KIND_CODES, vocabulary.values
-        if vocabulary.scheme.fixed_strings:
-            codes, values = codes | {"composition": codes["piece"]}, vocabulary.spelled_values
+        codes, values = _KIND_CODES, vocabulary.spelled_values
+        if vocabulary.scheme.longest_match:
+            codes = codes | {"composition": codes["piece"]}
         kinds = bytes(map(codes.__getitem__, vocabulary.kinds))
         return rules(vocabulary.scheme), kinds, values, vocabulary.stages
 

@@ -26,7 +26,7 @@ class ChunkEncoder:
         self._vocabulary = vocabulary
         self._encoder = encoder
         # So many tokens before a seam can change with what follows it.
-        if vocabulary.scheme.fixed_strings:
+        if vocabulary.scheme.longest_match:
             self._overlap = LONGEST_TOKEN
         else:
             self._overlap = LONGEST_COMPOSITION if vocabulary.stages == 3 else 0
@@ -75,11 +75,11 @@ class ChunkEncoder:
         return self._recode(_joined(held, ids)), ids[:0]
 
     def _recode(self, ids: Ids) -> Ids:
-        if self._vocabulary.scheme.fixed_strings:
+        if self._vocabulary.scheme.longest_match:
             data = self._decoder.decode(ids, False, False)
             return self._encoder.encode_batch([data], False, False)[0]
-        kinds, values = self._vocabulary.kinds, self._vocabulary.values
-        parts = (values[id] if kinds[id] == "composition" else (id,) for id in ids)
+        values = map(self._vocabulary.values.__getitem__, ids)
+        parts = (v if isinstance(v, tuple) else (id,) for id, v in zip(ids, values, strict=True))
         return self._stage3.replace(ids_from(chain.from_iterable(parts)))
 
     @cached_property
@@ -88,6 +88,6 @@ class ChunkEncoder:
 
     @cached_property
     def _stage3(self) -> Matcher:
-        recipes = self._vocabulary.ids_of("composition")
+        recipes = self._vocabulary.composition_ids
         parts, ends = chain.from_iterable(recipes), accumulate(map(len, recipes))
         return self._engine.matcher(ids_from(parts), ids_from(ends), ids_from(recipes.values()))

@@ -39,7 +39,7 @@ def template_for(vocabulary: Vocabulary, exporting: Exporting) -> str | None:
         return None
     from tokstage.corpus.chat import CHATML, ChatTemplate
 
-    template = ChatTemplate(exporting.chat_template)
+    template = ChatTemplate(exporting.chat_template, vocabulary.role_texts)
     template.require_specials(vocabulary.special_ids)
     # transformers leaves it to the template to begin a chat with <BOS>.
     is_ours = template.source == CHATML

@@ -10,7 +10,7 @@ from tokstage.extras import how_to_install
 from tokstage.files import cannot_write, draft_of, is_blank
 from tokstage.formats.export import Export, Saved, template_for
 from tokstage.options import Exporting
-from tokstage.vocabulary import BOS, EOS, PAD, UNK, WORD_BOUND, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 _FINGERPRINT = "tokstage.fingerprint"
 _HEAD_SIZE = 4096
@@ -59,14 +59,13 @@ def _add_vocabulary(writer: Any, vocabulary: Vocabulary, types: Any) -> None:
         # llama.cpp looks for a special as it is written here, and reads a backslash as an escape.
         texts[id], kinds[id] = text.replace("\\", "\\\\"), types.CONTROL
     # No text holds the byte 0xFF, so none is read as this token.
-    texts[WORD_BOUND], kinds[WORD_BOUND] = _escaped(b"\xff") + texts[WORD_BOUND], types.UNUSED
+    unused = vocabulary.role("word_bound")
+    texts[unused], kinds[unused] = _escaped(b"\xff") + texts[unused], types.UNUSED
     writer.add_tokenizer_model("rwkv")
     writer.add_token_list(texts)
     writer.add_token_types(kinds)
-    writer.add_pad_token_id(PAD)
-    writer.add_unk_token_id(UNK)
-    writer.add_bos_token_id(BOS)
-    writer.add_eos_token_id(EOS)
+    for role, text in vocabulary.role_texts.items():
+        getattr(writer, f"add_{role}_id")(vocabulary.special_ids[text])
     writer.add_add_bos_token(False)
 
 

@@ -14,7 +14,7 @@ _SPECIAL_IDS = {text: id for id, text in enumerate(RESERVED)}
 
 
 def as_object(vocabulary: Vocabulary, word_limit: int | None) -> dict[str, Any]:
-    words = vocabulary.ids_of("word")
+    words = vocabulary.word_ids
     return {
         "vocab_size": len(words) if word_limit is None else word_limit,
         "chars": {"char_to_id": _SPECIAL_IDS | vocabulary.char_ids},
@@ -65,7 +65,7 @@ def _parse(content: Any) -> Saved:
             "Train a new tokenizer, and a model on it.",
         )
     entries = _entries(content)
-    if found := first_fault(MSE_GLM, 2, entries):
+    if found := first_fault(Vocabulary(MSE_GLM), entries, 2):
         raise _ContentError(f"has a token {found[0]} that {found[1]}")
     vocabulary = Vocabulary(MSE_GLM)
     for id, (kind, _) in enumerate(entries):
@@ -74,7 +74,7 @@ def _parse(content: Any) -> Saved:
     vocabulary = vocabulary.extended(entries[len(vocabulary) :], 2)
 
     recipes = dict(_mapping(content, "words", "id_to_chars"))
-    for word, id in vocabulary.ids_of("word").items():
+    for word, id in vocabulary.word_ids.items():
         if recipes.pop(str(id), None) != list(vocabulary.recipe(id)):
             raise _ContentError(f"has a recipe for ID {id} that does not spell {word!r}")
     if recipes:

@@ -110,7 +110,7 @@ def _begin(line: int, header: Record) -> Vocabulary:
 
 def _entry(record: Record) -> Entry:
     kind = record["kind"]
-    value = record.get({"byte": "byte", "composition": "recipe"}.get(kind, "text"))
+    value: Any = record.get({"byte": "byte", "composition": "recipe"}.get(kind, "text"))
     return kind, tuple(value) if isinstance(value, list) else value
 
 
@@ -128,7 +128,7 @@ def _close_version(
         raise _LineError(line, "the version's name is invalid or taken")
     entries = [_entry(record) for _, record in tokens]
     lines = [*(number for number, _ in tokens), line]
-    if found := first_fault(old.profile, stages, old.entries() + entries, len(old)):
+    if found := first_fault(old, entries, stages):
         raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")
     new = old.extended(entries, stages, name)
     for id, (number, record) in enumerate(tokens, len(old)):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import OptionError
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.learn.steering import EntryTest, check_forced, followed, padded
+from tokstage.learn.steering import EntryTest, check_forced, with_remembered, with_spare_specials
 from tokstage.options import SHAPES, Growth
 from tokstage.vocabulary import STAGE_OF, Entry, Vocabulary
 
@@ -38,7 +38,9 @@ class Learner(NamedTuple):
     required: Callable[[Vocabulary, Counts, Growth], list[Entry]] = stage1_entries
     """The tokens that get an ID whatever the size."""
     needs_sample: bool = False
-    settle: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = lambda _, growth, __: growth
+    with_shapes: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = lambda _, growth, __: (
+        growth
+    )
     """Fills in the rules on shape that were not given, from those that the store remembers."""
 
 
@@ -47,12 +49,12 @@ def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
     return learner
 
 
-def settled(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+def with_rules(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """With every rule that will hold. Refuses forced tokens that cannot be, before any counting."""
     check_forced(growth)
     learner = learner_for(vocabulary, growth)
     steering = {name: value for name, value in remembered.items() if name not in SHAPES}
-    growth = learner.settle(vocabulary, followed(growth, steering), remembered)
+    growth = learner.with_shapes(vocabulary, with_remembered(growth, steering), remembered)
     learner.required(vocabulary, Counts(), growth)
     return growth
 
@@ -79,7 +81,7 @@ def learn(
     learned = learner.choose(Task(vocabulary, counts, growth, required, room, threads, keep))
     if multiple == 1:
         return learned
-    return learned._replace(entries=padded(vocabulary, learned.entries, multiple))
+    return learned._replace(entries=with_spare_specials(vocabulary, learned.entries, multiple))
 
 
 def _without_kept_characters(

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from tokstage.counts.counts import Tally
-from tokstage.engine.interface import Search
+from tokstage.engine.interface import BARRIER, Search
 from tokstage.learn.sequences import (
-    BARRIER,
     USE,
     Array,
-    Contest,
+    RecipeContest,
     Sequences,
     as_weights,
     best,
@@ -47,7 +46,7 @@ class PieceLearner:
         self._counts = np.array([*units.counts, 0], np.int64)
         self._units = self._spelled(units.entries)
         existing = self._spelled(entry for entry in vocabulary.entries() if entry[0] in _KINDS)
-        self._contest = Contest(self._units.source, existing, len(vocabulary), self._worth)
+        self._contest = RecipeContest(self._units.source, existing, len(vocabulary), self._worth)
 
     def choose(self, size: int) -> tuple[Sequences, Array]:
         """Up to `size` spellings, and their scores on the whole corpus."""
@@ -57,7 +56,7 @@ class PieceLearner:
         return self._contest.narrow(candidates, size, rounds)
 
     def entries(self, spellings: Sequences) -> list[Entry]:
-        character = self._vocabulary.values.__getitem__
+        character = self._vocabulary.text
         return [
             ("word", "".join(map(character, ids[1:])))
             if ids[0] == WORD_BOUND
@@ -87,7 +86,7 @@ class PieceLearner:
         vocabulary = self._vocabulary
         composed = {
             (_KINDS[vocabulary.starts_word(id)], vocabulary.text(id))
-            for id in vocabulary.ids_of("composition").values()
+            for id in vocabulary.composition_ids.values()
         }
         if composed:
             is_new = [each not in composed for each in self.entries(candidates)]
@@ -107,6 +106,8 @@ class PieceLearner:
         ids = np.zeros(sys.maxunicode + 1, np.uint32)
         for character, id in (self._vocabulary.char_ids | {_BOUND: WORD_BOUND}).items():
             ids[ord(character)] = id
-        text = "".join([(_BOUND if kind == "word" else "") + text + _END for kind, text in entries])
+        text = "".join(
+            [(_BOUND if kind == "word" else "") + str(text) + _END for kind, text in entries]
+        )
         code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
         return Sequences.between_barriers(ids[code_points])

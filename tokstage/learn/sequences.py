@@ -13,12 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.engine import current_engine
-from tokstage.engine.interface import Search
+from tokstage.engine.interface import BARRIER, Search
 from tokstage.threads import map_at_once
-from tokstage.vocabulary import PAD
 
 Array = NDArray[Any]
-BARRIER = PAD
 USE = 10
 """The worth of one use of a token."""
 
@@ -103,7 +101,7 @@ def promise(values: Array, lengths: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Contest:
+class RecipeContest:
     """Candidates compete by encoding a text together, beside the recipes that already exist."""
 
     text: Array

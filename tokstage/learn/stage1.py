@@ -8,7 +8,7 @@ from tokstage.vocabulary import RESERVED, Entry, Vocabulary
 
 
 def special_entries(vocabulary: Vocabulary, growth: Growth) -> list[Entry]:
-    specials = dict.fromkeys([*RESERVED, *growth.specials])
+    specials = dict.fromkeys([*(() if vocabulary.versions else RESERVED), *growth.specials])
     return [("special", text) for text in specials if text not in vocabulary.special_ids]
 
 

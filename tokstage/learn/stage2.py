@@ -42,7 +42,9 @@ def _not_kept(
     while True:
         entries = top(limit := 4 * limit)
         barred = {
-            text for (_, text), passes in zip(entries, keep(entries), strict=True) if not passes
+            str(text)
+            for (_, text), passes in zip(entries, keep(entries), strict=True)
+            if not passes
         }
         if len(entries) < limit or sum(text not in barred for _, text in entries) >= room:
             return barred

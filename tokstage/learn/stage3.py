@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokstage.engine import current_engine
-from tokstage.engine.interface import Search
+from tokstage.engine.interface import BARRIER, Search
 from tokstage.learn.sequences import (
-    BARRIER,
     USE,
     Array,
-    Contest,
+    RecipeContest,
     Sequences,
     best,
     frequent_sequences,
@@ -33,8 +32,8 @@ class CompositionLearner:
         self._vocabulary = vocabulary
         self._min_count = max(min_count, 2)
         text = _lower_ids(vocabulary, passages)
-        existing = Sequences.of(vocabulary.ids_of("composition"))
-        self._contest = Contest(text, existing, len(vocabulary), self._worth)
+        existing = Sequences.of(vocabulary.composition_ids)
+        self._contest = RecipeContest(text, existing, len(vocabulary), self._worth)
 
     def candidates(self, size: int, passes: EntryTest | None) -> Sequences:
         """A pool from which to choose `size` compositions."""

@@ -1,5 +1,6 @@
 """What a user asks of a vocabulary under any profile: tokens to deny or force, and its size."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,9 +21,9 @@ EntryTest = Callable[[Vocabulary, Sequence[Entry]], list[bool]]
 _ADDED_UP = ("weights", "deny", "tokens")
 
 
-def followed(growth: Growth, remembered: dict[str, Any]) -> Growth:
+def with_remembered(growth: Growth, remembered: dict[str, Any]) -> Growth:
     """Lists add to those that the store remembers, and other options replace theirs."""
-    given = growth.changed()
+    given = growth.stated()
     if "" in growth.deny:
         remembered = remembered | {"deny": []}
     for name in (name for name in _ADDED_UP if name in given):
@@ -80,15 +81,19 @@ def unfit_token(text: str, fault: str, way_out: str) -> OptionError:
     return OptionError(f"The forced token {text!r:.80} {fault}. {way_out}.")
 
 
-def padded(vocabulary: Vocabulary, entries: Sequence[Entry], multiple: int) -> list[Entry]:
+def with_spare_specials(
+    vocabulary: Vocabulary, entries: Sequence[Entry], multiple: int
+) -> list[Entry]:
     """Spare specials make up for what the corpus could not fill. They follow the other specials."""
     count = -(len(vocabulary) + len(entries)) % multiple
     at = sum(kind == "special" for kind, _ in entries)
     first = len(vocabulary) + at
-    spare: list[Entry] = [("special", f"<|unused_{id}|>") for id in range(first, first + count)]
+    taken = {value for _, value in (*vocabulary.entries(), *entries)}
+    names = (name for n in itertools.count(first) if (name := f"<|unused_{n}|>") not in taken)
+    spare: list[Entry] = [("special", name) for name in itertools.islice(names, count)]
     moved: list[Entry] = [
         (kind, tuple(id + count if id >= first else id for id in value))
-        if kind == "composition"
+        if isinstance(value, tuple)
         else (kind, value)
         for kind, value in entries[at:]
     ]

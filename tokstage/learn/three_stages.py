@@ -6,9 +6,10 @@ import numpy as np
 
 from tokstage.counts.counts import Counts
 from tokstage.counts.sample import strata_of
+from tokstage.engine.interface import BARRIER
 from tokstage.learn.growing import Learned, Learner, Task
 from tokstage.learn.pieces import PieceLearner, top_units
-from tokstage.learn.sequences import BARRIER, USE, Sequences, best
+from tokstage.learn.sequences import USE, Sequences, best
 from tokstage.learn.stage3 import CompositionLearner
 from tokstage.learn.steering import Test, denial_test, either, entry_test, with_denied_parted
 from tokstage.vocabulary import Entry, Vocabulary

@@ -11,7 +11,7 @@ from tokstage.engine import current_engine
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.usage import Usage, usage_of
 from tokstage.operations.comparing import as_text
-from tokstage.options import Reading, reject_rest, take
+from tokstage.options import Reading, take_all
 from tokstage.text.personal import PART_OF_AN_ADDRESS, holds_a_key
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
@@ -62,9 +62,7 @@ def audit(
     **options: Unpack[ReadingKeywords],
 ) -> Audit:
     """Encodes a corpus, as a rule the one to train on, and looks at every Stage 2 and 3 token."""
-    rest = dict(options)
-    reading = take(Reading, rest)
-    reject_rest(rest)
+    reading = take_all(Reading, options)
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
     usage = usage_of(vocabulary, found, threads, progress)
     return replace(audit_of(vocabulary, usage), skipped=found.skipped)

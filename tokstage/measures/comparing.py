@@ -13,7 +13,7 @@ from tokstage.corpus.sources import Paths, Skipped, Source, empty_corpus, find_c
 from tokstage.files import StrPath
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.rivals import Rival, own_rival, rival_named
-from tokstage.options import Reading, reject_rest, take
+from tokstage.options import Reading, take_all
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 
@@ -62,9 +62,7 @@ def compare(
 
     A model's tokenizer.json is downloaded from Hugging Face. `name` stands for `tokenizer`.
     """
-    rest, roots, threads = dict(options), names_of(corpus), thread_count(threads)
-    reading = take(Reading, rest)
-    reject_rest(rest)
+    reading, roots, threads = take_all(Reading, options), names_of(corpus), thread_count(threads)
     found = find_corpus(roots, reading, texts)
     rivals = [own_rival(name, vocabulary_of(tokenizer), threads)]
     rivals += [rival_named(other, threads) for other in names_of(others)]

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokstage.engine import current_engine
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.errors import VocabularyError
 from tokstage.extras import how_to_install
 from tokstage.operations.loading import load_vocabulary
 from tokstage.store.connection import is_database
-from tokstage.tokenizer.documents import DocumentEncoder
-from tokstage.vocabulary import UNK, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 _FILE = "tokenizer.json"
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -35,7 +35,7 @@ def own_rival(name: str, vocabulary: Vocabulary, threads: int) -> Rival:
     def spend(texts: list[bytes]) -> tuple[int, int]:
         stream = encoder.encode(([text] for text in texts), threads=threads)
         ids = np.frombuffer(b"".join([block for block, _ in stream]), np.uint32)
-        return len(ids), int(np.count_nonzero(ids == UNK))
+        return len(ids), int(np.count_nonzero(ids == vocabulary.roles.unk))
 
     return Rival(name, len(vocabulary), spend)
 

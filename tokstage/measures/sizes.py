@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tokstage.counts.counting import Census, count_documents
 from tokstage.counts.sample import Sample
-from tokstage.learn import learn, learner_for, settled
+from tokstage.learn import learn, learner_for, with_rules
 from tokstage.measures.rivals import own_rival
 from tokstage.options import SHAPES, Growth, Resources
 from tokstage.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ def size_curve(
     del passages[::_HELD_OUT]
     empty, stages = Vocabulary(vocabulary.profile), vocabulary.stages
     growth = Growth(stages=stages, byte_fallback="byte" in vocabulary.kinds)
-    growth = settled(empty, growth, {name: rules[name] for name in SHAPES if name in rules})
+    growth = with_rules(empty, growth, {name: rules[name] for name in SHAPES if name in rules})
     learner = learner_for(empty, growth)
     census = Census(empty.scheme, learner.needs_sample, sample_size=sample.size)
     counts = count_documents(([text] for text in passages), census, Resources(threads))

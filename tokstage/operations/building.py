@@ -8,7 +8,7 @@ from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Corpus, named_format
 from tokstage.errors import StoreError
 from tokstage.files import remove_stale_drafts
-from tokstage.learn import learn, settled
+from tokstage.learn import learn, with_rules
 from tokstage.operations.request import (
     NO_STAGE_3,
     Request,
@@ -37,7 +37,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     if not growth.has_size:
         growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
     empty = Vocabulary(profile)
-    growth = settled(empty, growth, {})
+    growth = with_rules(empty, growth, {})
     request = replace(request, growth=growth)
     require_documents(request)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)

@@ -26,8 +26,8 @@ def older_ids(old: Vocabulary, new: Vocabulary) -> list[tuple[int, ...]]:
 
 def as_text(vocabulary: Vocabulary, id: int) -> Chunk:
     """A token's text, placed inside a word if that is where the token belongs."""
-    if vocabulary.kinds[id] == "byte":
-        return Chunk(bytes([vocabulary.values[id]]), before="W")
+    if isinstance(byte := vocabulary.values[id], int):
+        return Chunk(bytes([byte]), before="W")
     text = vocabulary.text(id)
     stands_alone = vocabulary.starts_word(id) or vocabulary.kinds[id] == "special" or text[0] == " "
     return Chunk(text.encode(), before="" if stands_alone else "W")

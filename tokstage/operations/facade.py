@@ -18,7 +18,7 @@ from tokstage.files import StrPath
 from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, Texts
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.results import Change, Diff, Exported
-from tokstage.options import EXTENSION_ONLY, Exporting, reject_rest, take
+from tokstage.options import EXTENSION_ONLY, Exporting, take_all
 from tokstage.store.connection import is_database, require_file, snapshot
 from tokstage.store.results import Frequency, Info, Lineage, LogEntry, Rows
 from tokstage.text.profile import profile_named
@@ -72,9 +72,9 @@ class Store:
         from tokstage.operations.request import make_request
 
         rules = profile_named(profile)
-        request = make_request(corpus, texts, options, without=EXTENSION_ONLY)
+        request = make_request(corpus, texts, options, name, note, progress, EXTENSION_ONLY)
         store = cls(path)
-        store.last_change = build(store.path, rules, request.labelled(name, note, progress))
+        store.last_change = build(store.path, rules, request)
         return store
 
     def extend(
@@ -102,7 +102,7 @@ class Store:
                 f"{self.path} is a vocabulary file, not a tokstage store. "
                 "Make a store of it with `tokstage db import`, and extend that."
             )
-        request = make_request(corpus, texts, options).labelled(name, note, progress)
+        request = make_request(corpus, texts, options, name, note, progress)
         self.last_change = extend(self.path, request, keep, dry_run)
         return self.last_change
 
@@ -129,10 +129,7 @@ class Store:
         """
         from tokstage.operations.sharing import export
 
-        rest = dict(options)
-        exporting = take(Exporting, rest)
-        reject_rest(rest)
-        return export(self._database, Path(file), format, at, exporting)
+        return export(self._database, Path(file), format, at, take_all(Exporting, options))
 
     def rebase(self, file: StrPath, *, out: StrPath, remap: StrPath) -> Self:
         """Writes a new store at `out`: the IDs of `file`, then the tokens that only this one has.

@@ -19,7 +19,7 @@ Runs = Sequence[tuple[Run, list[Receipt]]]
 _CHOICES = ("encoding", "errors", "field", "input_format", "strip_markdown")
 
 
-def sort_out(corpus: Corpus, runs: Runs) -> tuple[list[Source], list[Source]]:
+def fresh_and_repeated(corpus: Corpus, runs: Runs) -> tuple[list[Source], list[Source]]:
     """The sources to count, and the files from which an earlier run took the same text."""
     earlier: defaultdict[str, list[tuple[str, Run]]] = defaultdict(list)  # by hash
     sizes = set()
@@ -40,7 +40,9 @@ def sort_out(corpus: Corpus, runs: Runs) -> tuple[list[Source], list[Source]]:
     return fresh, repeated
 
 
-def edited(fresh: Sequence[Source], receipts: Sequence[Receipt], runs: Runs) -> tuple[str, ...]:
+def edited_files(
+    fresh: Sequence[Source], receipts: Sequence[Receipt], runs: Runs
+) -> tuple[str, ...]:
     before = {each.path: each.sha256 for _, counted in runs for each in counted if each.documents}
     return tuple(
         source.name

@@ -15,6 +15,7 @@ from tokstage.counts.weighting import count_weighted, matches
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.learn import Learned, learner_for
+from tokstage.learn.stage1 import special_entries
 from tokstage.operations.results import Change
 from tokstage.options import (
     PROFILE_OPTIONS,
@@ -27,7 +28,7 @@ from tokstage.options import (
     take,
 )
 from tokstage.text.profile import Profile, families, profile_named
-from tokstage.vocabulary import KINDS, RESERVED, Vocabulary
+from tokstage.vocabulary import KINDS, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
 from tokstage.vocabulary.specials import named_specials
 
@@ -52,9 +53,6 @@ class Request:
         if self.note and (fault := fault_in_text(self.note)):
             raise OptionError(f"--note {fault}. Write it as plain text.")
 
-    def labelled(self, name: str | None, note: str | None, progress: Progress | None) -> "Request":
-        return replace(self, name=name, note=note, progress=progress)
-
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
         table = {"counts": digest_of(self.table)} if self.table else {}
@@ -72,6 +70,9 @@ def make_request(
     paths: Paths,
     texts: Texts | None,
     keywords: Mapping[str, Any],
+    name: str | None,
+    note: str | None,
+    progress: Progress | None,
     without: tuple[str, ...] = (),
 ) -> Request:
     options = dict(keywords)
@@ -88,12 +89,14 @@ def make_request(
         if not any(matches(glob, source) for source in corpus.sources):
             raise OptionError(f"--weight {glob} matches no file of the corpus. Check the pattern.")
     table = None if lists.counts is None else read_table(lists.counts, reading)
-    return Request(corpus, growth, resources, table)
+    return Request(corpus, growth, resources, table, name, note, progress)
 
 
 def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
-    known = dict.fromkeys([*RESERVED, *vocabulary.special_ids, *growth.specials])
-    specials = tuple(map(str.encode, named_specials(known, growth.allowed_special)))
+    known = vocabulary.extended(special_entries(vocabulary, growth), vocabulary.stages)
+    specials = tuple(
+        map(str.encode, named_specials(known.spellable_specials, growth.allowed_special))
+    )
     sampled = learner_for(vocabulary, growth).needs_sample
     if growth.sample_size is not None and not sampled:
         raise OptionError("Two stages take no sample. Leave --sample-size out, or pass --stages 3.")

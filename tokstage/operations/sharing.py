@@ -19,7 +19,7 @@ from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.queries import word_limit
-from tokstage.store.transactions import Transaction, driver_of, opened
+from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.text.profile import Profile, families
 from tokstage.vocabulary import VersionRef, Vocabulary
@@ -125,27 +125,23 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
 
     remove_stale_drafts(path)
     with opened(path, write=True) as connection:
-        ours = read_vocabulary(driver_of(connection), path)
+        ours = new = read_vocabulary(driver_of(connection), path)
         if contains(ours, theirs):
-            is_same = len(ours) == len(theirs)
-            if is_same and saved.word_limit not in (None, word_limit(connection, ours.version)):
-                _record_import(connection, path, run, ours)
-            return change_between(ours, ours, [f"{path} already has every token of {file}."])
-        if not contains(theirs, ours):
+            notes = [f"{path} already has every token of {file}."]
+            known_limits = None, word_limit(connection, ours.version)
+            if len(ours) > len(theirs) or saved.word_limit in known_limits:
+                return change_between(ours, ours, notes)
+        elif contains(theirs, ours):
+            new, notes = fast_forward(ours, theirs), []
+            append_versions(connection, new, stored=len(ours.versions))
+        else:
             raise _grew_apart(path, file, ours, theirs)
-        new = fast_forward(ours, theirs)
-        append_versions(connection, new, stored=len(ours.versions))
-        _record_import(connection, path, run, new)
-    return change_between(ours, new)
-
-
-def _record_import(connection: Transaction, path: Path, run: Run, new: Vocabulary) -> None:
-    """The size that was last asked for holds on, unless the file brings its own."""
-    units = stored_counts(connection, path).units
-    if run.target_words is None:
-        run = run._replace(target_size=stored_runs(connection, path)[-1][0].target_size)
-    record_run(connection, run, new.version.number)
-    seal(connection, units)
+        units = stored_counts(connection, path).units
+        if run.target_words is None:  # the size that was last asked for holds on
+            run = run._replace(target_size=stored_runs(connection, path)[-1][0].target_size)
+        record_run(connection, run, new.version.number)
+        seal(connection, units)
+    return change_between(ours, new, notes)
 
 
 def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:

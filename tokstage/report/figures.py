@@ -12,7 +12,7 @@ from tokstage.measures.auditing import audit_of
 from tokstage.measures.comparing import Comparison
 from tokstage.measures.sizes import SizePoint
 from tokstage.measures.usage import Usage
-from tokstage.vocabulary import STAGE_OF, UNK, WORD_BOUND, Vocabulary
+from tokstage.vocabulary import STAGE_OF, Vocabulary
 
 _EXAMPLES = 30
 _POINTS_PER_DOUBLING = 8
@@ -132,7 +132,8 @@ def corpus_figures(
     vocabulary: Vocabulary, usage: Usage, sizes: list[SizePoint], comparison: Comparison | None
 ) -> CorpusFigures:
     stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
-    stages[[UNK, WORD_BOUND]] = 1
+    unk, word_bound = vocabulary.roles.unk, vocabulary.roles.word_bound
+    stages[[id for id in (unk, word_bound) if id is not None]] = 1
     uses, total = usage.uses, int(usage.uses.sum())
     findings = audit_of(vocabulary, usage).findings
     return CorpusFigures(
@@ -141,8 +142,8 @@ def corpus_figures(
         ids=total,
         bytes_per_id=usage.bytes / total,
         share_by_stage=[int(uses[stages == stage].sum()) / total for stage in range(4)],
-        byte_ids=int(uses[list(vocabulary.ids_of("byte").values())].sum()),
-        unknown_ids=int(uses[UNK]),
+        byte_ids=int(uses[list(vocabulary.byte_ids.values())].sum()),
+        unknown_ids=0 if unk is None else int(uses[unk]),
         unknown_characters=dict(
             sorted(usage.unknown.items(), key=lambda each: (-each[1], each[0]))
         ),

@@ -21,8 +21,8 @@ def render(
         "kindStages": list(STAGE_OF.values()),
         "kinds": "".join([str(KINDS.index(kind)) for kind in vocabulary.kinds]),
         "texts": list(map(vocabulary.text, range(len(vocabulary)))),
-        "recipes": {id: parts for parts, id in vocabulary.ids_of("composition").items()},
-        "fixedStrings": vocabulary.scheme.fixed_strings,
+        "recipes": {id: parts for parts, id in vocabulary.composition_ids.items()},
+        "fixedStrings": vocabulary.scheme.own_bytes,
         "dropsText": vocabulary.scheme.drops_text,
         "frequencies": frequencies,
     }

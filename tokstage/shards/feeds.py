@@ -18,20 +18,20 @@ from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_aft
 from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
 from tokstage.engine import current_engine
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.options import Reading, Resources, Sharding, flag_of
 from tokstage.shards.assembly import CONTEXT
 from tokstage.shards.dealing import Deal
 from tokstage.shards.layouts import MANIFEST
-from tokstage.shards.portions import Portion, PortionEncoder, Stream, joined
+from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
 from tokstage.shards.reading import Shards, writer_of
 from tokstage.text.partition import Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.corpus import with_chat
-from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.losses import Losses
-from tokstage.vocabulary import EOS, RESERVED, WORD_BOUND, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 _DECODED_AT_ONCE = 1 << 18
 
@@ -62,7 +62,7 @@ class CorpusFeed:
             from tokstage.corpus.cluster import map_and_merge
 
             parts = map_and_merge(
-                self.scheduler, self.corpus, encoder.survey, encoder, joined, progress
+                self.scheduler, self.corpus, encoder.survey, encoder, join_portions, progress
             )
             return list(encoder.with_whole_documents(parts))
         portions, before, total = [], 0, self.corpus.size
@@ -124,11 +124,11 @@ class ShardFeed:
     @cached_property
     def known_documents(self) -> dict[str, int]:
         """A chat template may write <EOS> within a document, and it then looks like an end."""
-        known = {}
+        known, eos = {}, self.old.role("eos")
         for split, entry in self.shards.manifest["splits"].items():
             blocks = list(self._blocks(split))
-            ends = sum(int(np.count_nonzero(block == EOS)) for block in blocks)
-            if ends + sum(int(block[-1] != EOS) for block in blocks[-1:]) > entry["documents"]:
+            ends = sum(int(np.count_nonzero(block == eos)) for block in blocks)
+            if ends + sum(int(block[-1] != eos) for block in blocks[-1:]) > entry["documents"]:
                 known[split] = entry["documents"]
         return known
 
@@ -139,8 +139,8 @@ class ShardFeed:
 
     def _stream(self, split: str, encoder: PortionEncoder, progress: Progress | None) -> Stream:
         """A last document that was cut short gets no <EOS>, as it had none."""
-        specials = [text for text, id in self.old.special_ids.items() if id != WORD_BOUND]
-        texts = Partition(self._texts(split, progress), [with_marks(RESERVED[EOS])])
+        specials, end = self.old.spellable_specials, self.old.text(self.old.role("eos"))
+        texts = Partition(self._texts(split, progress), [with_marks(end)])
         encode = DocumentEncoder(current_engine(), encoder.vocabulary, Losses()).encode
         stream = encode(texts, eos=True, marked=specials, threads=encoder.threads)
         # What follows the last <EOS> is such a document, or nothing.
@@ -156,8 +156,7 @@ class ShardFeed:
     def _texts(self, split: str, progress: Progress | None) -> Iterator[bytes]:
         """The text of the split, with marks around its specials."""
         decode = Tokenizer(self.old).decode_bytes
-        is_special = np.array([kind == "special" for kind in self.old.kinds])
-        is_special[WORD_BOUND] = False
+        is_special = np.isin(np.arange(len(self.old)), list(self.old.spellable_specials.values()))
         context, done = np.zeros(0, np.uint32), 0
         for ids in self._blocks(split):
             block = np.concatenate([context, ids])
@@ -205,10 +204,10 @@ def feed_for(
         *(["val"] if "val" in shards.manifest["splits"] else []),
     ]
     given = [*reading.changed(), *(name for name in unfit if name in sharding.changed())]
-    for name in [*given, *(["scheduler"] if resources.scheduler else [])]:
+    if given := given + (["scheduler"] if resources.scheduler else []):
         raise OptionError(
             f"{folders[0]} holds shards, whose text and splits stay as they are. "
-            f"Leave {flag_of(name)} out."
+            f"Leave {flag_of(given[0])} out."
         )
     feed = ShardFeed(shards, writer_of(shards, tokenizer), sharding)
     by_document = {
@@ -216,10 +215,10 @@ def feed_for(
         "--val": sharding.val,
         "--format megatron": sharding.format == "megatron",
     }
-    for flag in (flag for flag, is_given in by_document.items() if is_given):
-        if feed.known_documents:
-            raise OptionError(
-                f"The documents in {folders[0]} hold <EOS>, so {flag} cannot tell where they end. "
-                "Leave it out, or shard their corpus again."
-            )
+    flags = [flag for flag, is_given in by_document.items() if is_given]
+    if flags and feed.known_documents:
+        raise OptionError(
+            f"The documents in {folders[0]} hold <EOS>, so {flags[0]} cannot tell where they end. "
+            "Leave it out, or shard their corpus again."
+        )
     return feed

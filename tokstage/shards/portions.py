@@ -7,7 +7,7 @@ import shutil
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,13 +20,13 @@ from tokstage.corpus.reader import Dropped, Progress, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.engine import current_engine
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.engine.seams import ids_from
 from tokstage.files import sync_file, write_whole
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
 from tokstage.tokenizer.corpus import CorpusEncoder
-from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.losses import Losses
-from tokstage.vocabulary import EOS, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 Stream = Iterable[tuple[memoryview, int | None]]
 """IDs in order. A document's last ones come with its size in bytes."""
@@ -109,7 +109,7 @@ class PortionEncoder:
         files = [(path_of(source), source.size, source.span) for source in corpus.sources]
         rules = [self.vocabulary.version.fingerprint, self.dtype.str, self.allowed_special]
         rules.append(corpus.chat.template.source if corpus.chat else "")
-        content = [__version__, rules, asdict(corpus.reading), files, stamps, corpus.repeat]
+        content = [__version__, rules, corpus.reading.changed(), files, stamps, corpus.repeat]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> Portion:
@@ -138,7 +138,7 @@ class PortionEncoder:
         def stream() -> Stream:
             encoder = DocumentEncoder(current_engine(), self.vocabulary, Losses())
             yield from ((ids, None) for ids, _ in encoder.chunks.mended(chunks()))
-            yield ids_from([EOS]), int(sizes.sum())
+            yield ids_from([self.vocabulary.role("eos")]), int(sizes.sum())
 
         unknown = sum((part.unknown for part in parts), Counter[str]())
         folder = parts[0].folder.with_suffix(".joined")
@@ -173,5 +173,5 @@ class PortionEncoder:
         yield flushed()
 
 
-def joined(lists: list[list[Portion]]) -> list[Portion]:
+def join_portions(lists: list[list[Portion]]) -> list[Portion]:
     return [portion for portions in lists for portion in portions]

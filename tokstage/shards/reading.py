@@ -15,8 +15,9 @@ from tokstage.errors import ShardError
 from tokstage.files import StrPath
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import EOS, Vocabulary
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import ancestor
+from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 _SCANNED_AT_ONCE = 1 << 22
 _KEYS = {
@@ -64,13 +65,18 @@ class Shards:
         for ids in self._arrays(split):
             for at in range(0, len(ids), _SCANNED_AT_ONCE):
                 block = np.asarray(ids[at : at + _SCANNED_AT_ONCE])
-                *ended, rest = np.split(block, np.flatnonzero(block == EOS) + 1)
+                *ended, rest = np.split(block, np.flatnonzero(block == self._eos) + 1)
                 for tail in ended:
                     yield np.concatenate([*pending, tail[:-1]])
                     pending = []
                 pending.append(rest)
         if any(map(len, pending)):
             yield np.concatenate(pending)
+
+    @property
+    def _eos(self) -> object:
+        """Only a manifest of another numbering than ours names it."""
+        return self.manifest.get("eos_id", OWN_ROLES.eos)
 
     @property
     def _dtype(self) -> np.dtype[Any]:

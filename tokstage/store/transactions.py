@@ -10,9 +10,6 @@ from sqlalchemy import Connection, NullPool, create_engine
 
 from tokstage.store.connection import connect, damaged, explained, require_current, require_file
 
-Transaction = Connection
-"""What an operation holds and hands back to the store, without speaking SQL itself."""
-
 # Until this many pages are dirty (64 MiB), a writer leaves the file alone and readers go on.
 _PAGES_HELD_BACK = 16_384
 _UNFINISHED_VERSION = "SELECT max(id) >= (SELECT max(size) FROM versions) FROM id_allocations"

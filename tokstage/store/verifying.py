@@ -12,8 +12,8 @@ from tokstage.store.counted import stored_units
 from tokstage.store.loading import read_vocabulary
 from tokstage.store.migrate import guards_and_views, run_revisions
 from tokstage.store.transactions import driver_of, opened
-from tokstage.vocabulary import STAGE_OF, VersionRef, Vocabulary, fingerprint
-from tokstage.vocabulary.rules import first_fault
+from tokstage.vocabulary import STAGE_OF, VersionRef, Vocabulary
+from tokstage.vocabulary.rules import fault_since
 
 
 def verify(path: Path, at: VersionRef) -> list[str]:
@@ -25,8 +25,8 @@ def verify(path: Path, at: VersionRef) -> list[str]:
             vocabulary = read_vocabulary(driver_of(connection), path, at)
         except StoreError as error:
             return [*faults, str(error)]
-        if found := first_fault(vocabulary.profile, vocabulary.stages, vocabulary.entries()):
-            return [*faults, f"Token {found[0]} {found[1]}."]
+        if fault := fault_since(vocabulary, 0):
+            return [*faults, f"{fault}."]
         return [*faults, *_in_versions(vocabulary), *_in_rows(connection, vocabulary)]
 
 
@@ -73,7 +73,7 @@ def _in_ids(connection: Connection) -> Iterator[str]:
 def _in_versions(vocabulary: Vocabulary) -> Iterator[str]:
     for number, version in enumerate(vocabulary.versions, 1):
         kinds, values = vocabulary.kinds[: version.size], vocabulary.values[: version.size]
-        found = fingerprint(vocabulary.profile, version.stages, kinds, values)
+        found = vocabulary.digest(version.stages, kinds, values)
         if (version.number, version.fingerprint) != (number, found):
             yield f"Version {version.number} is out of order or does not match its fingerprint."
 

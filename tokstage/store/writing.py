@@ -10,8 +10,10 @@ from sqlalchemy import Connection, Table, insert
 
 from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
+from tokstage.errors import VocabularyError
 from tokstage.store import schema
 from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
+from tokstage.vocabulary.rules import fault_since
 
 # Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
 _VALUES_PER_STATEMENT = 960
@@ -32,6 +34,8 @@ def append_versions(
 ) -> None:
     """Writes the versions after the first `stored`. `note` goes on the last."""
     start = vocabulary.versions[stored - 1].size if stored else 0
+    if fault := fault_since(vocabulary, start):
+        raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
     for version in vocabulary.versions[stored:]:
         _append_tokens(connection, vocabulary, start, version)
         row = version._asdict() | {"profile": vocabulary.profile.name, "created_at": _now()}
@@ -70,7 +74,7 @@ def _append_tokens(
     _insert(connection, schema.id_allocations, [ids, stages, kinds, [version.number] * len(ids)])
 
     chars = [id for id in ids if vocabulary.kinds[id] == "char"]
-    _insert(connection, schema.characters, [[ord(vocabulary.values[id]) for id in chars], chars])
+    _insert(connection, schema.characters, [[ord(vocabulary.text(id)) for id in chars], chars])
 
     tokens = [id for id in ids if vocabulary.kinds[id] != "char"]
     _insert(connection, schema.tokens, [tokens, list(map(vocabulary.text, tokens))])

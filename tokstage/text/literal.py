@@ -7,4 +7,4 @@ from tokstage.text import exact
 LONGEST_TOKEN = 128
 """In bytes."""
 
-SCHEME = replace(exact.SCHEME, name="literal", fixed_strings=True)
+SCHEME = replace(exact.SCHEME, name="literal", own_bytes=True, longest_match=True)

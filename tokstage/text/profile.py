@@ -30,6 +30,8 @@ class Profile:
     """The options that a store keeps for its extensions."""
     advice: str = ""
     """A line for the summary of a build."""
+    vocabulary: Reference = "tokstage.vocabulary.vocabulary:Vocabulary"
+    """The class that says what its tokens write."""
 
     @property
     def family(self) -> str:
@@ -63,6 +65,7 @@ LITERAL = Profile(
     },
     options=("byte_fallback", "specials", "min_documents", *SHAPES, *STEERING),
     remembered=(*SHAPES, "min_count", "min_documents", *STEERING),
+    vocabulary="tokstage.vocabulary.strings:StringVocabulary",
 )
 EXACT = Profile(
     "exact/1",

@@ -24,9 +24,11 @@ class Scheme:
     folds_case: bool = False
     drops_text: bool = False
     """Whether what lies between units is lost, and so is no part of the corpus."""
-    fixed_strings: bool = False
-    """Whether each token is a fixed string, and encoding takes the longest. Units then serve
-    only for counting."""
+    own_bytes: bool = False
+    """Whether a token writes the same bytes wherever it stands. Units then serve only for
+    counting."""
+    longest_match: bool = False
+    """Whether encoding takes the longest token that matches."""
 
     def spans(self, text: str, before: str = "", after: str = "") -> Iterator[Span]:
         """The units of `text`, which may be a chunk between the classes `before` and `after`."""
@@ -48,4 +50,4 @@ class Scheme:
 
     def token_text(self, text: str, starts_word: bool) -> str:
         """The text of the token for a whole unit."""
-        return " " + text if starts_word and self.fixed_strings else self.fold(text)
+        return " " + text if starts_word and self.own_bytes else self.fold(text)

@@ -1,4 +1,4 @@
-"""The classes of Unicode 17.0, written by generate.py: range starts and classes."""
+"""The classes of Unicode 17.0, written by make_unicode.py: range starts and classes."""
 
 RANGES = """
 0:0 1:O 20:_ 21:C 22:O 27:' 28:O 29:C 2a:O 2c:C 2d:O 2e:C 2f:O 30:W 3a:C 3c:O 3f:C 40:O 41:W 5b:O

@@ -7,10 +7,10 @@ from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Progress, Reader
 from tokstage.corpus.sources import Corpus
 from tokstage.engine import current_engine
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.engine.interface import Ids
 from tokstage.errors import OptionError
 from tokstage.threads import thread_count
-from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
@@ -24,7 +24,7 @@ def with_chat(corpus: Corpus, template: str | None, vocabulary: Vocabulary) -> C
 
     if corpus.reading.strip_markdown:
         raise OptionError("--strip-markdown would strip what --chat-template writes. Choose one.")
-    return replace(corpus, chat=ChatFormat(template, vocabulary.special_ids))
+    return replace(corpus, chat=ChatFormat(template, vocabulary))
 
 
 class CorpusEncoder:

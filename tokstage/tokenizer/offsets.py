@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from tokstage.text.partition import Partition
 from tokstage.text.scheme import Scheme
-from tokstage.vocabulary import STAGE_OF, WORD_BOUND, Vocabulary
+from tokstage.vocabulary import STAGE_OF, Vocabulary
 
 Offset = tuple[int, int]
 Unit = tuple[int, int, bool]
@@ -18,13 +18,13 @@ class Offsets:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._scheme = vocabulary.scheme
         widths = [
-            _BYTE if kind == "byte" else len(value) if STAGE_OF[kind] in (1, 2) else 1
+            _BYTE if kind == "byte" else len(str(value)) if STAGE_OF[kind] in (1, 2) else 1
             for kind, value in vocabulary.entries()
         ]
-        widths[WORD_BOUND] = 0
+        widths[vocabulary.role("word_bound")] = 0
         self._widths = widths
         """In characters. <UNK> stands for one."""
-        self._recipes = {id: parts for parts, id in vocabulary.ids_of("composition").items()}
+        self._recipes = {id: parts for parts, id in vocabulary.composition_ids.items()}
 
     def __call__(
         self, data: bytes, ids: Sequence[int], specials: Collection[str], in_bytes: bool

@@ -5,9 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from tokstage.errors import VocabularyError
 from tokstage.text.literal import LONGEST_TOKEN
-from tokstage.text.profile import families
 from tokstage.vocabulary import Vocabulary
 
 _CONTINUATION_BYTES = range(0x80, 0xC0)
@@ -16,12 +14,6 @@ _ABOVE_ALL = b"\xff"  # only the token of that one byte holds it
 
 class Strings:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        if not vocabulary.scheme.fixed_strings:
-            raise VocabularyError(
-                f"Under the profile {vocabulary.profile.family}, what a token writes depends on "
-                "its neighbour, so it has no bytes of its own. Build the vocabulary with "
-                f"--profile {families(lambda profile: profile.scheme.fixed_strings)}."
-            )
         self._vocabulary = vocabulary
         self.by_id = vocabulary.token_bytes
 
@@ -52,9 +44,9 @@ class Strings:
     def character_steps(self) -> tuple["array[int]", "array[int]"]:
         """The same in characters. Each byte of a character spans all of it."""
         values = self._vocabulary.spelled_values
-        widths = [1 if type(value) is int else len(value) for value in values]
+        widths = [len(value) if isinstance(value, str) else 1 for value in values]
         advances = widths.copy()
-        for byte, id in self._vocabulary.ids_of("byte").items():
+        for byte, id in self._vocabulary.byte_ids.items():
             advances[id] = 0 if byte in _CONTINUATION_BYTES else 1
         return array("I", advances), array("I", widths)
 

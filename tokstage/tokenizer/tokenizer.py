@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tokstage.engine import current_engine
+from tokstage.engine.documents import DocumentEncoder
 from tokstage.engine.interface import Decoder, Shown
 from tokstage.errors import EncodeError
 from tokstage.files import StrPath
 from tokstage.operations.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_at_once, thread_count
-from tokstage.tokenizer.documents import DocumentEncoder
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.offsets import Offset, Offsets
 from tokstage.tokenizer.strings import Strings
-from tokstage.vocabulary import BOS, EOS, PAD, UNK, Token, VersionRef, Vocabulary
+from tokstage.vocabulary import Token, VersionRef, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
+from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,11 +47,13 @@ class Tokenizer:
     is in `allowed_special`, which may also be "all".
     """
 
-    pad_id, unk_id, bos_id, eos_id = PAD, UNK, BOS, EOS
+    pad_id, unk_id, bos_id, eos_id = OWN_ROLES[:4]
+    """The IDs of the specials with these roles. None where a vocabulary has no such role."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         """Use `load`."""
         self._vocabulary = vocabulary
+        self.pad_id, self.unk_id, self.bos_id, self.eos_id, _ = vocabulary.roles
         self._engine = current_engine()
         self._documents = DocumentEncoder(self._engine, vocabulary, WarnOnce())
         self._encode = self._documents.encoder.encode
@@ -116,9 +119,9 @@ class Tokenizer:
             as_utf8(text)  # says what is wrong with it
             raise
         if bos:
-            ids.insert(0, BOS)
+            ids.insert(0, self._vocabulary.role("bos"))
         if eos:
-            ids.append(EOS)
+            ids.append(self._vocabulary.role("eos"))
         return ids
 
     def encode_array(
@@ -191,12 +194,12 @@ class Tokenizer:
         threads: int | None = None,
     ) -> "PaddedBatch":
         """Rows padded to the longest, or cut and padded to `max_length`. A cut keeps `<EOS>`."""
-        from tokstage.tokenizer.padding import padded
+        from tokstage.tokenizer.padding import pad_rows
 
         rows = self.encode_batch(
             texts, bos=bos, eos=eos, allowed_special=allowed_special, threads=threads
         )
-        return padded(rows, max_length, pad_left, bos, eos)
+        return pad_rows(self._vocabulary, rows, max_length, pad_left, bos, eos)
 
     def encode_with_offsets(
         self,
@@ -213,17 +216,17 @@ class Tokenizer:
         """
         ids = self.encode(text, allowed_special=allowed_special)
         in_bytes = not isinstance(text, str)
-        if self._vocabulary.scheme.fixed_strings:
+        if self._vocabulary.scheme.longest_match:
             steps = self._strings.byte_steps if in_bytes else self._strings.character_steps
             offsets = self._engine.spans(ids, *steps)
         else:
             specials = self._documents.allowed_ids(allowed_special)
             offsets = self._offsets(as_utf8(text), ids, specials, in_bytes)
         if bos:
-            ids.insert(0, BOS)
+            ids.insert(0, self._vocabulary.role("bos"))
             offsets.insert(0, (0, 0))
         if eos:
-            ids.append(EOS)
+            ids.append(self._vocabulary.role("eos"))
             offsets.append((len(text), len(text)))
         return ids, offsets
 

@@ -27,7 +27,7 @@ def contains(newer: Vocabulary, older: Vocabulary) -> bool:
 def ancestor(vocabulary: Vocabulary, digest: str, size: int) -> Vocabulary | None:
     """Its first `size` tokens, if they have that fingerprint. They need not be a version here."""
     for stages in range(vocabulary.stages, 1, -1):
-        older = Vocabulary(vocabulary.profile).extended(vocabulary.entries()[:size], stages)
+        older = vocabulary.prefix(0).extended(vocabulary.entries()[:size], stages)
         if older.versions and older.version.fingerprint == digest:
             return older
     return None
@@ -53,25 +53,20 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
             f"The profiles differ: {ours.profile.name} and {theirs.profile.name}. "
             "Only vocabularies of one profile can be joined."
         )
-    ids = {_identity(theirs, id, entry): id for id, entry in enumerate(theirs.entries())}
+    ids = {theirs.identity(id, entry): id for id, entry in enumerate(theirs.entries())}
     new_ids = [0] * len(ours)
     added: list[Entry] = []
 
     def appending_order(id: int) -> tuple[int, str]:
         kind = ours.kinds[id]
         rank = KINDS.index("word" if kind == "piece" else kind)
-        return rank, ours.values[id] if kind == "char" else ""
+        return rank, ours.text(id) if kind == "char" else ""
 
     for id in sorted(range(len(ours)), key=appending_order):
         kind, value = ours.kinds[id], ours.values[id]
-        entry = (kind, tuple(new_ids[part] for part in value) if kind == "composition" else value)
-        if (identity := _identity(ours, id, entry)) not in ids:
+        entry = (kind, tuple(new_ids[part] for part in value) if type(value) is tuple else value)
+        if (identity := ours.identity(id, entry)) not in ids:
             ids[identity] = len(ids)
             added.append(entry)
         new_ids[id] = ids[identity]
     return theirs.extended(added, max(ours.stages, theirs.stages)), new_ids
-
-
-def _identity(vocabulary: Vocabulary, id: int, entry: Entry) -> Entry | bytes:
-    """A fixed string is the same token whatever its recipe."""
-    return (vocabulary.token_bytes[id] if vocabulary.scheme.fixed_strings else b"") or entry

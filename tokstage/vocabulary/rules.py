@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 
 from tokstage.text.literal import LONGEST_TOKEN
-from tokstage.text.profile import Profile
-from tokstage.vocabulary import KINDS, LONGEST_COMPOSITION, RESERVED, WORD_BOUND, Entry, Kind, Value
+from tokstage.vocabulary import (
+    KINDS,
+    LONGEST_COMPOSITION,
+    RESERVED,
+    WORD_BOUND,
+    Entry,
+    Kind,
+    Value,
+    Vocabulary,
+)
 
 _NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -24,17 +32,24 @@ def fault_in_name(name: object) -> str | None:
     return fault_in_text(name) or ("would read as a number" if str(name).isdecimal() else None)
 
 
-def first_fault(
-    profile: Profile, stages: int, entries: Sequence[Entry], start: int = 0
-) -> tuple[int, str] | None:
-    """The first ID from `start` on that breaks a rule, and what is wrong with it."""
-    rules: TokenRules = resolve_name(profile.rules)(profile, stages)
-    for id, entry in enumerate(entries):
-        if id >= start and (fault := rules.fault_in(entry)):
+def first_fault(old: Vocabulary, entries: Sequence[Entry], stages: int) -> tuple[int, str] | None:
+    """The first ID that breaks a rule if `entries` follow `old`, and what is wrong with it."""
+    rules: TokenRules = resolve_name(old.profile.rules)(old, stages)
+    for entry in old.entries():
+        rules.add(entry)
+    for id, entry in enumerate(entries, len(old)):
+        if fault := rules.fault_in(entry):
             return id, fault
         rules.add(entry)
     fault = rules.fault_at_end()
-    return (len(entries), fault) if fault else None
+    return (len(old) + len(entries), fault) if fault else None
+
+
+def fault_since(vocabulary: Vocabulary, size: int) -> str | None:
+    """The first fault in the tokens from `size` on, as a sentence without its end."""
+    old = vocabulary.prefix(size)
+    found = first_fault(old, vocabulary.entries(size), vocabulary.stages)
+    return found and f"Token {found[0]} {found[1]}"
 
 
 class TokenRules:
@@ -44,14 +59,17 @@ class TokenRules:
     bytes = range(256)
     """The byte tokens, which come together and in this order if at all."""
 
-    def __init__(self, profile: Profile, stages: int) -> None:
-        self.profile, self.stages = profile, stages
+    def __init__(self, vocabulary: Vocabulary, stages: int) -> None:
+        self.profile, self.stages = vocabulary.profile, stages
         self.entries: list[Entry] = []
         self.ids: dict[Entry, int] = {}
+        self._characters: set[str] = set()
 
     def add(self, entry: Entry) -> None:
         self.ids[entry] = len(self.entries)
         self.entries.append(entry)
+        if entry[0] == "char":
+            self._characters.add(str(entry[1]))
 
     def fault_in(self, entry: Entry) -> str | None:
         """What keeps `entry` from taking the next ID."""
@@ -71,8 +89,8 @@ class TokenRules:
         return None if kind in ("char", "word", "piece") else f"has a {kind} as a part"
 
     def _byte_due(self) -> int | None:
-        kind, value = self.entries[-1]
-        return value + 1 if kind == "byte" and value + 1 in self.bytes else None
+        _, value = self.entries[-1]
+        return value + 1 if isinstance(value, int) and value + 1 in self.bytes else None
 
     def _fault_in_order(self, kind: Kind, value: Value) -> str | None:
         due = self._byte_due() or (self.bytes[0] if kind == "byte" else None)
@@ -84,12 +102,12 @@ class TokenRules:
         if kind not in self.kinds:
             return f"is a {kind}, which the profile {self.profile.family} does not have"
         if kind == "char":
-            is_character = value == "\0" or (not fault_in_text(value) and len(value) == 1)
+            is_character = value == "\0" or (not fault_in_text(value) and len(str(value)) == 1)
             return None if is_character else "is not one character"
         if kind == "composition":
             return self._fault_in_recipe(value)
         if kind in ("word", "piece"):
-            return fault_in_text(value) or self._fault_in_stage2(value)
+            return fault_in_text(value) or self._fault_in_stage2(str(value))
         return fault_in_text(value) if kind == "special" else None
 
     def _fault_in_stage2(self, text: str) -> str | None:
@@ -97,8 +115,9 @@ class TokenRules:
             return "has fewer than two characters"
         if self.profile.scheme.fold(text) != text:
             return "is not in lower case"
-        missing = [character for character in text if ("char", character) not in self.ids]
-        return f"uses {missing[0]!r}, which has no lower ID" if missing else None
+        if self._characters.issuperset(text):
+            return None
+        return f"uses {min(set(text) - self._characters, key=text.index)!r}, which has no lower ID"
 
     def _fault_in_recipe(self, parts: object) -> str | None:
         if self.stages == 2:
@@ -122,8 +141,8 @@ class LiteralRules(TokenRules):
 
     bytes = range(128, 256)
 
-    def __init__(self, profile: Profile, stages: int) -> None:
-        super().__init__(profile, stages)
+    def __init__(self, vocabulary: Vocabulary, stages: int) -> None:
+        super().__init__(vocabulary, stages)
         self._texts: list[str] = []
         self._writers: dict[str, int] = {}
 
@@ -154,6 +173,6 @@ class LiteralRules(TokenRules):
 
     def _text_of(self, kind: Kind, value: Value) -> str:
         """Empty for a special or a byte."""
-        if kind == "composition":
+        if isinstance(value, tuple):
             return "".join([self._texts[part] for part in value])
         return "" if kind in ("special", "byte") else str(value)

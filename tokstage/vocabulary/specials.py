@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from tokstage.errors import OptionError
-from tokstage.vocabulary.vocabulary import RESERVED, WORD_BOUND
 
 AllowedSpecials = Collection[str]
 """Texts of specials, or the string "all"."""
@@ -14,7 +13,7 @@ def named_specials(
 ) -> list[str]:
     if isinstance(named, Iterator):  # it would be used up by the first text
         raise TypeError("allowed_special takes a collection, not an iterator")
-    usable = [text for text in known if text != RESERVED[WORD_BOUND]]
+    usable = list(known)
     texts = [named] if isinstance(named, str) else list(named)
     if "all" in texts and "all" not in usable:
         return usable

@@ -4,16 +4,18 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple, Self
 
 import orjson
 
-from tokstage.errors import VocabularyError
+from tokstage.errors import OptionError, VocabularyError
 from tokstage.text.exact import Spacing
-from tokstage.text.profile import Profile
+from tokstage.text.profile import Profile, families
 from tokstage.text.scheme import Scheme
 
 PAD, UNK, BOS, EOS, WORD_BOUND = range(5)
+"""Of the vocabularies that tokstage builds, and their engines. Other code asks `roles`."""
 RESERVED = ("<PAD>", "<UNK>", "<BOS>", "<EOS>", "<WORD_BOUND>")
 LONGEST_COMPOSITION = 8
 
@@ -29,11 +31,26 @@ STAGE_OF: dict[Kind, int] = {
 }
 KINDS = tuple(STAGE_OF)
 
-Value = Any
+Recipe = tuple[int, ...]
+Value = str | int | Recipe
 """What defines a token: a number for a byte, a tuple of IDs for a composition, else its text."""
 Entry = tuple[Kind, Value]
 VersionRef = int | str | None
 """A version's number, its name or the start of its fingerprint; None for the newest."""
+
+
+class Roles(NamedTuple):
+    """The specials that have a job, by ID. A vocabulary may lack any."""
+
+    pad: int | None = None
+    unk: int | None = None
+    bos: int | None = None
+    eos: int | None = None
+    word_bound: int | None = None
+
+
+Role = Literal["pad", "unk", "bos", "eos", "word_bound"]
+OWN_ROLES = Roles(PAD, UNK, BOS, EOS, WORD_BOUND)
 
 
 class Token(NamedTuple):
@@ -58,12 +75,20 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Vocabulary:
-    """All the tokens up to one version, in columns indexed by ID, and the versions so far."""
+    """All the tokens up to one version, in columns indexed by ID, and the versions so far.
+
+    This class has tokens whose spaces are implied. A profile may name a subclass, which
+    `Vocabulary(profile)` then gives.
+    """
 
     profile: Profile
     kinds: tuple[Kind, ...] = ()
     values: tuple[Value, ...] = ()
     versions: tuple[Version, ...] = ()
+
+    def __new__(cls, profile: Profile | None = None, *_: object, **__: object) -> Self:
+        """Release 0.1.0 pickled its vocabularies with no arguments."""
+        return object.__new__(resolve_name(profile.vocabulary) if profile else cls)
 
     def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
         """Leaves out what is cached, so that use does not change a pickle."""
@@ -84,106 +109,134 @@ class Vocabulary:
     def stages(self) -> int:
         return self.version.stages if self.versions else self.profile.default_stages
 
+    @property
+    def roles(self) -> Roles:
+        return OWN_ROLES
+
+    def role(self, name: Role) -> int:
+        id: int | None = getattr(self.roles, name)
+        if id is None:
+            raise OptionError(
+                f"This vocabulary has no {name}_token. Do without it, or adopt the tokenizer from "
+                "a folder whose tokenizer_config.json names one."
+            )
+        return id
+
+    @property
+    def role_texts(self) -> dict[str, str]:
+        """As transformers names them."""
+        roles = self.roles._replace(word_bound=None)._asdict().items()
+        return {f"{role}_token": self.text(id) for role, id in roles if id is not None}
+
     def entries(self, start: int = 0) -> list[Entry]:
         return list(zip(self.kinds[start:], self.values[start:], strict=True))
 
-    def ids_of(self, kind: Kind) -> dict[Value, int]:
-        """The tokens of one kind, from value to ID."""
-        return {self.values[id]: id for id, own in enumerate(self.kinds) if own == kind}
-
     @cached_property
     def special_ids(self) -> dict[str, int]:
-        return self.ids_of("special")
+        return self._ids_of("special")
+
+    @cached_property
+    def spellable_specials(self) -> dict[str, int]:
+        """Those that a text may be allowed to spell."""
+        return {text: id for text, id in self.special_ids.items() if id != self.roles.word_bound}
+
+    @cached_property
+    def byte_ids(self) -> dict[int, int]:
+        return self._ids_of("byte")
 
     @cached_property
     def char_ids(self) -> dict[str, int]:
-        return self.ids_of("char")
+        return self._ids_of("char")
 
     @cached_property
     def unit_ids(self) -> dict[tuple[str, bool], int]:
         """Stage 2, keyed by unit."""
         return {
-            (self.values[id], kind == "word"): id
+            (str(self.values[id]), kind == "word"): id
             for id, kind in enumerate(self.kinds)
             if STAGE_OF[kind] == 2
         }
 
     @cached_property
-    def spelled_values(self) -> tuple[Value, ...]:
-        """Of fixed strings: the values, with each composition's text in place of its recipe."""
-        values = list(self.values)
-        for id, value in enumerate(values):
-            if type(value) is tuple:
-                text = ""
-                for part in value:  # several times as fast as `join`, for so few
-                    text += values[part]
-                values[id] = text
-        return tuple(values)
+    def word_ids(self) -> dict[str, int]:
+        return self._ids_of("word")
+
+    @cached_property
+    def composition_ids(self) -> dict[Recipe, int]:
+        return self._ids_of("composition")
+
+    def _ids_of(self, kind: Kind) -> dict[Any, int]:
+        return {self.values[id]: id for id, own in enumerate(self.kinds) if own == kind}
 
     @cached_property
     def token_bytes(self) -> tuple[bytes, ...]:
-        """Of fixed strings: what each ID writes, which for a special is nothing."""
-        return tuple(
-            b"" if kind == "special" else bytes([value]) if kind == "byte" else value.encode()
-            for kind, value in zip(self.kinds, self.spelled_values, strict=True)
+        """What each ID writes, which for a special is nothing."""
+        raise VocabularyError(
+            f"Under the profile {self.profile.family}, what a token writes depends on its "
+            "neighbour, so it has no bytes of its own. Build the vocabulary with "
+            f"--profile {families(lambda profile: profile.scheme.longest_match)}."
         )
+
+    @cached_property
+    def spelled_values(self) -> tuple[Value, ...]:
+        """The values as an engine takes them."""
+        return self.values
 
     def token(self, id: int) -> Token:
         kind = self.kinds[id]
         return Token(id, STAGE_OF[kind], kind, self.text(id), self.recipe(id))
 
-    def recipe(self, id: int) -> tuple[int, ...]:
-        kind, value = self.kinds[id], self.values[id]
-        if STAGE_OF[kind] == 2:
+    def recipe(self, id: int) -> Recipe:
+        value = self.values[id]
+        if isinstance(value, str) and STAGE_OF[self.kinds[id]] == 2:
             return tuple(map(self.char_ids.__getitem__, value))
-        return tuple(value) if kind == "composition" else ()
+        return value if isinstance(value, tuple) else ()
 
     def starts_word(self, id: int) -> bool:
         """Whether a space may be implied before it."""
-        if self.scheme.fixed_strings:
-            return False
-        if self.kinds[id] == "composition":
-            return self.starts_word(self.values[id][0])
-        return id == WORD_BOUND or self.kinds[id] == "word"
+        if isinstance(value := self.values[id], tuple):
+            return self.starts_word(value[0])
+        return id == self.roles.word_bound or self.kinds[id] == "word"
 
     def text(self, id: int) -> str:
         """A token's text. A byte's is `<0xE2>`, and a composition's is how it decodes."""
-        kind, value = self.kinds[id], self.values[id]
-        if kind == "byte":
-            return f"<0x{value:02X}>"
-        if kind != "composition":
-            return str(value)
-        if self.scheme.fixed_strings:
-            return str(self.spelled_values[id])
+        value = self.spelled_values[id]
+        if not isinstance(value, tuple):
+            return value if isinstance(value, str) else f"<0x{value:02X}>"
         spacing, text = Spacing(), ""
         for part in value:
             if self.starts_word(part):
                 text += spacing.start_word()
-            if part != WORD_BOUND:
-                text += spacing.write(self.values[part])
+            if part != self.roles.word_bound:
+                text += spacing.write(self.text(part))
         return text
 
-    def extended(
-        self, entries: Sequence[Entry], stages: int, name: str | None = None
-    ) -> "Vocabulary":
+    def identity(self, id: int, entry: Entry) -> object:
+        """What makes it the same token in a copy that grew apart, where it is `entry`."""
+        return entry
+
+    def extended(self, entries: Sequence[Entry], stages: int, name: str | None = None) -> Self:
         """Appends `entries` as a new version, unless that would change nothing."""
         if not entries and stages == self.stages:
             return self
         kinds = self.kinds + tuple([kind for kind, _ in entries])
         values = self.values + tuple([value for _, value in entries])
-        digest = fingerprint(self.profile, stages, kinds, values)
+        digest = self.digest(stages, kinds, values)
         version = Version(len(self.versions) + 1, name, stages, len(kinds), digest)
-        return Vocabulary(self.profile, kinds, values, (*self.versions, version))
+        return replace(self, kinds=kinds, values=values, versions=(*self.versions, version))
 
-    def at(self, ref: VersionRef) -> "Vocabulary":
+    def digest(self, stages: int, kinds: Sequence[Kind], values: Sequence[Value]) -> str:
+        """The fingerprint of a version with these tokens."""
+        return fingerprint(self.profile, stages, kinds, values)
+
+    def at(self, ref: VersionRef) -> Self:
         """This vocabulary as it was at an earlier version."""
         version = find_version(self.versions, ref)
-        return replace(
-            self,
-            kinds=self.kinds[: version.size],
-            values=self.values[: version.size],
-            versions=self.versions[: version.number],
-        )
+        return replace(self.prefix(version.size), versions=self.versions[: version.number])
+
+    def prefix(self, size: int) -> Self:
+        """Its first tokens, in no version."""
+        return replace(self, kinds=self.kinds[:size], values=self.values[:size], versions=())
 
 
 def fingerprint(

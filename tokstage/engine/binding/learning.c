@@ -61,7 +61,7 @@ PyObject *weigh_candidates(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static bool is_sound_search(Search search) {
     return are_below(search.ids, search.count, ID_LIMIT) &&
-           (!search.count || search.ids[search.count - 1] == PAD_ID) && search.longest &&
+           (!search.count || search.ids[search.count - 1] == BARRIER) && search.longest &&
            search.longest <= LONGEST_SEQUENCE && search.floor && search.stretch;
 }
 

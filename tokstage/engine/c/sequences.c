@@ -33,7 +33,7 @@ static size_t group_by_next(const Grouping *grouping, Occurrence *group, size_t 
         distinct += tally[group[i].next]++ == 0;
     }
     for (size_t i = 0; i < distinct; i++) {
-        if (tally[seen[i]] >= grouping->search.floor && seen[i] != PAD_ID)
+        if (tally[seen[i]] >= grouping->search.floor && seen[i] != BARRIER)
             frequent[kinds++] = seen[i];
         else tally[seen[i]] = NOT_FREQUENT;
     }
@@ -80,10 +80,10 @@ static bool lengthen(const Grouping *grouping, Occurrence *group, size_t count, 
 /* Turns the count of each first ID into where its occurrences start, or NOT_FREQUENT if they are
  * another share's. Returns how many are ours, and the most of one ID. */
 static uint32_t take_share(Search search, uint32_t *starts, size_t alphabet, uint32_t *most) {
-    uint64_t before = 0, total = search.count - starts[PAD_ID] + 1;
+    uint64_t before = 0, total = search.count - starts[BARRIER] + 1;
     uint32_t ours = 0;
-    starts[PAD_ID] = NOT_FREQUENT;
-    for (size_t id = PAD_ID + 1; id < alphabet; id++) {
+    starts[BARRIER] = NOT_FREQUENT;
+    for (size_t id = BARRIER + 1; id < alphabet; id++) {
         uint32_t count = starts[id];
         bool is_ours = before * search.shares / total == search.share;
         starts[id] = is_ours ? ours : NOT_FREQUENT;

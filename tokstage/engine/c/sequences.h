@@ -6,7 +6,9 @@
 
 #define LONGEST_SEQUENCE 16
 
-/* IDs below ID_LIMIT, of which the last is the barrier, PAD_ID. `weights` may be NULL. */
+#define BARRIER 0 /* the symbol that no sequence holds */
+
+/* IDs below ID_LIMIT, of which the last is BARRIER. `weights` may be NULL. */
 typedef struct {
     const uint32_t *ids, *weights;
     uint32_t count;

@@ -47,8 +47,8 @@ class ExactWriter(Writer):
         self._bytes = codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
     def step(self, id: int) -> str:
-        if self._vocabulary.kinds[id] == "byte":
-            return self._spacing.write(self._bytes.decode(bytes([self._vocabulary.values[id]])))
+        if isinstance(byte := self._vocabulary.values[id], int):
+            return self._spacing.write(self._bytes.decode(bytes([byte])))
         return self.finish() + self._write(id)
 
     def finish(self) -> str:
@@ -58,7 +58,7 @@ class ExactWriter(Writer):
     def _write(self, id: int) -> str:
         kind, value = self._vocabulary.kinds[id], self._vocabulary.values[id]
         spacing = self._spacing
-        if kind == "composition":
+        if isinstance(value, tuple):
             return "".join(map(self._write, value))
         if id == WORD_BOUND:
             return spacing.start_word()
@@ -70,7 +70,7 @@ class ExactWriter(Writer):
                 return ""
             spacing.expects_space = False
             return str(value)
-        return (spacing.start_word() if kind == "word" else "") + spacing.write(value)
+        return (spacing.start_word() if kind == "word" else "") + spacing.write(str(value))
 
 
 class LiteralWriter(Writer):
@@ -103,7 +103,7 @@ class MseGlmWriter(Writer):
         self._marks = ""
 
     def step(self, id: int) -> str:
-        kind, text = self._vocabulary.kinds[id], self._vocabulary.values[id]
+        kind, text = self._vocabulary.kinds[id], self._vocabulary.text(id)
         if kind == "char":
             return self._add(text)
         if id == WORD_BOUND:

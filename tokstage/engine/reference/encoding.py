@@ -30,11 +30,11 @@ class Encoder(BatchEncoder):
     def __init__(self, vocabulary: Vocabulary, on_unknown: Callable[[str], None]) -> None:
         self._vocabulary = vocabulary
         self._on_unknown = on_unknown
-        self._byte_ids = vocabulary.ids_of("byte")
+        self._byte_ids = vocabulary.byte_ids
         if vocabulary.stages == 3:
             units = vocabulary.unit_ids.items()
             self._stage2 = Matcher({tuple(self.spell(*unit)): id for unit, id in units})
-            self._stage3 = Matcher(vocabulary.ids_of("composition"))
+            self._stage3 = Matcher(vocabulary.composition_ids)
 
     def spell(self, text: str, starts_word: bool) -> list[int]:
         """A unit's Stage 1 IDs."""

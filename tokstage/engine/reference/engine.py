@@ -25,15 +25,14 @@ from tokstage.vocabulary import Vocabulary
 
 
 class _Methods(NamedTuple):
-    counter: Callable[[Scheme], interface.Counter]
     encoder: Callable[[Vocabulary, Callable[[str], None]], interface.Encoder]
     writer: Callable[[Vocabulary, interface.Shown], Writer]
 
 
 _SCHEMES = {
-    "exact": _Methods(Counter, Encoder, ExactWriter),
-    "literal": _Methods(Counter, LiteralEncoder, LiteralWriter),
-    "mse-glm": _Methods(Counter, Encoder, MseGlmWriter),
+    "exact": _Methods(Encoder, ExactWriter),
+    "literal": _Methods(LiteralEncoder, LiteralWriter),
+    "mse-glm": _Methods(Encoder, MseGlmWriter),
 }
 
 
@@ -43,9 +42,14 @@ def methods_for(scheme: Scheme) -> _Methods:
     return _SCHEMES[scheme.name]
 
 
+def _counter(scheme: Scheme) -> Counter:
+    methods_for(scheme)
+    return Counter(scheme)
+
+
 REFERENCE = interface.Engine(
     name="Python",
-    counter=lambda scheme: methods_for(scheme).counter(scheme),
+    counter=_counter,
     encoder=lambda vocabulary, on_unknown: methods_for(vocabulary.scheme).encoder(
         vocabulary, on_unknown
     ),

@@ -4,8 +4,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tokstage.engine.interface import Search
-from tokstage.vocabulary import PAD
+from tokstage.engine.interface import BARRIER, Search
 
 
 def find_sequences(search: Search, share: int, shares: int, /) -> bytes:
@@ -17,7 +16,7 @@ def find_sequences(search: Search, share: int, shares: int, /) -> bytes:
         by_next = defaultdict(list)
         for position in positions:
             by_next[ids[position + length]].append(position)
-        return [by_next[id] for id in sorted(by_next) if id != PAD]
+        return [by_next[id] for id in sorted(by_next) if id != BARRIER]
 
     def longer(positions: list[int], length: int) -> Iterator[int]:
         for group in groups(positions, length) if length < search.longest else ():
@@ -26,7 +25,7 @@ def find_sequences(search: Search, share: int, shares: int, /) -> bytes:
                 yield from (group[0], length + 1, sum(weights[at] for at in group), len(places))
                 yield from longer(group, length + 1)
 
-    rows, before, total = array("q"), 0, len(ids) - ids.count(PAD) + 1
+    rows, before, total = array("q"), 0, len(ids) - ids.count(BARRIER) + 1
     for group in groups(list(range(len(ids))), 0):
         if before * shares // total == share:
             rows.extend(longer(group, 1))

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokstage.corpus.chat import NAMED_SPECIALS
 from tokstage.files import cannot_write, draft_of, is_blank, write_draft, write_whole
 from tokstage.formats.export import Export, Saved, template_for
 from tokstage.options import Exporting
-from tokstage.vocabulary import BOS, RESERVED, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 Json = dict[str, Any]
 
@@ -44,7 +43,7 @@ class Form:
                 {"id": id, "content": vocabulary.text(id), **flags, "special": True}
                 for id in self.added(vocabulary)
             ],
-            "post_processor": _adding_bos() if add_bos else None,
+            "post_processor": _adding_bos(vocabulary) if add_bos else None,
         }
         return json.dumps(content | self.pipeline(vocabulary), separators=(",", ":")).encode()
 
@@ -62,7 +61,7 @@ class Form:
         vocabulary = saved.vocabulary
         config: Json = {
             "tokenizer_class": "TokenizersBackend",
-            **NAMED_SPECIALS,
+            **vocabulary.role_texts,
             "clean_up_tokenization_spaces": False,
             "model_input_names": ["input_ids", "attention_mask"],
         }
@@ -106,19 +105,21 @@ def without_merges(names: list[str], **settings: object) -> Json:
     return {"type": "BPE", **settings, "ignore_merges": True, "vocab": ids, "merges": []}
 
 
-def _adding_bos() -> Json:
+def _adding_bos(vocabulary: Vocabulary) -> Json:
+    special = vocabulary.text(id := vocabulary.role("bos"))
+
     def text(name: str, type_id: int) -> list[Json]:
         return [
-            {"SpecialToken": {"id": RESERVED[BOS], "type_id": type_id}},
+            {"SpecialToken": {"id": special, "type_id": type_id}},
             {"Sequence": {"id": name, "type_id": type_id}},
         ]
 
-    bos = {"id": RESERVED[BOS], "ids": [BOS], "tokens": [RESERVED[BOS]]}
+    bos = {"id": special, "ids": [id], "tokens": [special]}
     return {
         "type": "TemplateProcessing",
         "single": text("A", 0),
         "pair": text("A", 0) + text("B", 1),
-        "special_tokens": {RESERVED[BOS]: bos},
+        "special_tokens": {special: bos},
     }
 
 

@@ -10,7 +10,7 @@ from operator import itemgetter
 from os.path import commonprefix
 
 from tokstage.formats.hugging_face.files import Form, Json, replacing, split_on, without_merges
-from tokstage.vocabulary import WORD_BOUND, Vocabulary
+from tokstage.vocabulary import Vocabulary
 
 _BYTE_LEVEL = {
     "type": "ByteLevel",
@@ -54,7 +54,7 @@ def _names(vocabulary: Vocabulary) -> list[str]:
 def _texts(vocabulary: Vocabulary) -> list[str]:
     """Of the tokens with more than one character, sorted."""
     pairs = zip(vocabulary.kinds, vocabulary.spelled_values, strict=True)
-    return sorted(text for kind, text in pairs if kind not in ("special", "byte", "char"))
+    return sorted(str(text) for kind, text in pairs if kind not in ("special", "byte", "char"))
 
 
 def _longest_of(texts: list[str]) -> str:
@@ -102,7 +102,7 @@ def _escaped(text: str) -> str:
 
 
 def _added(vocabulary: Vocabulary) -> list[int]:
-    return [id for id in vocabulary.special_ids.values() if id != WORD_BOUND]
+    return list(vocabulary.spellable_specials.values())
 
 
 def _names_beside(vocabulary: Vocabulary, theirs: list[str]) -> list[str]:

@@ -179,7 +179,7 @@ class CharWordTokenizer:
 
     def _fill_stages(self, vocabulary: Vocabulary, start: int) -> None:
         for id, (kind, text) in enumerate(vocabulary.entries(start), start):
-            (self.chars if kind == "char" else self.words).add(text, id)
+            (self.chars if kind == "char" else self.words).add(str(text), id)
         self._tokenizer, self._followed = Tokenizer(vocabulary), self._stages()
 
     def _stages(self) -> tuple[object, ...]:
@@ -202,7 +202,7 @@ def _grown(old: Vocabulary, entries: list[Entry]) -> Vocabulary:
     """The vocabulary of `entries`: the next version of `old`, if they begin with its tokens."""
     if len(old) == len(RESERVED) or entries[: len(old)] != old.entries():
         old = _EMPTY
-    if found := first_fault(MSE_GLM, 2, entries, len(old)):
+    if found := first_fault(old, entries[len(old) :], 2):
         id, fault = found
         raise VocabularyError(
             f"The token {entries[id][1]!r} {fault}. Leave that word out, or build its characters "

@@ -5,7 +5,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from tokstage.corpus.chat import NAMED_SPECIALS, Shield
+from tokstage.corpus.chat import Shield
 from tokstage.extras import how_to_install
 from tokstage.vocabulary.specials import AllowedSpecials
 
@@ -19,7 +19,7 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.files import StrPath, write_whole
 from tokstage.formats import vocabulary_file
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import RESERVED, UNK, WORD_BOUND, VersionRef, Vocabulary
+from tokstage.vocabulary import VersionRef, Vocabulary
 
 # AutoTokenizer imports a module from the saved folder. That one only points here, so a saved
 # tokenizer follows the installed release instead of freezing a copy of this file.
@@ -56,11 +56,13 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         self.tokenizer = Tokenizer.load(vocab_file, at)
         self._names = _token_names(vocabulary_of(self.tokenizer))
         self._ids = {name: id for id, name in enumerate(self._names)}
-        defaults: dict[str, Any] = dict(NAMED_SPECIALS)
+        defaults: dict[str, Any] = dict(vocabulary_of(self.tokenizer).role_texts)
         defaults |= {"split_special_tokens": True, "clean_up_tokenization_spaces": False}
         pattern = _pattern_for(special_tokens_pattern, keywords)
         super().__init__(special_tokens_pattern=pattern, **defaults | keywords)
-        self._add_tokens(list(self.tokenizer.specials)[len(RESERVED) :], special_tokens=True)
+        roles = vocabulary_of(self.tokenizer).roles
+        others = [text for text, id in self.tokenizer.specials.items() if id not in roles]
+        self._add_tokens(others, special_tokens=True)
         self.init_kwargs["special_tokens_pattern"] = pattern
         self.init_kwargs["auto_map"] = {"AutoTokenizer": [f"{_POINTER}.TokstageTokenizer", None]}
 
@@ -173,7 +175,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         return ids
 
     def _shield(self) -> Shield:
-        return Shield([text for text, id in self.tokenizer.specials.items() if id != WORD_BOUND])
+        return Shield(vocabulary_of(self.tokenizer).spellable_specials)
 
     def _allowed(self, keywords: dict[str, Any]) -> AllowedSpecials:
         return () if keywords.get("split_special_tokens", self.split_special_tokens) else "all"
@@ -181,8 +183,8 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
     def _tokenize(self, text: str, **keywords: Any) -> list[str]:
         return self.tokenize(text, split_special_tokens=True)
 
-    def _convert_token_to_id(self, token: str) -> int:
-        return self._ids.get(token, UNK)
+    def _convert_token_to_id(self, token: str) -> int | None:
+        return self._ids.get(token, self.tokenizer.unk_id)
 
     def _convert_id_to_token(self, index: int) -> str:
         return "" if index >= self.vocab_size else self._names[self.tokenizer.token(index).id]
@@ -251,7 +253,7 @@ def _token_names(vocabulary: Vocabulary) -> list[str]:
     taken, names = set(vocabulary.special_ids), []
     for id, kind in enumerate(vocabulary.kinds):
         name = vocabulary.text(id)
-        if id != WORD_BOUND and vocabulary.starts_word(id):
+        if id != vocabulary.roles.word_bound and vocabulary.starts_word(id):
             name = "▁" + name
         while kind != "special" and name in taken:
             name += f"#{id}"

@@ -34,7 +34,7 @@ class Standings(NamedTuple):
     others: Iterator[bytes]
 
 
-class Contest:
+class StringContest:
     def __init__(
         self,
         evidence: Evidence,

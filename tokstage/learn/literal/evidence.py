@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tokstage.engine import current_engine
-from tokstage.engine.interface import Search
-from tokstage.learn.sequences import BARRIER, Array, best, frequent_sequences
+from tokstage.engine.interface import BARRIER, Search
+from tokstage.learn.sequences import Array, best, frequent_sequences
 from tokstage.threads import map_at_once
 
 END = b"\xff"

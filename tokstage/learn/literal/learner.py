@@ -12,15 +12,15 @@ import numpy as np
 from tokstage.counts.counts import Counts, Tally
 from tokstage.counts.sample import Stratum, strata_of
 from tokstage.learn.growing import Learned, Learner, Task
-from tokstage.learn.literal.contest import Contest, Standings
+from tokstage.learn.literal.contest import Standings, StringContest
 from tokstage.learn.literal.evidence import Body, Evidence
 from tokstage.learn.literal.recipes import Draft
 from tokstage.learn.literal.shapes import (
     digit_groups,
     forbidden_characters,
     kind_of,
-    settle,
     shape_test,
+    with_shapes,
 )
 from tokstage.learn.pieces import LONGEST_PIECE, top_units
 from tokstage.learn.sequences import as_weights
@@ -100,7 +100,7 @@ class _Field:
         pieces = units.sequences(letters, self.forbidden, LONGEST_PIECE, floor=2)
         candidates = self.characters + self._new(texts, known, self.width)
         candidates = self.kept(candidates + self._new(pieces, known, self.width))
-        contest = Contest(units, self.fixed, candidates, max(self.min_count, 2))
+        contest = StringContest(units, self.fixed, candidates, max(self.min_count, 2))
         return contest.run(len(candidates), size, _UNIT_ROUNDS)
 
     def on_sample(self, sample: Evidence, standings: Standings) -> Standings:
@@ -119,7 +119,7 @@ class _Field:
             entrants = winners + self.kept(self._new(found, known, int(new * self.width)))
             favourites = min(int(field * self.room), len(entrants))
             least = self.min_count, self.min_documents
-            contest = Contest(sample, self.fixed, entrants + rest, *least)
+            contest = StringContest(sample, self.fixed, entrants + rest, *least)
             standings = contest.run(favourites, self.room, rounds)
             del contest  # it holds four bytes for each of the sample's
         return standings
@@ -207,7 +207,9 @@ def _units(tally: Tally, task: Task, is_denied: Test | None) -> Body:
     """The most frequent ones."""
     scheme = task.vocabulary.scheme
     ranking = top_units(tally, Vocabulary(task.vocabulary.profile), task.room, is_denied)
-    texts = [scheme.token_text(text, kind == "word").encode() for kind, text in ranking.entries]
+    texts = [
+        scheme.token_text(str(text), kind == "word").encode() for kind, text in ranking.entries
+    ]
     texts = texts[: bisect(list(accumulate(map(len, texts))), max(_UNIT_BYTES, 64 * task.room))]
     return Body(texts, weights=as_weights(np.array(ranking.counts[: len(texts)], np.int64)))
 
@@ -230,4 +232,4 @@ def _take(draft: Draft, field: _Field, standings: Standings) -> None:
         draft.add(batch)
 
 
-LEARNER = Learner(_choose, _required, needs_sample=True, settle=settle)
+LEARNER = Learner(_choose, _required, needs_sample=True, with_shapes=with_shapes)

@@ -13,7 +13,7 @@ class Draft:
         self._vocabulary = vocabulary
         self._entries = required.copy()
         self._recipes: dict[str, list[str]] = {}
-        self._texts = {text for kind, text in self._lower() if kind not in ("special", "byte")}
+        self._texts = {str(text) for kind, text in self._lower() if kind not in ("special", "byte")}
         self.added: list[str] = []
 
     def has(self, text: str) -> bool:
@@ -26,9 +26,12 @@ class Draft:
         that cannot be spelled.
         """
         kinds = {text: kind_of(text) for text in texts if text not in self._texts}
-        for text in sorted(
-            kinds, key=lambda text: 1.5 if STAGE_OF[kinds[text]] == 2 else len(text)
-        ):
+
+        def parts_first(text: str) -> tuple[int, int]:
+            stage = STAGE_OF[kinds[text]]
+            return stage, len(text) if stage == 3 else 0
+
+        for text in sorted(kinds, key=parts_first):
             if kinds[text] == "composition":
                 if not (parts := _fewest_parts(text, self._texts)):
                     continue

@@ -14,8 +14,10 @@ from tokstage.text.classes import unicode_classes
 from tokstage.text.personal import PART_OF_AN_ADDRESS, SHORTEST_KEY, holds_a_key
 from tokstage.vocabulary import RESERVED, Kind, Vocabulary
 
-_DEFAULTS = {"digits": 2, "max_words": 4}
-_DEFAULT_TOKEN_BYTES = 64
+_USUAL, _IF_FREE = (
+    {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
+    for key in ("usual", "if_free")
+)
 _ADDRESS = re.compile(PART_OF_AN_ADDRESS)
 _TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
 _NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
@@ -25,9 +27,9 @@ _WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
 _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
 
 
-def settle(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+def with_shapes(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """Each rule as it is given, or else as the store remembers it, or else its default."""
-    given = {name: value for name, value in growth.changed().items() if name in SHAPES}
+    given = {name: value for name, value in growth.stated().items() if name in SHAPES}
     if vocabulary.versions and isinstance(growth.digits, int):
         kept = _digits_kept_by(vocabulary)
         if isinstance(kept, int) and kept > growth.digits:
@@ -37,11 +39,11 @@ def settle(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -
             )
     remembered = {name: value for name, value in remembered.items() if name in SHAPES}
     if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
-        remembered = {name: value for name, value in remembered.items() if name not in _DEFAULTS}
+        remembered = {name: value for name, value in remembered.items() if name not in _IF_FREE}
     elif vocabulary.versions and not remembered:
         remembered = {"digits": _digits_kept_by(vocabulary)}
-    rules: dict[str, Any] = {"max_token_bytes": _DEFAULT_TOKEN_BYTES} | remembered | given
-    return replace(growth, **({"digits": "any"} if rules.get("free") else _DEFAULTS) | rules)
+    rules = remembered | given
+    return replace(growth, **_USUAL | (_IF_FREE if rules.get("free") else {}) | rules)
 
 
 def _digits_kept_by(vocabulary: Vocabulary) -> int | str:
@@ -83,7 +85,7 @@ def shape_test(
     forbidden = forbidden_characters(growth).encode()
     is_free, is_one_word = growth.free, growth.max_words == 1
     specials = {*RESERVED, *vocabulary.special_ids, *growth.specials}
-    most_bytes = growth.max_token_bytes or _DEFAULT_TOKEN_BYTES
+    most_bytes = growth.max_token_bytes or _USUAL["max_token_bytes"]
     most_words = growth.max_words or most_bytes
 
     def is_allowed(data: bytes) -> bool:

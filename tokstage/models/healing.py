@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tokstage.tokenizer import Tokenizer
-from tokstage.tokenizer.padding import padded
+from tokstage.tokenizer import Tokenizer, vocabulary_of
+from tokstage.tokenizer.padding import pad_rows
 from tokstage.vocabulary.specials import AllowedSpecials
 
 
@@ -30,9 +30,13 @@ class PromptHealing:
             tokenizer.heal(prompt, bos=bos, allowed_special=allowed_special)
             for prompt in ([prompts] if isinstance(prompts, str) else prompts)
         ]
-        rows = [np.array(ids or [tokenizer.bos_id], np.uint32) for ids, _ in healed]
+        rows = [
+            np.array(ids or [vocabulary_of(tokenizer).role("bos")], np.uint32) for ids, _ in healed
+        ]
         self._tokenizer = tokenizer
-        self._batch = padded(rows, None, pad_left=True, bos=False, eos=False)
+        self._batch = pad_rows(
+            vocabulary_of(tokenizer), rows, None, pad_left=True, bos=False, eos=False
+        )
         self._rests = [rest for _, rest in healed]
 
     def inputs(self, device: Any = None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Writes unicode_17.py: `python -m tokstage.text.generate`, with `regex==2025.11.3`.
+"""Writes unicode_17.py: `python .ci/make_unicode.py`, with `regex==2025.11.3`.
 
 That table is part of the profile `exact/1`. A later Unicode needs a new profile.
 """
@@ -24,7 +24,7 @@ PATTERNS = {
     "0": r"\x00",
 }
 
-HEADER = '''"""The classes of Unicode 17.0, written by generate.py: range starts and classes."""
+HEADER = '''"""The classes of Unicode 17.0, written by make_unicode.py: range starts and classes."""
 
 RANGES = """
 '''
@@ -50,4 +50,5 @@ def table_source() -> str:
 if __name__ == "__main__":
     if not has_unicode_17():
         sys.exit("This regex does not carry Unicode 17.0. Install regex==2025.11.3.")
-    Path(__file__).with_name("unicode_17.py").write_text(table_source(), encoding="utf-8")
+    table = Path(__file__).parent.parent / "tokstage/text/unicode_17.py"
+    table.write_text(table_source(), encoding="utf-8")

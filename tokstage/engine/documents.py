@@ -8,7 +8,7 @@ from tokstage.engine.interface import Engine, Ids
 from tokstage.engine.seams import ChunkEncoder, ids_from
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
 from tokstage.text.partition import Partition, pattern_for, with_marks
-from tokstage.vocabulary import BOS, EOS, Vocabulary
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials, named_specials
 
 _SPLITTERS_KEPT = 64
@@ -56,7 +56,11 @@ class DocumentEncoder:
                             followers.append(specials.get(partition.marker))
                         yield chunk
 
-        opening, closing = ids_from([BOS]), ids_from([EOS])
+        role = self._vocabulary.role
+        opening, closing = (
+            ids_from([role("bos")] if bos else []),
+            ids_from([role("eos")] if eos else []),
+        )
         at_start = True
         for ids, ends_stretch in self.chunks.encode(chunks(), threads, chunk_size):
             if at_start and bos:
@@ -82,7 +86,7 @@ class DocumentEncoder:
         return ids
 
     def allowed_ids(self, allowed: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
-        known = self._vocabulary.special_ids
+        known = self._vocabulary.spellable_specials
         return (
             {text: known[text] for text in named_specials(known, allowed, use)} if allowed else {}
         )
@@ -91,6 +95,6 @@ class DocumentEncoder:
 def _splitter(
     vocabulary: Vocabulary, allowed: AllowedSpecials
 ) -> tuple[Callable[[bytes], list[bytes]], dict[bytes, int]]:
-    known = vocabulary.special_ids
+    known = vocabulary.spellable_specials
     specials = {text.encode(): known[text] for text in named_specials(known, allowed)}
     return pattern_for(specials).split, specials

@@ -1,5 +1,6 @@
 """A corpus folder, in the forms that the benchmarks need."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +49,15 @@ class Corpus:
             data = "".join(self.texts()).encode()
             with path.open("wb") as file:
                 file.writelines([data] * copies)
+        return path
+
+    def json_lines(self, size: int, copies: int = 1) -> Path:
+        """As records of `size` characters."""
+        path, text = self.scratch / f"{size}-{copies}.jsonl", "".join(self.texts())
+        records = ({"id": at, "text": text[at : at + size]} for at in range(0, len(text), size))
+        data = "".join([json.dumps(each, ensure_ascii=False) + "\n" for each in records]).encode()
+        with path.open("wb") as file:
+            file.writelines([data] * copies)
         return path
 
     def store(self, name: str = "exact", size: int = VOCAB_SIZE, **more: Any) -> Path:

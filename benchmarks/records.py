@@ -1,10 +1,8 @@
 """JSON Lines beside the same text in plain files, and a shuffle as its corpus grows tenfold."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from benchmarks.building import build_cost
 from benchmarks.corpora import Corpus, flags_for
@@ -14,18 +12,9 @@ RECORD_SIZES = (3000, 300)
 """In characters: about a web page, and about a sentence or two."""
 
 
-def _json_lines(corpus: Corpus, size: int, copies: int) -> Path:
-    path, text = corpus.scratch / f"{size}-{copies}.jsonl", "".join(corpus.texts())
-    records = ({"id": at, "text": text[at : at + size]} for at in range(0, len(text), size))
-    data = "".join([json.dumps(record, ensure_ascii=False) + "\n" for record in records]).encode()
-    with path.open("wb") as file:
-        file.writelines([data] * copies)
-    return path
-
-
 def report(corpora: Sequence[Corpus], rounds: int) -> None:
     corpus, store = corpora[0], corpora[0].scratch / "timed.db"
-    files = [corpus.one_file(10), *(_json_lines(corpus, size, 10) for size in RECORD_SIZES)]
+    files = [corpus.one_file(10), *(corpus.json_lines(size, 10) for size in RECORD_SIZES)]
     rows = []
     for name in ("literal", "exact"):
         trials = {file.name: partial(build_cost, file, store, *flags_for(name)) for file in files}
@@ -37,7 +26,7 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
     print_table(f"JSON Lines ({10 * corpus.size / 1e6:.0f} MB of {corpus.name})", header, rows)
 
     out, costs = corpus.scratch / "shards", []
-    for file in (_json_lines(corpus, RECORD_SIZES[0], 1), files[1]):
+    for file in (corpus.json_lines(RECORD_SIZES[0], 1), files[1]):
         flags = "--db", corpus.store("literal"), "--out", out, "--shuffle", 1
         costs.append(command_cost("shard", file, *flags))
         shutil.rmtree(out)

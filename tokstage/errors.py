@@ -25,6 +25,14 @@ class VocabularyError(TokstageError):
     """A vocabulary is malformed, or lacks the version or token asked for."""
 
 
+class MissingExtraError(VocabularyError):
+    """A package that only some commands need is not installed."""
+
+
+class ModelError(VocabularyError):
+    """A model cannot be loaded, or does not fit a vocabulary."""
+
+
 class OutputError(TokstageError):
     """An output file cannot be written, or writing it would lose something."""
 

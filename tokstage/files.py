@@ -1,9 +1,11 @@
 """Output files that appear whole or not at all."""
 
+import errno
 import glob
 import os
+import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -36,6 +38,46 @@ def draft_of(path: Path, *, replace: bool = True) -> Iterator[Path]:
             sync_folder(target.parent)
         except OSError as error:
             raise cannot_write(path, error) from error
+
+
+@contextmanager
+def draft_folder(path: Path) -> Iterator[Path]:
+    """Yields a hidden folder beside `path`, which becomes `path` if the block succeeds.
+
+    A folder that holds anything by then is kept, and `OutputError` is raised.
+    """
+    target = Path(os.path.realpath(path))
+    with ExitStack() as cleanup:
+        try:
+            if target.exists() and (target.is_file() or any(target.iterdir())):
+                raise FileExistsError
+            target.parent.mkdir(parents=True, exist_ok=True)
+            remove_stale_drafts(target)
+            draft = _claim_draft(target, cleanup)
+            draft.unlink()
+            draft.mkdir()
+            yield draft
+            for file in draft.iterdir():
+                sync_file(file)
+            with suppress(FileNotFoundError):
+                target.rmdir()
+            draft.rename(target)
+            sync_folder(target.parent)
+        except OSError as error:
+            is_taken = error.errno == errno.ENOTEMPTY
+            raise cannot_write(path, FileExistsError() if is_taken else error) from error
+
+
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A new folder appears whole. In another, all are written before the first takes its place."""
+    if not folder.exists():
+        with draft_folder(folder) as draft:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
+        return
+    with ExitStack() as drafts:
+        for name in reversed(list(files)):
+            write_draft(drafts.enter_context(draft_of(folder / name)), files[name], folder / name)
 
 
 def remove_stale_drafts(path: Path) -> None:
@@ -125,7 +167,7 @@ def _claim_draft(target: Path, cleanup: ExitStack) -> Path:
 def _remove(*paths: Path) -> None:
     for path in paths:
         with suppress(OSError):
-            path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _publish(draft: Path, target: Path, replace: bool) -> None:

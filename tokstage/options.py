@@ -385,7 +385,7 @@ class Sharding(Options):
         None, "IDs in each npy or llmc file; by default 100 million.", least=1
     )
     allowed_special: tuple[str, ...] = option((), ALLOWED_SPECIAL_HELP)
-    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|FILE")
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|original|FILE")
     shuffle: int | None = option(
         None,
         "Order the documents at random, by this seed.",
@@ -406,11 +406,16 @@ class Exporting(Options):
     """What an export holds beside the vocabulary. Each format honours only some of these."""
 
     chat_template: str | None = option(
-        None, "For transformers and gguf: a chat template to include.", metavar="chatml|FILE"
+        None,
+        "For transformers and gguf: a chat template to include.",
+        metavar="chatml|original|FILE",
     )
     add_bos: bool = option(False, "For transformers and huggingface: start each text with <BOS>.")
     model: str | None = option(
-        None, "For gguf: a Llama checkpoint of transformers, whose weights go in.", metavar="DIR"
+        None,
+        "For gguf: the weights, as a Llama folder of transformers. An adopted vocabulary also "
+        "goes into a .gguf file of any model.",
+        metavar="DIR",
     )
 
 

@@ -65,8 +65,9 @@ def test_offsets_are_ours(literal):
 
 
 def test_the_way_out_for_a_model_type_with_its_own_rules_works(cli, literal):
-    assert "PreTrainedTokenizerFast" in cli(*FOLDER).stderr
-    Qwen2Config().save_pretrained("out")
+    assert "AutoTokenizer" not in cli(*FOLDER).stderr
+    Qwen2Config(vocab_size=literal.info().vocab_size).save_pretrained("out")
+    assert "--tokenizer" in cli(*FOLDER).stderr
     assert PreTrainedTokenizerFast.from_pretrained("out").encode(STORY) == Tokenizer.load(
         literal
     ).encode(STORY)

@@ -84,3 +84,21 @@ def extend(
             corpus, name=name, note=note, keep=keep, dry_run=dry_run, progress=progress, **options
         )
     report_change(store, "Would extend" if dry_run else "Extended", as_json, quiet)
+
+
+def adopt(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A model's name on Hugging Face, its folder, or a tokenizer.json.",
+        ),
+    ],
+    db: Db = DEFAULT_DB,
+    name: Name = None,
+    note: Note = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Make a store whose version 1 is a pretrained model's tokenizer."""
+    report_change(Store.adopt(db, source, name=name, note=note), "Adopted into", as_json, quiet)

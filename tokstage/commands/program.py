@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
 
-add_commands(db, db_growth.build, db_growth.extend)
+add_commands(db, db_growth.build, db_growth.adopt, db_growth.extend)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
 add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
 add_commands(db, db_queries.verify, db_sharing.upgrade)

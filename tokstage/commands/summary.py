@@ -16,6 +16,7 @@ from tokstage.commands.terminal import (
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.operations.facade import Store
+from tokstage.operations.results import Change
 from tokstage.options import Growth
 from tokstage.vocabulary import STAGE_OF, Kind
 
@@ -68,22 +69,7 @@ def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
     if not as_json:
         state = f"version {change.version}, {counted(change.vocab_size, 'ID')}"
         put(visible(f"{verb if change.new_version else 'No new version in'} {store.path}: {state}"))
-        rows = ids_by_stage(change.added, sign="+" if change.version > 1 else "")
-        if change.files:
-            read = [counted(change.files, "file"), counted(change.bytes, "byte")]
-            if change.documents != change.files:
-                read.insert(1, counted(change.documents, "document"))
-            rows.insert(0, ("Read", ", ".join(read)))
-        if change.spelled_share is not None:
-            rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
-        if change.changed_share is not None:
-            rows.append(
-                (
-                    "Changed",
-                    f"{change.changed_share:.1%} of the given text's passages encode differently",
-                )
-            )
-        print_fields([*rows, ("Fingerprint", change.fingerprint)])
+        print_fields(_fields_of(change))
         if change.tokens:
             print_table(["id", "kind", "text"], [(t.id, t.kind, t.text) for t in change.tokens])
     report_skipped(change.skipped)
@@ -91,3 +77,24 @@ def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
     say_list("Edited since an earlier run; the old and the new text both count:", change.edited)
     for note in change.notes:
         say(note)
+
+
+def _fields_of(change: Change) -> list[tuple[str, str]]:
+    rows = ids_by_stage(change.added, sign="+" if change.version > 1 else "")
+    if change.files:
+        read = [counted(change.files, "file"), counted(change.bytes, "byte")]
+        if change.documents != change.files:
+            read.insert(1, counted(change.documents, "document"))
+        rows.insert(0, ("Read", ", ".join(read)))
+    if change.spelled_share is not None:
+        rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
+    if change.changed_share is not None:
+        rows.append(
+            (
+                "Changed",
+                f"{change.changed_share:.1%} of the given text's passages encode differently",
+            )
+        )
+    for number, (folder, share) in enumerate(change.saved_shares.items()):
+        rows.append(("" if number else "Saved", f"{share:.1%} of the IDs of {folder}"))
+    return [*rows, ("Fingerprint", change.fingerprint)]

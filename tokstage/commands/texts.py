@@ -52,7 +52,7 @@ def encode(
     eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
     chat_template: Annotated[
-        str | None, typer.Option(metavar="chatml|FILE", help=CHAT_TEMPLATE_HELP)
+        str | None, typer.Option(metavar="chatml|original|FILE", help=CHAT_TEMPLATE_HELP)
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each line as a JSON array.")
@@ -77,7 +77,7 @@ def encode(
     if not quiet:
         report_skipped(corpus.skipped)
     report_dropped(encoder.reader.dropped)
-    report_losses(encoder.losses.characters)
+    report_losses(encoder.losses.characters, vocabulary)
 
 
 def decode(
@@ -136,13 +136,13 @@ def show(
         put(" ".join(coloured(_marked(vocabulary, id), vocabulary.token(id).stage) for id in ids))
         put(" ".join(map(str, ids)))
         put(f"{counted(len(ids), 'ID')} for {counted(len(text.encode()), 'byte')}")
-    report_losses(encoder.losses.characters)
+    report_losses(encoder.losses.characters, vocabulary)
 
 
-def report_losses(characters: Counter[str]) -> None:
+def report_losses(characters: Counter[str], vocabulary: Vocabulary) -> None:
     """Even --quiet does not hide these."""
     if characters:
-        say(f"Warning: {describe_losses(characters)}")
+        say(f"Warning: {describe_losses(characters, vocabulary)}")
 
 
 def _as_typed(argument: str) -> str:

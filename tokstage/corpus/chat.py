@@ -33,7 +33,11 @@ CHATML = (
 
 # What the templates of published models mean as a special. `<think>` and its like may be text.
 _LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
-_TRIAL = [{"role": role, "content": "a"} for role in ("system", "user", "assistant")]
+_ANSWER = "The answer"
+_TRIAL = [
+    {"role": role, "content": content}
+    for role, content in (("system", "a"), ("user", "b"), ("assistant", _ANSWER))
+]
 _LARGEST_TEMPLATE = 1 << 20
 _SHIELD = "\ufdd0"  # a noncharacter
 
@@ -48,7 +52,7 @@ class ChatTemplate:
     ) -> None:
         """`name` is `chatml` or a file. Its clock stands still, so that all workers write alike."""
         self.name, self._roles, self._now = name, roles, now or datetime.now().astimezone()
-        self.source = source or (CHATML if name == "chatml" else _read(Path(name)))
+        self.source = source or (CHATML if name == "chatml" else read_template(Path(name)))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
         )
@@ -73,8 +77,17 @@ class ChatTemplate:
         except Exception as error:
             raise TemplateError(f"{type(error).__name__}: {error}") from error
 
-    def require_specials(self, known: Collection[str]) -> None:
-        if missing := [text for text in self._specials if text not in known]:
+    def end_of_turn(self, vocabulary: Vocabulary) -> int | None:
+        """The special that follows what the assistant says."""
+        after = self._trial().rpartition(_ANSWER)[2].lstrip()
+        specials = vocabulary.spellable_specials
+        return specials.get(max(filter(after.startswith, specials), key=len, default=""))
+
+    def require_specials(self, vocabulary: Vocabulary) -> None:
+        known = vocabulary.original.ids if vocabulary.original else {}
+        if missing := [
+            t for t in self._specials if t not in vocabulary.special_ids and t not in known
+        ]:
             flags = " ".join(f"--special '{text}'" for text in missing)
             raise OptionError(
                 f"The template {self.name} needs specials that this vocabulary lacks. "
@@ -99,12 +112,25 @@ class ChatTemplate:
             ) from None
 
 
+def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
+    """`chatml`, `original` or a file, once it is known to fit the vocabulary."""
+    source = None
+    if name == "original" and (vocabulary.original or not Path(name).exists()):
+        source = vocabulary.original.chat_template if vocabulary.original else None
+        if not source:
+            raise OptionError(
+                "This vocabulary adopted no chat template. Give --chat-template chatml, or a file."
+            )
+    template = ChatTemplate(name, vocabulary.role_texts, source)
+    template.require_specials(vocabulary)
+    return template
+
+
 class ChatFormat:
     """A template with a vocabulary's specials, which writes chats for the encoder."""
 
     def __init__(self, name: str, vocabulary: Vocabulary) -> None:
-        self.template = ChatTemplate(name, vocabulary.role_texts)
-        self.template.require_specials(vocabulary.special_ids)
+        self.template = template_named(name, vocabulary)
         self.specials = list(vocabulary.spellable_specials)
         self._shield = Shield(self.specials)
 
@@ -169,7 +195,7 @@ class _Generation(Extension):
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
-def _read(path: Path) -> str:
+def read_template(path: Path) -> str:
     try:
         if path.stat().st_size > _LARGEST_TEMPLATE:
             raise OptionError(f"{path} is over 1 MiB, too large for a chat template.")

@@ -38,7 +38,9 @@ _OWN_STARTS = {
     "tokstage": rb'\{\s*"format":\s*"tokstage-(?:vocabulary|shards)",\s*"format_version":',
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
     "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
-    "transformers": rb'\{\s*"tokenizer_class": "TokenizersBackend",\s*"pad_token": "<PAD>"',
+    "transformers": rb'\{\s*"tokenizer_class": "(?:TokenizersBackend|PreTrainedTokenizerFast)",'
+    rb'\s*"pad_token": "<PAD>"',
+    "generation config": rb'\{\s*"bos_token_id": 2,\s*"pad_token_id": 0,\s*"eos_token_id":',
     "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens": \d+,\s*"unique_words":',
     "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }

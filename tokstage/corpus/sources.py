@@ -84,6 +84,8 @@ class Corpus:
     chat: "ChatFormat | None" = None
     repeat: int = 0
     """Of a portion: how many before it start with the same file."""
+    roots: tuple[str, ...] = ()
+    """The files and folders that were named."""
 
     @property
     def size(self) -> int | None:
@@ -94,6 +96,17 @@ class Corpus:
     @property
     def is_one_large_file(self) -> bool:
         return len(self.sources) == 1 and (self.size or 0) > PORTION_SIZE
+
+    def by_top_folder(self) -> dict[str, list[Source]]:
+        """Of several things named, each is one. Otherwise, the folders directly within it are."""
+        folders: dict[str, list[Source]] = {}
+        for source in self.sources:
+            path = Path(source.name)
+            root = max(filter(path.is_relative_to, self.roots), key=len, default=source.name)
+            below = path.relative_to(root).parts
+            folder = below[0] if len(self.roots) == 1 and len(below) > 1 else root
+            folders.setdefault(folder, []).append(source)
+        return folders
 
     def portions(self) -> list["Corpus"]:
         """Consecutive sources, grouped into tasks that are worth sending or resuming."""
@@ -142,6 +155,7 @@ def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> C
         reading=reading,
         skipped=tuple(item for item in found if isinstance(item, Skipped)),
         named=bool(names) or texts is not None,
+        roots=tuple(names),
     )
 
 

@@ -1,10 +1,11 @@
 """Hands schemes and vocabularies to the C engine."""
 
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 
 import tokstage.engine._native as c
-from tokstage.engine.interface import Engine
+from tokstage.engine.interface import Decoder, Encoder, Engine
 from tokstage.errors import OptionError
 from tokstage.text.scheme import Scheme
 from tokstage.vocabulary import KINDS, Value, Vocabulary
@@ -32,11 +33,21 @@ def native_engine(*, portable: bool) -> Engine:
         kinds = bytes(map(codes.__getitem__, vocabulary.kinds))
         return rules(vocabulary.scheme), kinds, values, vocabulary.stages
 
+    def encoder(vocabulary: Vocabulary, on_unknown: Callable[[str], None]) -> Encoder:
+        if vocabulary.scheme.borrowed:
+            return _reference().encoder(vocabulary, on_unknown)
+        return c.Encoder(*tables(vocabulary), on_unknown)
+
+    def decoder(vocabulary: Vocabulary) -> Decoder:
+        if vocabulary.scheme.borrowed:
+            return _reference().decoder(vocabulary)
+        return c.Decoder(*tables(vocabulary))
+
     return Engine(
         name="C, AVX2" if avx2 else "C, portable",
         counter=lambda scheme: c.Counter(rules(scheme)),
-        encoder=lambda vocabulary, on_unknown: c.Encoder(*tables(vocabulary), on_unknown),
-        decoder=lambda vocabulary: c.Decoder(*tables(vocabulary)),
+        encoder=encoder,
+        decoder=decoder,
         matcher=partial(c.Matcher, avx2),
         finder=partial(c.Finder, avx2),
         weigh=c.weigh,
@@ -46,3 +57,9 @@ def native_engine(*, portable: bool) -> Engine:
         merge_records=c.merge_records,
         unpack_records=c.unpack_records,
     )
+
+
+def _reference() -> Engine:
+    from tokstage.engine.reference import REFERENCE
+
+    return REFERENCE

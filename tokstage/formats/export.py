@@ -31,16 +31,3 @@ def plain_export(serialize: Callable[[Saved], bytes]) -> Export:
         return ()
 
     return Export(write)
-
-
-def template_for(vocabulary: Vocabulary, exporting: Exporting) -> str | None:
-    """The source of the chat template that was asked for, once it is known to fit."""
-    if exporting.chat_template is None:
-        return None
-    from tokstage.corpus.chat import CHATML, ChatTemplate
-
-    template = ChatTemplate(exporting.chat_template, vocabulary.role_texts)
-    template.require_specials(vocabulary.special_ids)
-    # transformers leaves it to the template to begin a chat with <BOS>.
-    is_ours = template.source == CHATML
-    return "{{ bos_token }}" + CHATML if is_ours and exporting.add_bos else template.source

@@ -64,6 +64,10 @@ def _parse(content: Any) -> Saved:
             "holds BPE merges, from an older MSE-GLM, and BPE has no two-stage form",
             "Train a new tokenizer, and a model on it.",
         )
+    if isinstance(content, dict) and isinstance(content.get("model"), dict):
+        raise _ContentError(
+            "is a tokenizer.json of Hugging Face", "Make a store of it with `tokstage db adopt`."
+        )
     entries = _entries(content)
     if found := first_fault(Vocabulary(MSE_GLM), entries, 2):
         raise _ContentError(f"has a token {found[0]} that {found[1]}")

@@ -3,15 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from tokstage.errors import VocabularyError
 from tokstage.text.profile import PROFILES
-from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+from tokstage.vocabulary import KINDS, STAGE_OF, Entry, Version, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, first_fault
 
+if TYPE_CHECKING:
+    from tokstage.vocabulary.original import Original
+
 FORMAT = "tokstage-vocabulary"
-FORMAT_VERSION = 1
+_PLAIN, _WIDER = 1, 3
+"""Format versions. A file has the first wherever that can hold it, so older releases read it."""
 
 Record = dict[str, Any]
 
@@ -27,7 +32,11 @@ def serialize(vocabulary: Vocabulary) -> bytes:
 
 
 def _records(vocabulary: Vocabulary) -> Iterator[Record]:
-    yield {"format": FORMAT, "format_version": FORMAT_VERSION, "profile": vocabulary.profile.name}
+    original = vocabulary.original
+    format = _WIDER if original else _PLAIN
+    yield {"format": FORMAT, "format_version": format, "profile": vocabulary.profile.name}
+    if original:
+        yield {"original": original.as_json()}
     start = 0
     for version in vocabulary.versions:
         yield from (_token_record(vocabulary, id) for id in range(start, version.size))
@@ -37,6 +46,8 @@ def _records(vocabulary: Vocabulary) -> Iterator[Record]:
 
 def _token_record(vocabulary: Vocabulary, id: int) -> Record:
     kind = vocabulary.kinds[id]
+    if vocabulary.original and id < len(vocabulary.original.names):
+        return {"id": id, "kind": kind, "text": vocabulary.text(id)}
     if kind == "byte":
         return {"id": id, "kind": kind, "byte": vocabulary.values[id]}
     record: Record = {"id": id, "kind": kind, "text": vocabulary.text(id)}
@@ -82,6 +93,9 @@ def _numbered_records(text: str) -> Iterator[tuple[int, Record]]:
 def _parse(records: Iterator[tuple[int, Record]]) -> Vocabulary:
     line, header = next(records, (1, {}))
     vocabulary = _begin(line, header)
+    if vocabulary.scheme.borrowed:
+        line, record = next(records, (line, {}))
+        vocabulary = replace(vocabulary, original=_original(line, record))
     pending: list[tuple[int, Record]] = []
     for line, record in records:
         if "version" in record:
@@ -102,15 +116,27 @@ def _begin(line: int, header: Record) -> Vocabulary:
     version, profile = header.get("format_version"), header.get("profile")
     if header.get("format") != FORMAT or type(version) is not int or type(profile) is not str:
         raise _LineError(line, "not the first line of a vocabulary file")
-    if version != FORMAT_VERSION or profile not in PROFILES:
+    if version not in (_PLAIN, _WIDER) or profile not in PROFILES:
         fault = f"this release does not know format {version} with the profile {profile}"
         raise _LineError(line, fault, "If a newer release wrote it, upgrade tokstage.")
     return Vocabulary(PROFILES[profile])
 
 
-def _entry(record: Record) -> Entry:
-    kind = record["kind"]
-    value: Any = record.get({"byte": "byte", "composition": "recipe"}.get(kind, "text"))
+def _original(line: int, record: Record) -> "Original":
+    from tokstage.vocabulary.original import checked_original
+
+    try:
+        return checked_original(record["original"])
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError, VocabularyError):
+        raise _LineError(line, "the adopted tokenizer should come here, whole") from None
+
+
+def _entry(record: Record, original: "Original | None") -> Entry:
+    id, kind = int(record["id"]), record["kind"]
+    if original and id < len(original.names):
+        return kind, original.names[id]
+    has_recipe = kind == "composition" or (original and STAGE_OF[kind] == 2)
+    value: Any = record.get("recipe" if has_recipe else "byte" if kind == "byte" else "text")
     return kind, tuple(value) if isinstance(value, list) else value
 
 
@@ -126,7 +152,7 @@ def _close_version(
         raise _LineError(line, "the number of stages is wrong")
     if name is not None and (fault_in_name(name) or any(v.name == name for v in old.versions)):
         raise _LineError(line, "the version's name is invalid or taken")
-    entries = [_entry(record) for _, record in tokens]
+    entries = [_entry(record, old.original) for _, record in tokens]
     lines = [*(number for number, _ in tokens), line]
     if found := first_fault(old, entries, stages):
         raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import OptionError
 from tokstage.learn.stage1 import stage1_entries
-from tokstage.learn.steering import EntryTest, check_forced, with_remembered, with_spare_specials
+from tokstage.learn.steering import (
+    EntryTest,
+    Kept,
+    check_forced,
+    with_remembered,
+    with_spare_specials,
+)
 from tokstage.options import SHAPES, Growth
 from tokstage.vocabulary import STAGE_OF, Entry, Vocabulary
 
@@ -19,6 +25,7 @@ class Learned(NamedTuple):
     entries: list[Entry]
     spelled_share: float | None
     """The share of the corpus's IDs that go to spelling out what has no token."""
+    notes: tuple[str, ...] = ()
 
 
 class Task(NamedTuple):
@@ -29,7 +36,7 @@ class Task(NamedTuple):
     room: int
     """How many IDs are left after the required ones."""
     threads: int
-    keep: EntryTest | None
+    keep: Kept | None
 
 
 class Learner(NamedTuple):
@@ -42,6 +49,7 @@ class Learner(NamedTuple):
         growth
     )
     """Fills in the rules on shape that were not given, from those that the store remembers."""
+    tells_documents_apart: bool = False
 
 
 def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
@@ -64,13 +72,13 @@ def learn(
     counts: Counts,
     growth: Growth,
     threads: int = 1,
-    keep: EntryTest | None = None,
+    keep: Kept | None = None,
 ) -> Learned:
     """The tokens to append to `vocabulary`, in order. With no size, only the required ones.
 
     `keep` passes the tokens that leave some other text's IDs as they are.
     """
-    if keep:
+    if keep and not vocabulary.original:  # whose Stage 1 never grows
         counts, growth = _without_kept_characters(vocabulary, counts, growth, keep)
     learner = learner_for(vocabulary, growth)
     required = learner.required(vocabulary, counts, growth)

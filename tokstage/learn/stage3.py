@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tokstage.engine import current_engine
+from tokstage.engine.documents import document_encoder
 from tokstage.engine.interface import BARRIER, Search
 from tokstage.learn.sequences import (
     USE,
@@ -92,9 +92,7 @@ def _lower_ids(vocabulary: Vocabulary, passages: Sequence[str]) -> Array:
     lower = Vocabulary(vocabulary.profile).extended(
         list(map(vocabulary.entries().__getitem__, kept)), 3
     )
-    buffer, _ = (
-        current_engine().encoder(lower, lambda lost: None).encode_batch(passages, False, True)
-    )
+    buffer, _ = document_encoder(lower).encoder.encode_batch(passages, False, True)
 
     def as_part(id: int) -> int:
         kind = vocabulary.kinds[id]

@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from tokstage.errors import OptionError
 from tokstage.options import Growth
+from tokstage.text.personal import without_addresses
 from tokstage.vocabulary import Entry, Vocabulary
 from tokstage.vocabulary.rules import fault_in_text
 
@@ -17,6 +18,16 @@ GAP = "\0"
 Test = Callable[[str], bool]
 EntryTest = Callable[[Vocabulary, Sequence[Entry]], list[bool]]
 """For each entry, whether it may be added to the vocabulary."""
+
+
+class Kept(Protocol):
+    """Text whose IDs must stay."""
+
+    def __call__(self, vocabulary: Vocabulary, entries: Sequence[Entry], /) -> list[bool]:
+        """Which entries would leave them as they are."""
+
+    def documents(self) -> Iterable[Iterable[bytes]]: ...
+
 
 _ADDED_UP = ("weights", "deny", "tokens")
 
@@ -54,6 +65,10 @@ def entry_test(growth: Growth, keep: EntryTest | None) -> EntryTest | None:
         return [is_kept and not is_denied(text) for is_kept, text in zip(kept, texts, strict=True)]
 
     return passes
+
+
+def without_private_text(passages: list[str], growth: Growth) -> list[str]:
+    return [without_addresses(passage, GAP) for passage in with_denied_parted(passages, growth)]
 
 
 def with_denied_parted(passages: list[str], growth: Growth) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Unpack
 
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
-from tokstage.engine import current_engine
+from tokstage.engine.documents import document_encoder
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.usage import Usage, usage_of
 from tokstage.operations.comparing import as_text
@@ -70,10 +70,11 @@ def audit(
 
 def audit_of(vocabulary: Vocabulary, usage: Usage) -> Audit:
     uses, documents = usage.uses.tolist(), usage.in_documents.tolist()
+    first = len(vocabulary.original.names) if vocabulary.original else 0  # the model knows those
     tokens = [
         AuditedToken(id, vocabulary.text(id), uses[id], documents[id])
         for id, kind in enumerate(vocabulary.kinds)
-        if STAGE_OF[kind] >= 2
+        if STAGE_OF[kind] >= 2 and id >= first
     ]
     tokens.sort(key=lambda token: -token.uses)
     unused = [token for token in tokens if not token.uses]
@@ -103,7 +104,7 @@ def audit_of(vocabulary: Vocabulary, usage: Usage) -> Audit:
 
 def _unreachable(vocabulary: Vocabulary, unused: list[AuditedToken]) -> list[AuditedToken]:
     """Compositions that later tokens have shadowed."""
-    encode = current_engine().encoder(vocabulary, lambda lost: None).encode
+    encode = document_encoder(vocabulary.without_prefix()).encoder.encode
     return [
         token
         for token in unused

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Dropped, Progress, Reader
-from tokstage.corpus.sources import Paths, Skipped, Source, empty_corpus, find_corpus, names_of
+from tokstage.corpus.sources import Paths, Skipped, empty_corpus, find_corpus, names_of
 from tokstage.files import StrPath
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.rivals import Rival, own_rival, rival_named
@@ -62,13 +60,13 @@ def compare(
 
     A model's tokenizer.json is downloaded from Hugging Face. `name` stands for `tokenizer`.
     """
-    reading, roots, threads = take_all(Reading, options), names_of(corpus), thread_count(threads)
-    found = find_corpus(roots, reading, texts)
+    reading, threads = take_all(Reading, options), thread_count(threads)
+    found = find_corpus(corpus, reading, texts)
     rivals = [own_rival(name, vocabulary_of(tokenizer), threads)]
     rivals += [rival_named(other, threads) for other in names_of(others)]
     reader = Reader(reading, progress, found.size)
     tallies: defaultdict[str, Counter[object]] = defaultdict(Counter)
-    for folder, sources in groupby(found.sources, lambda source: _top_folder(source, roots)):
+    for folder, sources in found.by_top_folder().items():
         for batch in _batches(reader.documents(sources)):
             tallies[folder].update(_tally(batch, rivals))
     total = _part("all", sum(tallies.values(), Counter()), rivals)
@@ -76,14 +74,6 @@ def compare(
         raise empty_corpus(found, reader.dropped.reasons)
     folders = tuple(_part(folder, tally, rivals) for folder, tally in tallies.items())
     return Comparison(total, folders, reader.dropped, found.skipped)
-
-
-def _top_folder(source: Source, roots: Sequence[str]) -> str:
-    """Of several things named, each is one. Otherwise, the folders directly within it are."""
-    path = Path(source.name)
-    root = max((root for root in roots if path.is_relative_to(root)), key=len, default=source.name)
-    below = path.relative_to(root).parts
-    return below[0] if len(roots) == 1 and len(below) > 1 else root
 
 
 def _batches(documents: Iterable[Document]) -> Iterator[list[bytes]]:

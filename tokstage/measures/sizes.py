@@ -13,6 +13,7 @@ from tokstage.vocabulary import Vocabulary
 
 _HELD_OUT = 10  # one passage in so many
 _FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+_USUAL_GROWTH = 4000  # of an adopted vocabulary that has not grown yet
 _LARGEST = 1 << 18
 
 
@@ -30,17 +31,26 @@ def size_curve(
         return
     held_out = passages[::_HELD_OUT]
     del passages[::_HELD_OUT]
-    empty, stages = Vocabulary(vocabulary.profile), vocabulary.stages
-    growth = Growth(stages=stages, byte_fallback="byte" in vocabulary.kinds)
-    growth = with_rules(empty, growth, {name: rules[name] for name in SHAPES if name in rules})
-    learner = learner_for(empty, growth)
-    census = Census(empty.scheme, learner.needs_sample, sample_size=sample.size)
+    base = vocabulary.at(1) if vocabulary.original else Vocabulary(vocabulary.profile)
+    learned = len(vocabulary) - len(base)
+    stages = vocabulary.stages if learned else None
+    growth = Growth(
+        vocab_size=len(vocabulary), stages=stages, byte_fallback="byte" in vocabulary.kinds
+    )
+    growth = with_rules(base, growth, {name: rules[name] for name in SHAPES if name in rules})
+    learner = learner_for(base, growth)
+    census = Census(
+        base.scheme, learner.needs_sample, (), sample.size, learner.tells_documents_apart
+    )
     counts = count_documents(([text] for text in passages), census, Resources(threads))
-    least = len(learner.required(empty, counts, growth))
-    for size in (round(len(vocabulary) * factor) for factor in _FACTORS):
+    least = len(learner.required(base, counts, growth))
+    for size in (round((learned or _USUAL_GROWTH) * factor) for factor in _FACTORS):
         if least < size <= _LARGEST:
-            entries = learn(empty, counts, replace(growth, vocab_size=size), threads).entries
-            ids, _ = own_rival("", empty.extended(entries, stages), threads).spend(held_out)
-            yield SizePoint(len(entries), sum(map(len, held_out)) / max(ids, 1))
+            entries = learn(
+                base, counts, replace(growth, vocab_size=len(base) + size), threads
+            ).entries
+            grown = base.extended(entries, growth.stages or base.stages)
+            ids, _ = own_rival("", grown, threads).spend(held_out)
+            yield SizePoint(len(grown), sum(map(len, held_out)) / max(ids, 1))
             if len(entries) < size:
                 return

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokstage.corpus.reader import Receipt, content_hash
 from tokstage.corpus.sources import Corpus, named_format
-from tokstage.errors import StoreError
+from tokstage.errors import OptionError, StoreError
 from tokstage.files import remove_stale_drafts
 from tokstage.learn import learn, with_rules
 from tokstage.operations.request import (
@@ -32,6 +32,8 @@ from tokstage.vocabulary import Vocabulary
 
 
 def build(path: Path, profile: Profile, request: Request) -> Change:
+    if profile.scheme.borrowed:
+        raise OptionError("An adopted store begins with a model: run `tokstage db adopt MODEL`.")
     check_growth(profile, request.growth)
     growth = replace(request.growth, stages=request.growth.stages or profile.default_stages)
     if not growth.has_size:

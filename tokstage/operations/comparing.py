@@ -1,10 +1,11 @@
 """What one version added to another, and how the older one encoded it."""
 
-from tokstage.engine import current_engine
+from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.operations.results import Diff, NewToken, Side
 from tokstage.text.chunks import Chunk
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.adopted import as_adopted
 
 
 def diff(old: Vocabulary, new: Vocabulary) -> Diff:
@@ -20,8 +21,9 @@ def diff(old: Vocabulary, new: Vocabulary) -> Diff:
 
 def older_ids(old: Vocabulary, new: Vocabulary) -> list[tuple[int, ...]]:
     """For each token that `new` adds, how `old` encodes its text."""
-    encode = current_engine().encoder(old, lambda lost: None).encode  # <UNK> is right here
-    return [tuple(encode(as_text(new, id))) for id in range(len(old), len(new))]
+    encode = document_encoder(old.without_prefix()).encoder.encode  # <UNK> is right here
+    runs = as_adopted(new).runs_below(len(old)) if new.original else [()] * (len(new) - len(old))
+    return [run or tuple(encode(as_text(new, id))) for id, run in enumerate(runs, len(old))]
 
 
 def as_text(vocabulary: Vocabulary, id: int) -> Chunk:

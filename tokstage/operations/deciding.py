@@ -7,7 +7,7 @@ from tokstage.counts.counts import Counts, MergedTallies, Tally
 from tokstage.errors import OptionError
 from tokstage.learn import learn, learner_for, with_rules
 from tokstage.learn.growing import least_words
-from tokstage.operations.keeping import KeptCorpus, changed_share
+from tokstage.operations.keeping import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.request import (
     NO_STAGE_3,
     Request,
@@ -29,6 +29,8 @@ class Counted(NamedTuple):
     given: Counts
     """That, and the files that an earlier run counted."""
     kept: KeptCorpus | None
+    folders: dict[str, list[str]]
+    """Passages of each top folder, to measure the savings on."""
 
 
 class Decision(NamedTuple):
@@ -57,7 +59,7 @@ def with_stored_rules(state: State, request: Request) -> Request:
 
 def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Decision:
     """`stored` is the store's counts of units."""
-    old, (fresh, given, kept) = state.vocabulary, counted
+    old, (fresh, given, kept, folders) = state.vocabulary, counted
     request = with_stored_rules(state, asked)
     growth, run = _sized(old, given, request, last=state.runs[-1][0])
     totals = MergedTallies([stored, fresh.units])
@@ -70,6 +72,8 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     change = change_between(old, new, _notes(state, request, run, new))
     change = with_corpus(change, request, fresh, learned)
     change = replace(change, changed_share=changed_share(old, new, given.samples))
+    if folders and new is not old:
+        change = replace(change, saved_shares=saved_shares(old, new, folders))
     has_new_rules = any(
         run.settings.get(name) != state.rules.get(name)
         for name in asked.growth.stated().keys() & old.profile.remembered

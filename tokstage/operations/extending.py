@@ -1,11 +1,13 @@
 """Extends a store: counts without a lock, then decides and writes in one turn."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tokstage.corpus.sources import Paths, Source, find_corpus, names_of
-from tokstage.counts.counts import merge_counts
+from tokstage.corpus.sources import Corpus, Paths, Source, find_corpus, names_of
+from tokstage.counts.counts import Counts, merge_counts
+from tokstage.counts.folders import passages_by_folder
 from tokstage.counts.weighting import matches
 from tokstage.errors import OptionError
 from tokstage.learn import learner_for
@@ -20,6 +22,8 @@ from tokstage.store.state import State, read_state
 from tokstage.store.transactions import opened
 from tokstage.store.writing import add_counts, append_versions, record_run
 from tokstage.threads import thread_count
+
+_MEASURED = 1 << 20
 
 
 def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
@@ -69,7 +73,19 @@ def _count(
     if not repeated and request.corpus.named:
         require_text(request.corpus, counts)
     names = [source.name for source in repeated] + (["the table of counts"] if old_table else [])
-    return Counted(counts, given, kept), tuple(names)
+    folders = _folders(request.corpus, given) if old.original else {}
+    return Counted(counts, given, kept, folders), tuple(names)
+
+
+def _folders(corpus: Corpus, counts: Counts) -> dict[str, list[str]]:
+    """A stream cannot be read again, so it has only its sample."""
+    if corpus.size is None:
+        return {
+            "all": [text for each in counts.samples for text in each.stratum(_MEASURED).passages]
+        }
+    with warnings.catch_warnings(action="ignore"):  # they were given as it was counted
+        share = _MEASURED // max(len(corpus.by_top_folder()), 1)
+        return passages_by_folder(corpus, max(share, _MEASURED // 16))
 
 
 def _require_weighable(state: State, request: Request, repeated: Sequence[Source]) -> None:

@@ -3,6 +3,7 @@
 Each method imports what it needs, so that no command waits for another's libraries.
 """
 
+import os
 import shutil
 import tempfile
 import weakref
@@ -32,7 +33,7 @@ class Store:
     """
 
     def __init__(self, path: StrPath) -> None:
-        """Use `open`, `build` or `import_file`."""
+        """Use `open`, `build`, `adopt` or `import_file`."""
         self.path = Path(path)
         self.last_change: Change | None = None
         """What the last build, extension, import or rebase through this object did."""
@@ -75,6 +76,20 @@ class Store:
         request = make_request(corpus, texts, options, name, note, progress, EXTENSION_ONLY)
         store = cls(path)
         store.last_change = build(store.path, rules, request)
+        return store
+
+    @classmethod
+    def adopt(
+        cls, path: StrPath, source: StrPath, *, name: str | None = None, note: str | None = None
+    ) -> Self:
+        """Makes a store whose version 1 is a pretrained model's BPE tokenizer, ID for ID.
+
+        `source` is a model's name on Hugging Face, its folder, or a tokenizer.json.
+        """
+        from tokstage.operations.adopting import adopt_into
+
+        store = cls(path)
+        store.last_change = adopt_into(store.path, os.fspath(source), name, note)
         return store
 
     def extend(

@@ -1,17 +1,16 @@
 """How an extension changes the IDs of text, and how to keep it from that."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, empty_corpus
 from tokstage.counts.counting import Census
 from tokstage.counts.sample import Sample
 from tokstage.counts.spilling import SpilledTally
-from tokstage.engine import current_engine
-from tokstage.engine.seams import ChunkEncoder
+from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
-from tokstage.text.chunks import CHUNK_SIZE, chunks_of
+from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.text.partition import Partition
 from tokstage.vocabulary import Entry, Vocabulary
 
@@ -25,7 +24,7 @@ class KeptCorpus:
     """Text whose IDs must stay. It is read once, and waits on disk to be encoded many times."""
 
     def __init__(self, corpus: Corpus, census: Census, threads: int) -> None:
-        self._scheme, self._threads = census.scheme, threads
+        self._threads = threads
         reader = Reader(corpus.reading)
 
         def blocks() -> Iterator[bytes]:
@@ -81,11 +80,11 @@ class KeptCorpus:
         return digest.digest()
 
     def _encoded(self, vocabulary: Vocabulary) -> Iterator[memoryview]:
-        engine = current_engine()
-        encoder = ChunkEncoder(engine, vocabulary, engine.encoder(vocabulary, lambda lost: None))
-        texts = Partition(self._blocks, [_GAP])
-        chunks = (chunk for text in texts for chunk in chunks_of(self._scheme, text))
-        return (ids for ids, _ in encoder.encode(chunks, self._threads))
+        encode = document_encoder(vocabulary).encode
+        return (ids for ids, _ in encode(self.documents(), threads=self._threads))
+
+    def documents(self) -> Iterable[Iterable[bytes]]:
+        return Partition(self._blocks, [_GAP])
 
 
 def changed_share(old: Vocabulary, new: Vocabulary, samples: Sequence[Sample]) -> float | None:
@@ -94,8 +93,19 @@ def changed_share(old: Vocabulary, new: Vocabulary, samples: Sequence[Sample]) -
     passages = [text[at : at + PASSAGE] for text in texts for at in range(0, len(text), PASSAGE)]
     if not passages or new is old:
         return 0 if passages else None
-    before, after = (
-        current_engine().encoder(each, lambda lost: None).encode for each in (old, new)
-    )
+    before, after = (document_encoder(each).encoder.encode for each in (old, new))
     changed = [passage for passage in passages if before(passage) != after(passage)]
     return sum(map(len, changed)) / sum(map(len, passages))
+
+
+def saved_shares(
+    old: Vocabulary, new: Vocabulary, folders: Mapping[str, list[str]]
+) -> dict[str, float]:
+    """For each folder, the share of its passages' IDs that `new` does without."""
+    encoders = [document_encoder(each).encoder.encode for each in (old, new)]
+    shares = {}
+    for folder, passages in folders.items():
+        before, after = (sum(len(encode(text)) for text in passages) for encode in encoders)
+        if before:
+            shares[folder] = 1 - after / before
+    return shares

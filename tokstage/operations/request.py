@@ -47,12 +47,6 @@ class Request:
     note: str | None = None
     progress: Progress | None = None
 
-    def __post_init__(self) -> None:
-        if self.name is not None and (fault := fault_in_name(self.name)):
-            raise OptionError(f"--name {self.name!r} {fault}. Choose another, such as 'base'.")
-        if self.note and (fault := fault_in_text(self.note)):
-            raise OptionError(f"--note {fault}. Write it as plain text.")
-
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
         table = {"counts": digest_of(self.table)} if self.table else {}
@@ -66,6 +60,13 @@ class Request:
         )
 
 
+def check_label(name: str | None, note: str | None) -> None:
+    if name is not None and (fault := fault_in_name(name)):
+        raise OptionError(f"--name {name!r} {fault}. Choose another, such as 'base'.")
+    if note and (fault := fault_in_text(note)):
+        raise OptionError(f"--note {fault}. Write it as plain text.")
+
+
 def make_request(
     paths: Paths,
     texts: Texts | None,
@@ -75,6 +76,7 @@ def make_request(
     progress: Progress | None,
     without: tuple[str, ...] = (),
 ) -> Request:
+    check_label(name, note)
     options = dict(keywords)
     growth = take(Growth, options, without)
     reading, resources = take(Reading, options), take(Resources, options)
@@ -97,16 +99,19 @@ def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
     specials = tuple(
         map(str.encode, named_specials(known.spellable_specials, growth.allowed_special))
     )
-    sampled = learner_for(vocabulary, growth).needs_sample
+    learner = learner_for(vocabulary, growth)
+    sampled = learner.needs_sample
     if growth.sample_size is not None and not sampled:
         raise OptionError("Two stages take no sample. Leave --sample-size out, or pass --stages 3.")
-    size = sample_size_for(growth.vocab_size or len(vocabulary) + (growth.add or 0))
+    adopted = len(vocabulary.original.names) if vocabulary.original else 0
+    size = sample_size_for((growth.vocab_size or len(vocabulary) + (growth.add or 0)) - adopted)
     if not sampled:
         size = 1 << 20
     elif growth.sample_size is not None:
         size = bytes_in(growth.sample_size, "--sample-size")
     sampled |= bool(vocabulary.versions)  # an extension measures what it changes
-    return Census(vocabulary.scheme, sampled, specials, size, (growth.min_documents or 1) > 1)
+    by_document = learner.tells_documents_apart or (growth.min_documents or 1) > 1
+    return Census(vocabulary.scheme, sampled, specials, size, by_document)
 
 
 def require_documents(request: Request) -> None:
@@ -142,7 +147,7 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
 
 def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:
     """Adds what was read to `change`, and any advice that follows from it."""
-    notes = list(change.notes)
+    notes = [*change.notes, *learned.notes]
     if "\r" in counts.characters:
         notes.append("The corpus has CRLF or CR line ends, kept as they are; see --newlines lf.")
     if (learned.spelled_share or 0) > _HIGH_SPELLED_SHARE:

@@ -38,6 +38,8 @@ class Change:
     """What a person should know, in sentences."""
     changed_share: float | None = None
     """Of an extension: the share of the given text, in passages, whose IDs are now others."""
+    saved_shares: dict[str, float] = field(default_factory=dict)
+    """Of an adopted store's extension: for each top folder, the share of IDs that it saves."""
 
 
 class NewToken(NamedTuple):

@@ -146,8 +146,9 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
 
 def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
     common = last_common_version(ours, theirs)
-    if ours.profile != theirs.profile:
-        return StoreError(f"{path} and {file} have different profiles. Import into a new --db.")
+    if ours.origin != theirs.origin:
+        what = "profiles" if ours.profile != theirs.profile else "original tokenizers"
+        return StoreError(f"{path} and {file} have different {what}. Import into a new --db.")
     history = "have no version in common"
     if common:
         history = f"grew apart after version {common.number} ({common.fingerprint[:12]})"

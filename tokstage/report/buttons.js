@@ -11,7 +11,7 @@ function element(tag, className, ...children) {
 
 // The colour of a token, which is that of its part of the share bar.
 function colourOf(id) {
-  if (id === UNK && !hasBytes) return "unknown";
+  if (id === unknownId && !hasBytes) return "unknown";
   if (kindOf(id) === "byte") return "byte";
   return `stage-${isWordBound(id) ? 1 : stageOf(id)}`;
 }

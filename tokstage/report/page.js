@@ -16,7 +16,7 @@ function facts(id) {
 function tree(id) {
   const item = element("li", "", token(id), element("span", "note", facts(id)));
   if (recipes[id]) item.append(element("ul", "", ...recipes[id].map(tree)));
-  if (stageOf(id) === 2) item.append(inReadingOrder("letters", [...texts[id]].map(letter => charIds.get(letter))));
+  else if (stageOf(id) === 2) item.append(inReadingOrder("letters", [...texts[id]].flatMap(letter => charIds.get(letter) ?? [])));
   return item;
 }
 

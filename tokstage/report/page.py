@@ -6,7 +6,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from tokstage.vocabulary import KINDS, STAGE_OF, Vocabulary
+from tokstage.vocabulary import KINDS, STAGE_OF, Recipe, Vocabulary
 
 _SCRIPTS = ("keys.js", "charts.js", "tokens.js", "search.js", "buttons.js", "page.js")
 
@@ -21,7 +21,9 @@ def render(
         "kindStages": list(STAGE_OF.values()),
         "kinds": "".join([str(KINDS.index(kind)) for kind in vocabulary.kinds]),
         "texts": list(map(vocabulary.text, range(len(vocabulary)))),
-        "recipes": {id: parts for parts, id in vocabulary.composition_ids.items()},
+        "recipes": _recipes(vocabulary),
+        "unknownId": None if vocabulary.original else vocabulary.roles.unk,
+        "wordBoundId": vocabulary.roles.word_bound,
         "fixedStrings": vocabulary.scheme.own_bytes,
         "dropsText": vocabulary.scheme.drops_text,
         "frequencies": frequencies,
@@ -33,3 +35,9 @@ def render(
         for name in ("page.html", "page.css", *_SCRIPTS)
     )
     return Template(page).substitute(style=style, script="".join(scripts), data=embedded).encode()
+
+
+def _recipes(vocabulary: Vocabulary) -> dict[int, Recipe]:
+    """Those that are more than a token's characters."""
+    ids = range(len(vocabulary)) if vocabulary.original else vocabulary.composition_ids.values()
+    return {id: recipe for id in ids if (recipe := vocabulary.recipe(id))}

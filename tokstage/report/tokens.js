@@ -1,13 +1,13 @@
 // The vocabulary: what each token is, how the page writes it, and which way it reads.
 
-const { title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings, dropsText } =
-  JSON.parse(document.getElementById("data").textContent);
-const UNK = 1, WORD_BOUND = 4;
+const {
+  title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings, dropsText, unknownId, wordBoundId,
+} = JSON.parse(document.getElementById("data").textContent);
 const hasBytes = kinds.includes(kindNames.indexOf("byte"));
 const kindOf = id => kindNames[kinds[id]];
 const stageOf = id => kindStages[kinds[id]];
 const isMarker = id => kindOf(id) === "special" || kindOf(id) === "byte";
-const isWordBound = id => id === WORD_BOUND && !fixedStrings;
+const isWordBound = id => id === wordBoundId && !fixedStrings;
 const charIds = new Map();
 texts.forEach((text, id) => kindOf(id) === "char" && charIds.set(text, id));
 

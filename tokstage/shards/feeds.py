@@ -17,8 +17,7 @@ from tokstage.callers import first_frame_outside
 from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after
 from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
-from tokstage.engine import current_engine
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.options import Reading, Resources, Sharding, flag_of
@@ -30,7 +29,6 @@ from tokstage.shards.reading import Shards, writer_of
 from tokstage.text.partition import Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.corpus import with_chat
-from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 
 _DECODED_AT_ONCE = 1 << 18
@@ -141,7 +139,7 @@ class ShardFeed:
         """A last document that was cut short gets no <EOS>, as it had none."""
         specials, end = self.old.spellable_specials, self.old.text(self.old.role("eos"))
         texts = Partition(self._texts(split, progress), [with_marks(end)])
-        encode = DocumentEncoder(current_engine(), encoder.vocabulary, Losses()).encode
+        encode = document_encoder(encoder.vocabulary.without_prefix()).encode
         stream = encode(texts, eos=True, marked=specials, threads=encoder.threads)
         # What follows the last <EOS> is such a document, or nothing.
         length = 0
@@ -155,7 +153,7 @@ class ShardFeed:
 
     def _texts(self, split: str, progress: Progress | None) -> Iterator[bytes]:
         """The text of the split, with marks around its specials."""
-        decode = Tokenizer(self.old).decode_bytes
+        decode = Tokenizer(self.old.without_prefix()).decode_bytes
         is_special = np.isin(np.arange(len(self.old)), list(self.old.spellable_specials.values()))
         context, done = np.zeros(0, np.uint32), 0
         for ids in self._blocks(split):

@@ -20,7 +20,7 @@ from tokstage.corpus.reader import Dropped, Progress, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.engine import current_engine
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.documents import document_encoder
 from tokstage.engine.seams import ids_from
 from tokstage.files import sync_file, write_whole
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
@@ -88,7 +88,8 @@ class PortionEncoder:
 
     @property
     def survey(self) -> Survey:
-        return Survey(None if self.allowed_special else self.vocabulary.scheme)
+        scheme = self.vocabulary.scheme
+        return Survey(None if self.allowed_special or scheme.borrowed else scheme)
 
     def with_whole_documents(self, portions: Sequence[Portion]) -> Iterator[Portion]:
         """Joins the excerpts of each document that workers shared."""
@@ -136,7 +137,7 @@ class PortionEncoder:
                 yield ids.data.cast("B").cast("I"), number == len(lengths) - 1
 
         def stream() -> Stream:
-            encoder = DocumentEncoder(current_engine(), self.vocabulary, Losses())
+            encoder = document_encoder(self.vocabulary)
             yield from ((ids, None) for ids, _ in encoder.chunks.mended(chunks()))
             yield ids_from([self.vocabulary.role("eos")]), int(sizes.sum())
 

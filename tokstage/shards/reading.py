@@ -93,6 +93,11 @@ def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:
     """The version of the tokenizer's vocabulary that encoded the shards."""
     fingerprint = shards.manifest["fingerprint"]
     if found := ancestor(vocabulary_of(tokenizer), fingerprint, shards.manifest["vocab_size"]):
+        if shards._eos != found.roles.eos:
+            raise ShardError(
+                f"{shards.folder} ends its documents with ID {shards._eos}, and this store with "
+                f"{found.roles.eos}. Use a store that adopted the same model."
+            )
         return found
     raise ShardError(
         f"{shards.folder} was encoded with the vocabulary {fingerprint[:12]}, and "

@@ -24,6 +24,7 @@ from tokstage.shards.segments import Tape
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.losses import describe_losses
+from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 
 def write_shards(
@@ -55,6 +56,8 @@ def write_shards(
         "dtype": dtype.name,
         **feed.description(),
     }
+    if (eos := vocabulary.role("eos")) != OWN_ROLES.eos:
+        manifest["eos_id"] = eos
     if (out / MANIFEST).exists():
         _require_same(out, manifest, feed)
         finished = Shards.open(out, tokenizer)
@@ -90,7 +93,7 @@ def write_shards(
             manifest["splits"][split]["documents"] = documents
         publish(staged, out, manifest)
     if unknown:
-        warnings.warn(describe_losses(unknown), UnknownCharacterWarning, stacklevel=2)
+        warnings.warn(describe_losses(unknown, vocabulary), UnknownCharacterWarning, stacklevel=2)
     return replace(Shards.open(out, tokenizer), skipped=feed.corpus.skipped, dropped=dropped)
 
 

@@ -1,13 +1,15 @@
 """Reads one version of a store into a `Vocabulary`."""
 
+import json
 import sqlite3
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import orjson
 
-from tokstage.errors import StoreError
+from tokstage.errors import StoreError, VocabularyError
 from tokstage.store.connection import damaged
 from tokstage.text.profile import PROFILES, Profile
 from tokstage.vocabulary import (
@@ -18,8 +20,10 @@ from tokstage.vocabulary import (
     VersionRef,
     Vocabulary,
     find_version,
-    fingerprint,
 )
+
+if TYPE_CHECKING:
+    from tokstage.vocabulary.original import Original
 
 
 def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, ...]:
@@ -44,13 +48,23 @@ def read_vocabulary(
     version = find_version(versions, at)
     profile = read_profile(connection, path)
     try:
-        kinds, values = _read_tokens(connection, version.size)
-        found = fingerprint(profile, version.stages, kinds, values)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        original = _read_original(connection) if profile.scheme.borrowed else None
+        kinds, values = _read_tokens(connection, version.size, original)
+        vocabulary = Vocabulary(profile, kinds, values, versions[: version.number], original)
+        found = vocabulary.digest(version.stages, kinds, values)
+    except (AttributeError, LookupError, TypeError, ValueError, VocabularyError) as error:
         raise damaged(path, "its tokens cannot be read") from error
     if found != version.fingerprint:
         raise damaged(path, f"the tokens of version {version.number} do not match its fingerprint")
-    return Vocabulary(profile, kinds, values, versions[: version.number])
+    return vocabulary
+
+
+def _read_original(connection: sqlite3.Connection) -> "Original":
+    from tokstage.vocabulary.original import Original
+
+    return Original(
+        **json.loads(connection.execute("SELECT tokenizer FROM originals").fetchone()[0])
+    )
 
 
 # Each column comes back as one string, which is several times faster than a row for each ID. The
@@ -69,15 +83,17 @@ SELECT group_concat(part_id, CASE position WHEN 0 THEN '],[' ELSE ',' END) FROM 
 _CHARACTERS = "SELECT code_point FROM characters WHERE id >= ? AND id < ? ORDER BY id"
 _INTERNED: dict[str, Kind] = {kind: kind for kind in KINDS}
 _READ_AS = _INTERNED | {"word": "piece"}
+_READ_AFTER_ORIGINAL = _INTERNED | {"word": "composition", "piece": "composition"}
 
 
 def _read_tokens(
-    connection: sqlite3.Connection, size: int
+    connection: sqlite3.Connection, size: int, original: "Original | None"
 ) -> tuple[tuple[Kind, ...], tuple[Value, ...]]:
     """A version's tokens of one stage lie together, so each stretch takes one query."""
     names = connection.execute(_KINDS, (size,)).fetchone()[0].split(",")
-    values: list[Value] = []
-    for kind, stretch in groupby(map(_READ_AS.__getitem__, names)):
+    values: list[Value] = list(original.names) if original else []
+    read_as = _READ_AFTER_ORIGINAL if original else _READ_AS
+    for kind, stretch in groupby(map(read_as.__getitem__, names[len(values) :])):
         bounds = len(values), len(values) + len(list(stretch))
         values += _read_values(connection, kind, bounds)
     return tuple(map(_INTERNED.__getitem__, names)), tuple(values)

@@ -73,8 +73,15 @@ recipes = Table(
     Column("token_id", Integer, ForeignKey("id_allocations.id"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("part_id", Integer, ForeignKey("id_allocations.id"), nullable=False),
-    CheckConstraint("part_id >= 4 AND part_id < token_id", name="ck_recipes_part_id"),
+    CheckConstraint("part_id >= 0 AND part_id <> token_id", name="ck_recipes_part_id"),
     sqlite_with_rowid=False,
+)
+
+originals = Table(
+    "originals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("tokenizer", Text, nullable=False),
 )
 
 word_frequencies = Table(

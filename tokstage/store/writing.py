@@ -36,6 +36,8 @@ def append_versions(
     start = vocabulary.versions[stored - 1].size if stored else 0
     if fault := fault_since(vocabulary, start):
         raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
+    if vocabulary.original and not stored:
+        connection.execute(insert(schema.originals), {"tokenizer": vocabulary.original.serialize()})
     for version in vocabulary.versions[stored:]:
         _append_tokens(connection, vocabulary, start, version)
         row = version._asdict() | {"profile": vocabulary.profile.name, "created_at": _now()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokstage.errors import OptionError
 from tokstage.options import SHAPES, STEERING
-from tokstage.text import exact, literal, mse_glm
+from tokstage.text import adopted, exact, literal, mse_glm
 from tokstage.text.scheme import Scheme
 
 Reference = str
@@ -61,7 +61,7 @@ LITERAL = Profile(
     exports={
         "transformers": "tokstage.formats.hugging_face.literal:FOLDER",
         "huggingface": "tokstage.formats.hugging_face.literal:FILE",
-        "gguf": "tokstage.formats.gguf_file:EXPORT",
+        "gguf": "tokstage.formats.gguf.literal:EXPORT",
     },
     options=("byte_fallback", "specials", "min_documents", *SHAPES, *STEERING),
     remembered=(*SHAPES, "min_count", "min_documents", *STEERING),
@@ -91,7 +91,24 @@ MSE_GLM = Profile(
     exports={"mse-glm": "tokstage.formats.mse_glm_json:EXPORT"},
     options=("words",),
 )
-PROFILES = {profile.name: profile for profile in (LITERAL, EXACT, MSE_GLM)}
+ADOPTED = Profile(
+    "adopted/1",
+    adopted.SCHEME,
+    rules="tokstage.vocabulary.adopted_rules:AdoptedRules",
+    learners={
+        2: "tokstage.learn.adopted.learner:LEARNER",
+        3: "tokstage.learn.adopted.learner:LEARNER",
+    },
+    exports={
+        "transformers": "tokstage.formats.hugging_face.adopted:FOLDER",
+        "huggingface": "tokstage.formats.hugging_face.adopted:FILE",
+        "gguf": "tokstage.formats.gguf.adopted:EXPORT",
+    },
+    options=("specials", "min_documents", *STEERING),
+    remembered=("min_count", "min_documents", *STEERING),
+    vocabulary="tokstage.vocabulary.adopted:AdoptedVocabulary",
+)
+PROFILES = {profile.name: profile for profile in (LITERAL, EXACT, MSE_GLM, ADOPTED)}
 
 
 def profile_named(name: str) -> Profile:
@@ -103,5 +120,6 @@ def profile_named(name: str) -> Profile:
 
 
 def families(is_fit: Callable[[Profile], object]) -> str:
-    """The profiles that would do, for a message."""
-    return " or ".join(profile.family for profile in PROFILES.values() if is_fit(profile))
+    """The profiles that can be built and would do, for a message."""
+    built = (profile for profile in PROFILES.values() if not profile.scheme.borrowed)
+    return " or ".join(profile.family for profile in built if is_fit(profile))

@@ -29,6 +29,8 @@ class Scheme:
     counting."""
     longest_match: bool = False
     """Whether encoding takes the longest token that matches."""
+    borrowed: bool = False
+    """Whether the library `tokenizers` encodes, under either engine."""
 
     def spans(self, text: str, before: str = "", after: str = "") -> Iterator[Span]:
         """The units of `text`, which may be a chunk between the classes `before` and `after`."""

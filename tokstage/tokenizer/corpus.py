@@ -6,8 +6,7 @@ from dataclasses import replace
 from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Progress, Reader
 from tokstage.corpus.sources import Corpus
-from tokstage.engine import current_engine
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.documents import document_encoder
 from tokstage.engine.interface import Ids
 from tokstage.errors import OptionError
 from tokstage.threads import thread_count
@@ -40,7 +39,7 @@ class CorpusEncoder:
         self._corpus, self._on_text = corpus, on_text
         self.reader = Reader(corpus.reading, progress, corpus.size, corpus.chat)
         self.losses = Losses()
-        self._encoder = DocumentEncoder(current_engine(), vocabulary, self.losses)
+        self._encoder = document_encoder(vocabulary, self.losses)
 
     def encode(
         self,

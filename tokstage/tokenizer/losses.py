@@ -6,6 +6,7 @@ from collections import Counter
 
 from tokstage.callers import first_frame_outside
 from tokstage.errors import UnknownCharacterWarning
+from tokstage.vocabulary import Vocabulary
 
 _NAMED = 10
 
@@ -23,22 +24,24 @@ class Losses:
 
 
 class WarnOnce:
-    def __init__(self) -> None:
-        self._warned = False
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self._warned = vocabulary, False
 
     def __call__(self, lost: str) -> None:
         if not self._warned:
             self._warned = True
-            message = describe_losses(Counter(lost))
+            message = describe_losses(Counter(lost), self._vocabulary)
             warnings.warn(message, UnknownCharacterWarning, stacklevel=first_frame_outside())
 
 
-def describe_losses(characters: Counter[str]) -> str:
+def describe_losses(characters: Counter[str], vocabulary: Vocabulary) -> str:
     ranked = sorted(characters.items(), key=lambda item: (-item[1], item[0]))
     named = [f"{_name(character)} ×{count:,}" for character, count in ranked[:_NAMED]]
     if len(ranked) > _NAMED:
         named.append(f"and {len(ranked) - _NAMED:,} more")
     total = characters.total()
+    if vocabulary.original:
+        return f"The original tokenizer has no tokens for {', '.join(named)}, so they are lost."
     return (
         f"{total:,} unknown character{'' if total == 1 else 's'} became <UNK>: {', '.join(named)}. "
         "Extend the vocabulary with this text, or with --byte-fallback."

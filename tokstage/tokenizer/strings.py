@@ -4,7 +4,9 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 
+from tokstage.errors import EncodeError, VocabularyError
 from tokstage.text.literal import LONGEST_TOKEN
 from tokstage.vocabulary import Vocabulary
 
@@ -19,6 +21,11 @@ class Strings:
 
     def unsettled(self, ids: Sequence[int]) -> tuple[int, bytes]:
         """How many of a text's IDs no continuation can change, and the bytes of the others."""
+        if not self._vocabulary.scheme.longest_match:
+            raise VocabularyError(
+                "Under BPE, what follows a prompt can change any of its last word's tokens, so it "
+                "cannot be healed this way. That needs --profile literal."
+            )
         found, rest = (len(ids), b""), b""
         for index in reversed(range(len(ids))):
             data = self.by_id[ids[index]]
@@ -32,6 +39,23 @@ class Strings:
         longer = (self._sorted[n] for n in self._starting_with(rest))
         shorter = (rest[:size] for size in range(1, min(len(rest), LONGEST_TOKEN + 1)))
         return sorted(self._ids[each] for each in (*longer, *shorter) if each in self._ids)
+
+    def aligned(self, text: str | bytes, ids: Sequence[int]) -> list[tuple[int, int]]:
+        """Where each token lies in a text, if the tokenizer at most put spaces before stretches."""
+        data, at, spans = text.encode() if isinstance(text, str) else text, 0, []
+        for id in ids:
+            written = self.by_id[id] or self._vocabulary.text(id).encode()
+            if not data.startswith(written, at):
+                written = written.removeprefix(b" ")
+            if not data.startswith(written, at):
+                raise EncodeError(
+                    f"The tokenizer changes or drops text at byte {at}, so there are no offsets."
+                )
+            spans.append((at, at := at + len(written)))
+        if not isinstance(text, str) or text.isascii():
+            return spans
+        begun = [0, *accumulate(byte not in _CONTINUATION_BYTES for byte in data)]
+        return [(begun[min(start + 1, end)] - (end > start), begun[end]) for start, end in spans]
 
     @cached_property
     def byte_steps(self) -> tuple["array[int]", "array[int]"]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tokstage.engine import current_engine
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.documents import document_encoder
 from tokstage.engine.interface import Decoder, Shown
-from tokstage.errors import EncodeError
+from tokstage.errors import EncodeError, VocabularyError
 from tokstage.files import StrPath
 from tokstage.operations.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
@@ -20,7 +20,7 @@ from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.offsets import Offset, Offsets
 from tokstage.tokenizer.strings import Strings
-from tokstage.vocabulary import Token, VersionRef, Vocabulary
+from tokstage.vocabulary import Recipe, Token, VersionRef, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
 from tokstage.vocabulary.vocabulary import OWN_ROLES
 
@@ -55,7 +55,7 @@ class Tokenizer:
         self._vocabulary = vocabulary
         self.pad_id, self.unk_id, self.bos_id, self.eos_id, _ = vocabulary.roles
         self._engine = current_engine()
-        self._documents = DocumentEncoder(self._engine, vocabulary, WarnOnce())
+        self._documents = document_encoder(vocabulary, WarnOnce(vocabulary))
         self._encode = self._documents.encoder.encode
 
     @classmethod
@@ -219,6 +219,8 @@ class Tokenizer:
         if self._vocabulary.scheme.longest_match:
             steps = self._strings.byte_steps if in_bytes else self._strings.character_steps
             offsets = self._engine.spans(ids, *steps)
+        elif self._vocabulary.original:
+            offsets = self._strings.aligned(text, ids)
         else:
             specials = self._documents.allowed_ids(allowed_special)
             offsets = self._offsets(as_utf8(text), ids, specials, in_bytes)
@@ -246,8 +248,21 @@ class Tokenizer:
     def decode_bytes(self, ids: Iterable[int], *, show_special: ShownSpecials = False) -> bytes:
         return self._decode(ids, show_special, replace_invalid=False)
 
+    def original_ids(self, ids: Iterable[int]) -> list[int]:
+        """Of an adopted vocabulary: the IDs that the original tokenizer gives for the same text.
+
+        A special that was added later has none, and stays as it is.
+        """
+        if not self._vocabulary.original:
+            raise VocabularyError(
+                "This vocabulary adopted no tokenizer, so it has no original IDs."
+            )
+        given = as_id_buffer(ids, self.vocab_size).tolist()
+        require_known([max(given, default=0)], self.vocab_size)
+        return [part for id in given for part in self._runs.get(id) or (id,)]
+
     def token_bytes(self) -> list[bytes]:
-        """What each ID writes; `b""` for a special. This and the next four need `literal`."""
+        """What each ID writes; `b""` for a special. This needs `literal` or `adopted`."""
         return list(self._strings.by_id)
 
     def byte_lengths(self) -> "NDArray[np.int64]":
@@ -261,7 +276,7 @@ class Tokenizer:
     ) -> tuple[list[int], bytes]:
         """The prompt's IDs that no continuation can change, and the bytes that are left.
 
-        The continuation is taken to complete no special.
+        The continuation is taken to complete no special. This needs `literal`.
         """
         ids = self.encode(prompt, bos=bos, allowed_special=allowed_special)
         settled, rest = self._strings.unsettled(ids)
@@ -310,6 +325,13 @@ class Tokenizer:
         except IndexError:
             require_known(buffer.tolist(), self.vocab_size)
             raise
+
+    @cached_property
+    def _runs(self) -> dict[int, Recipe]:
+        from tokstage.vocabulary.adopted import as_adopted
+
+        first = self._vocabulary.versions[0].size
+        return dict(enumerate(as_adopted(self._vocabulary).runs_below(first), first))
 
     @cached_property
     def _strings(self) -> Strings:

@@ -6,7 +6,7 @@ from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
 
 def shared_size(ours: Vocabulary, theirs: Vocabulary) -> int:
     """How many IDs, from 0, mean the same in both."""
-    if ours.profile != theirs.profile:
+    if ours.origin != theirs.origin:
         return 0
     pairs = zip(ours.entries(), theirs.entries(), strict=False)
     differing = (id for id, (own, other) in enumerate(pairs) if own != other)
@@ -53,6 +53,8 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
             f"The profiles differ: {ours.profile.name} and {theirs.profile.name}. "
             "Only vocabularies of one profile can be joined."
         )
+    if ours.original and not last_common_version(ours, theirs):
+        raise VocabularyError("They adopted different tokenizers, and so cannot be joined.")
     ids = {theirs.identity(id, entry): id for id, entry in enumerate(theirs.entries())}
     new_ids = [0] * len(ours)
     added: list[Entry] = []

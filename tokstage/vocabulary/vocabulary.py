@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import orjson
 
@@ -13,6 +13,9 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.text.exact import Spacing
 from tokstage.text.profile import Profile, families
 from tokstage.text.scheme import Scheme
+
+if TYPE_CHECKING:
+    from tokstage.vocabulary.original import Original
 
 PAD, UNK, BOS, EOS, WORD_BOUND = range(5)
 """Of the vocabularies that tokstage builds, and their engines. Other code asks `roles`."""
@@ -85,6 +88,8 @@ class Vocabulary:
     kinds: tuple[Kind, ...] = ()
     values: tuple[Value, ...] = ()
     versions: tuple[Version, ...] = ()
+    original: "Original | None" = None
+    """The tokenizer that it adopted, if any."""
 
     def __new__(cls, profile: Profile | None = None, *_: object, **__: object) -> Self:
         """Release 0.1.0 pickled its vocabularies with no arguments."""
@@ -92,7 +97,7 @@ class Vocabulary:
 
     def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
         """Leaves out what is cached, so that use does not change a pickle."""
-        return Vocabulary, (self.profile, self.kinds, self.values, self.versions)
+        return Vocabulary, (self.profile, self.kinds, self.values, self.versions, self.original)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -215,6 +220,15 @@ class Vocabulary:
         """What makes it the same token in a copy that grew apart, where it is `entry`."""
         return entry
 
+    def without_prefix(self) -> Self:
+        """Encodes and decodes the middle of a text, before which no space is put."""
+        return self
+
+    @property
+    def origin(self) -> tuple[str, str | None]:
+        """Two vocabularies can share tokens only if they share this."""
+        return self.profile.name, self.original.digest if self.original else None
+
     def extended(self, entries: Sequence[Entry], stages: int, name: str | None = None) -> Self:
         """Appends `entries` as a new version, unless that would change nothing."""
         if not entries and stages == self.stages:
@@ -227,7 +241,8 @@ class Vocabulary:
 
     def digest(self, stages: int, kinds: Sequence[Kind], values: Sequence[Value]) -> str:
         """The fingerprint of a version with these tokens."""
-        return fingerprint(self.profile, stages, kinds, values)
+        more = {"original": self.original.digest} if self.original else {}
+        return fingerprint(self.profile, stages, kinds, values, more)
 
     def at(self, ref: VersionRef) -> Self:
         """This vocabulary as it was at an earlier version."""
@@ -240,10 +255,15 @@ class Vocabulary:
 
 
 def fingerprint(
-    profile: Profile, stages: int, kinds: Sequence[Kind], values: Sequence[Value]
+    profile: Profile,
+    stages: int,
+    kinds: Sequence[Kind],
+    values: Sequence[Value],
+    more: object = None,
 ) -> str:
-    """SHA-256 of `[profile, stages, kinds, values]` as canonical JSON (RFC 8785)."""
-    return hashlib.sha256(orjson.dumps([profile.name, stages, kinds, values])).hexdigest()
+    """SHA-256 of `[profile, stages, kinds, values]` and any `more`, as JSON (RFC 8785)."""
+    content = [profile.name, stages, kinds, values, *([more] if more else [])]
+    return hashlib.sha256(orjson.dumps(content)).hexdigest()
 
 
 def find_version(versions: Sequence[Version], ref: VersionRef) -> Version:

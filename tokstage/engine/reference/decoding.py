@@ -92,6 +92,24 @@ class LiteralWriter(Writer):
         return self._bytes.decode(b"", final=True)
 
 
+class AdoptedWriter(LiteralWriter):
+    """Takes off the space that SentencePiece put before a text."""
+
+    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
+        super().__init__(vocabulary, shown)
+        self._prefix = vocabulary.original.pipeline.prefix if vocabulary.original else "never"
+        self._is_prefixed = self._prefix != "never"
+
+    def bytes_of(self, id: int) -> bytes:
+        data = super().bytes_of(id)
+        if self._vocabulary.kinds[id] == "special":
+            if data and self._prefix != "never":
+                self._is_prefixed = self._prefix != "first"
+        elif self._is_prefixed:
+            self._is_prefixed, data = False, data.removeprefix(b" ")
+        return data
+
+
 class MseGlmWriter(Writer):
     """Joins words with spaces. A spelled word waits for as long as it is only closing marks."""
 

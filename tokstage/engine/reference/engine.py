@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tokstage.engine import interface
 from tokstage.engine.reference.counting import Counter
 from tokstage.engine.reference.decoding import (
+    AdoptedWriter,
     Decoder,
     ExactWriter,
     LiteralWriter,
@@ -37,6 +38,10 @@ _SCHEMES = {
 
 
 def methods_for(scheme: Scheme) -> _Methods:
+    if scheme.borrowed:
+        from tokstage.engine.borrowed import BorrowedEncoder
+
+        return _Methods(BorrowedEncoder, AdoptedWriter)
     if scheme.name not in _SCHEMES:
         raise ValueError(f"this engine does not know the scheme {scheme.name!r}")
     return _SCHEMES[scheme.name]

@@ -8,10 +8,13 @@ characters. The decoder turns markers back into spaces.
 from itertools import groupby
 
 from tokstage.errors import VocabularyError
-from tokstage.formats.hugging_face.files import Form, Json, replacing, split_on, without_merges
+from tokstage.formats.hugging_face.files import Form
+from tokstage.formats.hugging_face.parts import frame, own_config, replacing, without_merges
 from tokstage.text.classes import class_ranges
 from tokstage.text.profile import EXACT
+from tokstage.text.trie_regex import split_on
 from tokstage.vocabulary import RESERVED, UNK, WORD_BOUND, Vocabulary
+from tokstage.vocabulary.pipeline import Json
 
 _NONCHARACTERS = [chr(point) for point in range(0xFDD0, 0xFDF0)]
 
@@ -22,12 +25,12 @@ _LIMITS = (
 )
 
 
-def _pipeline(vocabulary: Vocabulary) -> Json:
+def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     _require_expressible(vocabulary)
     marker, unknown, *_ = (each for each in _NONCHARACTERS if each not in vocabulary.char_ids)
     names = _distinct_names(vocabulary, marker)
     has_bytes = "byte" in vocabulary.kinds
-    return {
+    return frame(vocabulary, _added(vocabulary), add_bos) | {
         "normalizer": {"type": "Sequence", "normalizers": _normalizers(marker)},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": _pre_tokenizers(marker)},
         "decoder": {"type": "Sequence", "decoders": _decoders(marker, unknown)},
@@ -45,7 +48,7 @@ def _added(vocabulary: Vocabulary) -> list[int]:
     return [id for id in vocabulary.special_ids.values() if id not in (UNK, WORD_BOUND)]
 
 
-FORM = Form(_pipeline, _names_beside, _added, (_LIMITS,))
+FORM = Form(_content, own_config, _names_beside, limits=(_LIMITS,))
 FILE, FOLDER = FORM.as_file(), FORM.as_folder()
 
 

@@ -173,7 +173,7 @@ class CharWordTokenizer:
         self.vocab_size = len(vocabulary.unit_ids) if limit is None else limit
         self.chars = CharacterVocabulary()
         self.words = TokenVocabulary(self.chars)
-        self._warn = WarnOnce()
+        self._warn = WarnOnce(_EMPTY)
         self._fill_stages(vocabulary, start=len(RESERVED))
         return self
 

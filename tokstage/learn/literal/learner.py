@@ -26,17 +26,15 @@ from tokstage.learn.pieces import LONGEST_PIECE, top_units
 from tokstage.learn.sequences import as_weights
 from tokstage.learn.stage1 import special_entries
 from tokstage.learn.steering import (
-    GAP,
     EntryTest,
     Test,
     denial_test,
     either,
     unfit_token,
-    with_denied_parted,
+    without_private_text,
 )
 from tokstage.options import Growth
 from tokstage.text.literal import LONGEST_TOKEN
-from tokstage.text.personal import without_addresses
 from tokstage.vocabulary import LONGEST_COMPOSITION, RESERVED, Entry, Vocabulary
 
 # For each contest on the sample: its new candidates and its first field, both for each ID of the
@@ -195,9 +193,8 @@ def _denial_test(task: Task) -> Test | None:
 
 
 def _body(stratum: Stratum, growth: Growth) -> Body:
-    passages = with_denied_parted(stratum.passages, growth)
     return Body(
-        [without_addresses(passage, GAP).encode() for passage in passages],
+        list(map(str.encode, without_private_text(stratum.passages, growth))),
         stratum.scale,
         documents=stratum.documents if (growth.min_documents or 1) > 1 else None,
     )

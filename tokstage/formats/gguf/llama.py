@@ -11,12 +11,11 @@ from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
 from tokstage.errors import VocabularyError
-from tokstage.formats.hugging_face.literal import FOLDER
+from tokstage.formats.hugging_face.fitting import is_padded
 from tokstage.vocabulary import Vocabulary
 
 _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}  # NumPy has no bfloat16
-_PADDINGS = [2**n for n in range(11)]
 
 
 class Checkpoint:
@@ -33,17 +32,11 @@ class Checkpoint:
                 f"is not a whole checkpoint ({type(error).__name__}: {error})",
                 "Name a folder that `save_pretrained` wrote for a LlamaForCausalLM.",
             ) from error
-        if rows not in [math.ceil(self._size / step) * step for step in _PADDINGS]:
+        if not (vocabulary.original or is_padded(self._size, rows)):
             raise self._refusal(
                 f"has an embedding of {rows:,} rows, and this vocabulary has {self._size:,} IDs",
                 "Choose the version that it was trained on, with --db and --at.",
             )
-        if (
-            FOLDER.is_earlier
-            and (folder / "tokenizer.json").exists()
-            and not FOLDER.is_earlier(folder, vocabulary)
-        ):
-            raise self._refusal("holds the tokenizer of another vocabulary", "Check --db and --at.")
 
     def add_to(self, writer: Any) -> None:
         try:
@@ -88,7 +81,9 @@ class Checkpoint:
         for key, (value, known) in found.items():
             if value not in known:
                 raise self._refusal(
-                    f"has the {key} {value}", f"Only {' or '.join(known)} is exported."
+                    f"has the {key} {value}",
+                    f"Only {' or '.join(known)} is exported. An adopted vocabulary also goes "
+                    "into a file from llama.cpp's converter: give that as --model.",
                 )
 
     def _find_tensors(self) -> dict[str, Any]:

@@ -1,0 +1,91 @@
+"""What growing a pretrained tokenizer saves and costs, beside the ways that people use now."""
+
+import argparse
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import tokenizers
+
+from benchmarks.corpora import Corpus
+from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
+from tokstage import Store, Tokenizer
+from tokstage.formats.hugging_face.sources import tokenizer_file
+
+_THEIR_JOB = """
+import json, sys, numpy, tokenizers
+tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1])
+tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+encode = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
+texts = [json.loads(line)["text"] for line in open(sys.argv[2], encoding="utf-8")]
+rows = [numpy.array(row.ids, "u4") for row in encode(texts, add_special_tokens=False)]
+numpy.save(sys.argv[3], numpy.concatenate(rows))
+"""
+
+
+def _with_words_added(source: str, corpus: Corpus, count: int) -> int:
+    """The IDs after `add_tokens` of the words that would save most, each with its space."""
+    theirs = tokenizers.Tokenizer.from_file(str(tokenizer_file(source, "adopt")))
+    words = Counter(word for text in corpus.texts() for word in re.findall(r" ?[^\W\d_]+", text))
+    rows = theirs.encode_batch(list(words), add_special_tokens=False)
+    saved = Counter({w: words[w] * (len(row.ids) - 1) for w, row in zip(words, rows, strict=True)})
+    theirs.add_tokens([word for word, _ in saved.most_common(count)])
+    rows = theirs.encode_batch(corpus.texts("test"), add_special_tokens=False)
+    return sum(len(row.ids) for row in rows)
+
+
+def _savings(source: str, first: Path, corpus: Corpus, count: int) -> Iterator[object]:
+    def ids(store: Path) -> int:
+        return sum(map(len, Tokenizer.load(store).encode_batch(corpus.texts("test"))))
+
+    before = ids(first)
+    yield corpus.name
+    yield f"{1 - _with_words_added(source, corpus, count) / before:.1%}"
+    for stages in (2, 3):
+        store = Path(shutil.copy(first, corpus.scratch / "grown.db"))
+        flags = "--db", store, "--add", count, "--stages", stages
+        cost = command_cost("db", "extend", corpus.part("train"), *flags)
+        yield f"{1 - ids(store) / before:.1%}"
+    yield cost
+
+
+def _shard_speed(corpus: Corpus, rounds: int) -> list[object]:
+    store, out = corpus.scratch / "grown.db", corpus.scratch / "shards"
+    file, records = corpus.scratch / "tokenizer.json", corpus.json_lines(3000)
+    Store.open(store).export(file, format="huggingface")
+
+    def ours() -> Cost:
+        shutil.rmtree(out, ignore_errors=True)
+        return command_cost("shard", records, "--db", store, "--out", out)
+
+    theirs = partial(process_cost, "-c", _THEIR_JOB, file, records, corpus.scratch / "ids.npy")
+    own, other = median_costs({"ours": ours, "theirs": theirs}, rounds).values()
+    return [corpus.name, own, other, f"{other.seconds / own.seconds:.2f}×"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.adopted", description=__doc__)
+    parser.add_argument("source", help="a model's name or folder")
+    parser.add_argument("folders", nargs="+", type=Path, help="folders with train/ and test/")
+    parser.add_argument("--add", type=int, default=4000)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        first = Path(scratch, "first.db")
+        print("Adopting:", command_cost("db", "adopt", arguments.source, "--db", first))
+        corpora = [Corpus(each, Path(tempfile.mkdtemp(dir=scratch))) for each in arguments.folders]
+        print_table(
+            f"IDs saved on `test` by {arguments.add:,} more",
+            ["Corpus", "`add_tokens`", "`--stages 2`", "With phrases", "Its cost"],
+            (list(_savings(arguments.source, first, each, arguments.add)) for each in corpora),
+        )
+        header = ["Corpus", "`shard`", f"`tokenizers` {tokenizers.__version__}", "Speed"]
+        print_table("Records to IDs", header, [_shard_speed(corpora[-1], arguments.rounds)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A vocabulary as GGUF, for llama.cpp: alone, or with a model's weights."""

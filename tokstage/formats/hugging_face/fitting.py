@@ -1,0 +1,199 @@
+"""Which version of a vocabulary a model knows, and whether the files in its folder agree."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from tokstage.corpus.chat import ChatTemplate
+from tokstage.errors import ModelError, OptionError, VocabularyError
+from tokstage.formats.hugging_face.model_folder import (
+    GENERATION_CONFIG,
+    MODEL_CONFIG,
+    STAMP,
+    Json,
+    ModelFolder,
+    end_of_turn,
+    token_ids,
+)
+from tokstage.formats.hugging_face.sources import CONFIG, TOKENIZER
+from tokstage.formats.reading import read_saved
+from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.ancestry import ancestor, contains
+from tokstage.vocabulary.pipeline import steps_of
+
+_PADDINGS = [2**n for n in range(11)]
+_OWN_FILE = "tokstage.jsonl"
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+
+
+class Fit(NamedTuple):
+    version: Vocabulary | None
+    """The one that the model knows: by its stamp, or else by its tokenizer."""
+    tokenizer: Vocabulary | None
+    """The one that the folder's tokenizer is."""
+    faults: list[str]
+    """Each goes on from the folder's name, and none is mended by an export."""
+
+
+def names_in(tokenizer: Json) -> list[str]:
+    """Each ID's string in a tokenizer.json."""
+    ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
+    return sorted(ids, key=ids.__getitem__)
+
+
+def is_padded(size: int, rows: int) -> bool:
+    return rows in [math.ceil(size / step) * step for step in _PADDINGS]
+
+
+def stamped_version(vocabulary: Vocabulary, stamp: object, rows: int | None) -> Vocabulary | None:
+    sizes = [each.size for each in vocabulary.versions if each.fingerprint == stamp]
+    size = sizes[0] if sizes else rows
+    return ancestor(vocabulary, str(stamp), size) if size else None
+
+
+def fit_of(folder: ModelFolder, vocabulary: Vocabulary) -> Fit:
+    faults: list[str] = []
+    rows, stamp, tokenizer = folder.rows or folder.stated_rows, folder.config.get(STAMP), None
+    try:
+        tokenizer = _tokenizer_version(folder, vocabulary)
+    except ModelError as error:
+        faults.append(str(error))
+    version = (
+        stamped_version(vocabulary, stamp, len(tokenizer or ()) or rows) if stamp else tokenizer
+    )
+    if stamp and not version:
+        faults.append(
+            f"is stamped with the vocabulary {str(stamp)[:12]}, which is neither this one nor an "
+            "earlier version of it. Check --db and --at."
+        )
+    if folder.rows and folder.stated_rows not in (None, folder.rows):
+        faults.append(
+            f"has an embedding of {folder.rows:,} rows, and a vocab_size of "
+            f"{folder.stated_rows:,} in {MODEL_CONFIG}. Save the model again."
+        )
+    return Fit(version, tokenizer, faults)
+
+
+def require_fit(folder: ModelFolder, vocabulary: Vocabulary) -> list[str]:
+    """Refuses a model that does not know just these IDs. Gives what could not be checked."""
+    rows = folder.rows or folder.stated_rows
+    if rows is None:
+        return []
+    version, _, faults = fit_of(folder, vocabulary)
+    if rows < len(vocabulary):
+        faults.append(too_few_rows(rows, vocabulary))
+    elif version and len(version) < len(vocabulary) and not _was_resized(version, vocabulary, rows):
+        faults.append(
+            f"knows {len(version):,} of this vocabulary's {len(vocabulary):,} IDs, so the other "
+            "rows are untrained. Run `tokstage model grow`, or choose its version with --at. If "
+            "you did train them, call tokstage.models.stamp(model, tok) before saving."
+        )
+    if faults:
+        raise ModelError(f"{folder.path} {faults[0]}")
+    if version:
+        return []
+    return [
+        f"Warning: {folder.path} has neither a stamp nor a tokenizer, so it could not be checked "
+        "that the model was trained on this vocabulary."
+    ]
+
+
+def too_few_rows(rows: int, vocabulary: Vocabulary) -> str:
+    return (
+        f"has an embedding of {rows:,} rows, and this vocabulary has {len(vocabulary):,} IDs. "
+        "Run `tokstage model grow`, or choose the version that it was trained on with --at."
+    )
+
+
+def _was_resized(old: Vocabulary, new: Vocabulary, rows: int) -> bool:
+    """By hand, for the new IDs, as programs did before there were stamps."""
+    return not old.original and is_padded(len(new), rows) and not is_padded(len(old), rows)
+
+
+def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabulary | None:
+    another = ModelError("holds the tokenizer of another vocabulary. Check --db and --at.")
+    if not folder.tokenizer:
+        if not (folder.path / _OWN_FILE).is_file():
+            return None
+        if not contains(vocabulary, saved := read_saved(folder.path / _OWN_FILE).vocabulary):
+            raise another
+        return saved
+    if "huggingface" not in vocabulary.profile.exports:
+        raise another
+    form = resolve_name(vocabulary.profile.exports["huggingface"].partition(":")[0]).FORM
+    try:
+        theirs = names_in(folder.tokenizer)
+        ours, rules = form.names(vocabulary, theirs), _rules_in(folder.tokenizer)
+    except _MALFORMED:
+        raise another from None
+    shared = next(
+        (id for id, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), len(ours)
+    )
+    if shared < len(theirs):
+        added = [token["content"] for token in folder.tokenizer["added_tokens"]]
+        if theirs[shared] in added and shared >= vocabulary.versions[0].size:
+            raise ModelError(
+                f"has a tokenizer with the token {theirs[shared]!r} as ID {shared}, which the "
+                "store did not give it. Only the store gives out IDs: add it with `tokstage db "
+                "extend --special`, from the version that the model was trained on."
+            )
+        raise another
+    for version in _versions_of_size(vocabulary, len(theirs)):
+        with suppress(VocabularyError):
+            if _rules_in(form.content(version, False)) == rules:
+                return version
+    raise ModelError(
+        f"has a {TOKENIZER} with our tokens, but with other rules for splitting or merging. "
+        "Remove it, and export again."
+    )
+
+
+def _versions_of_size(vocabulary: Vocabulary, size: int) -> list[Vocabulary]:
+    """A copy elsewhere may have closed a version where this one has none."""
+    found = [vocabulary.at(v.number) for v in reversed(vocabulary.versions) if v.size == size]
+    return found or [vocabulary.prefix(0).extended(vocabulary.entries()[:size], vocabulary.stages)]
+
+
+def _rules_in(tokenizer: Json) -> tuple[list[Any], int]:
+    steps = steps_of(tokenizer.get("pre_tokenizer"))
+    return [step["pattern"] for step in steps if "pattern" in step], len(
+        tokenizer["model"]["merges"]
+    )
+
+
+def stale_files(folder: ModelFolder, fit: Fit) -> Iterator[str]:
+    """The faults that an export of the model's version would mend."""
+    if not (version := fit.version):
+        return
+    fingerprint = version.version.fingerprint
+    if fit.tokenizer and fit.tokenizer.version.fingerprint != fingerprint:
+        yield f"has a tokenizer of {len(fit.tokenizer):,} IDs that is not its model's version."
+    elif folder.read(CONFIG).get(STAMP, fingerprint) != fingerprint:
+        yield f"has another stamp in {CONFIG} than its model's."
+    template, turn_end = folder.chat_template, None
+    if isinstance(template, str):
+        try:
+            ChatTemplate("of the model", version.role_texts, template).require_specials(version)
+            turn_end = end_of_turn(version, template)
+        except OptionError as error:
+            yield f"has a chat template that does not fit. {error}"
+    configs = {name: folder.read(name) for name in (MODEL_CONFIG, GENERATION_CONFIG)}
+    for name, config in configs.items():
+        yield from (f"has {fault} in {name}." for fault in _wrong_ids(config, version))
+    stops = token_ids(configs[GENERATION_CONFIG] or configs[MODEL_CONFIG], "eos")
+    if turn_end is not None and turn_end not in stops:
+        yield f"would not stop at {version.text(turn_end)}, which ends a turn of its chat template."
+
+
+def _wrong_ids(config: Json, vocabulary: Vocabulary) -> Iterator[str]:
+    specials = set(vocabulary.special_ids.values())
+    for role in ("bos", "eos", "pad"):
+        own = getattr(vocabulary.roles, role)
+        fitting = {own, vocabulary.roles.eos} if role != "bos" else {own}
+        others = set() if vocabulary.original else set(vocabulary.roles) - fitting
+        for id in token_ids(config, role):
+            if not isinstance(id, int) or id not in specials - others:
+                meaning = repr(vocabulary.text(id)) if id in range(len(vocabulary)) else "no token"
+                yield f"the {role}_token_id {id}, which is {meaning},"

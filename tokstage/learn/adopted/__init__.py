@@ -1,0 +1,1 @@
+"""The learner of the profile `adopted`: merges and phrases compete for IDs by what they save."""

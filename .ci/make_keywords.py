@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import get_origin
 
 from tokstage import options
-from tokstage.options import Exporting, Growth, Lists, Reading, Resources, Sharding
+from tokstage.options import (
+    Exporting,
+    Growth,
+    Lists,
+    ModelComparing,
+    Reading,
+    Resources,
+    RowTraining,
+    Sharding,
+)
 
 HEAD = '''"""The options as typed keywords, for editors. Written by make_keywords.py."""
 
@@ -32,6 +41,8 @@ CLASSES = {
     "ExtendKeywords(BuildKeywords": Growth.specs("extension"),
     "ShardKeywords(ReadingKeywords": Sharding.specs() + but(Resources.specs(), "memory"),
     "ExportKeywords(TypedDict": Exporting.specs(),
+    "GrowKeywords(ReadingKeywords": RowTraining.specs(),
+    "ModelCompareKeywords(ReadingKeywords": ModelComparing.specs(),
 }
 
 

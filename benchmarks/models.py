@@ -1,11 +1,15 @@
-"""Trains the same small GPT with each vocabulary, and prints what it reaches on held-out text."""
+"""Trains the same small model with each vocabulary, and prints what it reaches on held-out text.
+
+Each result goes to a file as it comes, and a run that is in that file is not repeated.
+"""
 
 import argparse
 import json
-import sys
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, fields, replace
+from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -15,151 +19,148 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.corpora import Corpus
 from benchmarks.measuring import print_table
-from benchmarks.training import Ids, Recipe
+from benchmarks.training import Encoded, Recipe, side_by_side
 from tokstage import Store, Tokenizer
 
 PEER = "rustbpe"
-_PASSAGE = 2000  # characters
-
-
-class Plan(NamedTuple):
-    build: dict[str, Any]
-    """Keywords of `Store.build`."""
-    lifted: float = 0
-    """The share of the IDs that the build leaves to an extension at three stages."""
-
-    def tokenizer(self, corpus: Corpus, size: int) -> Tokenizer:
-        path, train = Path(tempfile.mkdtemp(dir=corpus.scratch), "store.db"), corpus.part("train")
-        store = Store.build(path, train, vocab_size=round(size * (1 - self.lifted)), **self.build)
-        if self.lifted:
-            store.extend(train, vocab_size=size, stages=3)
-        return Tokenizer.load(store)
-
-
-OURS = {
-    "literal": Plan({"profile": "literal"}),
-    "literal, 1 word": Plan({"profile": "literal", "max_words": 1}),
-    "exact, 3 stages": Plan({"stages": 3, "byte_fallback": True}),
+OURS: dict[str, dict[str, Any]] = {
+    "literal": {},
+    "literal --stages 2": {"stages": 2},
 }
+"""Keywords of `Store.build`. `lift` leaves that share of the IDs to a later Stage 3."""
+_PASSAGE = 8000  # characters
 
 
-class Contender(NamedTuple):
-    train: Ids
-    test: Ids
-    size_of: Callable[[Sequence[int]], int]
+class Job(NamedTuple):
+    corpus: str
+    vocabulary: str
+    is_shared: bool
+    embedding_rate: float
+    seed: int
+    """0 chooses the rate, on text held out of `train`. The others are measured on `test`."""
 
 
-class Run(NamedTuple):
-    at_equal_compute: float
-    at_equal_bytes: float
-    bytes_a_second: float
-
-
-def held_out(corpus: Corpus, size: int) -> str:
-    """About `size` characters, in passages from all over the test part."""
-    text = "".join(corpus.texts("test"))
+def _passages(texts: Sequence[str], size: int) -> str:
+    """About `size` characters from all over."""
+    text = "".join(texts)
     step = max(len(text) * _PASSAGE // size, _PASSAGE)
     return "".join(text[at : at + _PASSAGE] for at in range(0, len(text), step))
 
 
-def _contender(corpus: Corpus, size: int, plan: Plan | None, test: str) -> Contender:
-    if plan is None:
+def _encoded(corpus: Corpus, size: int, keywords: dict[str, Any] | None) -> tuple[Encoded, Encoded]:
+    """To tune on, and to measure on."""
+    texts = corpus.texts()
+    tuning = _passages(texts[5::20], 10**6)
+    del texts[5::20]
+    held_out = [tuning, _passages(corpus.texts("test"), 10**6)]
+    if keywords is None:
         bpe = peers.train_rustbpe(corpus.files(), size)
-        lengths = {id: len(token) for token, id in bpe.get_mergeable_ranks()}
-        rows = [np.array(bpe.encode(text), np.int64) for text in [*corpus.texts(), test]]
-        return Contender(
-            np.concatenate(rows[:-1]), rows[-1], lambda ids: sum(map(lengths.__getitem__, ids))
-        )
-    tok = plan.tokenizer(corpus, size)
-    rows = [ids.astype(np.int64) for ids in tok.encode_batch([*corpus.texts(), test])]
-    return Contender(np.concatenate(rows[:-1]), rows[-1], lambda ids: len(tok.decode_bytes(ids)))
+        strings = [
+            bytes(token) for token, _ in sorted(bpe.get_mergeable_ranks(), key=lambda r: r[1])
+        ]
+        rows = bpe.batch_encode(texts + held_out)
+    else:
+        path, train = Path(tempfile.mkdtemp(dir=corpus.scratch), "store.db"), corpus.part("train")
+        build: dict[str, Any] = {"profile": "literal"} | keywords
+        if lift := build.pop("lift", 0):
+            store = Store.build(path, train, vocab_size=round(size * (1 - lift)), stages=2, **build)
+            store.extend(train, vocab_size=size, stages=3)
+        else:
+            Store.build(path, train, vocab_size=size, **build)
+        tok = Tokenizer.load(path)
+        strings, rows = tok.token_bytes(), tok.encode_batch(texts + held_out)
+    *trained, first, second = (np.array(row, np.int64) for row in rows)
+    tuned = Encoded(strings, np.concatenate(trained), first, len(held_out[0].encode()))
+    return tuned, replace(tuned, test=second, test_bytes=len(held_out[1].encode()))
 
 
-def _run(recipe: Recipe, each: Contender, size: int, test: int, share: float, seed: int) -> Run:
-    """After `share` of the steps, it has read as many bytes as the wordiest reads in all."""
-    marks, found = (round(share * recipe.steps), recipe.steps), {}
-    for step, model in enumerate(recipe.train(recipe.model(size, seed), each.train, seed), 1):
-        if step in marks:
-            found[step] = recipe.bits_per_byte(model, each.test, test)
-    speed = recipe.bytes_a_second(model, each.size_of, each.test)
-    return Run(found[marks[1]], found[marks[0]], speed)
+class Judge:
+    def __init__(
+        self, recipe: Recipe, texts: dict[tuple[str, str], tuple[Encoded, Encoded]], file: Path
+    ) -> None:
+        self._recipe, self._texts, self._file = recipe, texts, file
+        self._setting = asdict(recipe) | {"vocab_size": len(next(iter(texts.values()))[0].strings)}
+        lines = map(json.loads, file.read_text().splitlines() if file.exists() else ())
+        self.results = {Job(*job): bits for setting, job, bits in lines if setting == self._setting}
 
-
-def _spread(values: Sequence[float], form: str) -> str:
-    return f"{mean(values):{form}} ± {(max(values) - min(values)) / 2:{form}}"
-
-
-def _report(corpus: Corpus, recipe: Recipe, arguments: argparse.Namespace) -> None:
-    test, size = held_out(corpus, arguments.test_size), arguments.vocab_size
-    asked = {each: Plan(json.loads(each)) for each in arguments.build} | {
-        f"literal, {share:.0%} lifted": Plan({"profile": "literal", "stages": 2}, share)
-        for share in arguments.lift
-    }
-    contenders = {
-        name: _contender(corpus, size, plan, test)
-        for name, plan in {PEER: None, **(asked or OURS)}.items()
-    }
-    most = max(len(each.train) for each in contenders.values())
-    if asked:
-        del contenders[PEER]  # it still sets the bytes
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    for seed in range(arguments.seeds):
-        for name, each in contenders.items():
-            runs[name].append(
-                _run(recipe, each, size, len(test.encode()), len(each.train) / most, seed)
+    def measure(self, jobs: Iterable[Job], at_once: int) -> None:
+        runs = (
+            (
+                job,
+                self._recipe.run(
+                    self._texts[job[:2]][job.seed > 0], job.embedding_rate, job.is_shared, job.seed
+                ),
             )
-            print(corpus.name, name, seed, runs[name][-1], file=sys.stderr, flush=True)
-    rows = []
-    for name, each in contenders.items():
-        spreads = map(_spread, zip(*runs[name], strict=True), (".3f", ".3f", ",.0f"))
-        rows.append([name, f"{len(test.encode()) / len(each.test):.2f}", *spreads])
-    header = [
-        "Vocabulary",
-        "Bytes per ID",
-        "Equal compute",
-        "Equal bytes",
-        "Bytes generated a second",
-    ]
-    print_table(f"Bits per byte on {corpus.name}, {size:,} IDs", header, rows)
+            for job in jobs
+            if job not in self.results
+        )
+        for job, bits in side_by_side(runs, self._recipe.device, at_once):
+            self.results[job] = bits
+            with self._file.open("a") as file:
+                file.write(json.dumps([self._setting, job, bits]) + "\n")
 
 
-def parser_for(name: str, description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{name}", description=description)
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.models", description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, help="folders with train/ and test/")
     for spec in fields(Recipe):
         parser.add_argument(f"--{spec.name}", type=type(spec.default), default=spec.default)
     parser.add_argument("--vocab-size", type=int, default=8000)
-    parser.add_argument("--test-size", type=int, default=400_000, help="characters to measure on")
-    return parser
-
-
-def recipe_of(arguments: argparse.Namespace) -> Recipe:
-    return Recipe(**{spec.name: getattr(arguments, spec.name) for spec in fields(Recipe)})
-
-
-def main() -> None:
-    parser = parser_for("models", __doc__)
-    parser.add_argument("folders", nargs="+", type=Path, help="folders with train/ and test/")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--rates", type=float, nargs="+", default=[3e-3, 1e-2, 3e-2], help="of the embedding"
+    )
+    parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
+    parser.add_argument("--at-once", type=int, default=1, help="runs side by side; 8 suits a GPU")
     parser.add_argument(
         "--build",
         action="append",
-        default=[],
         metavar="JSON",
-        help="keywords of Store.build, to try in place of the usual four; repeatable",
+        help="keywords of Store.build, to try in place of the usual vocabularies; repeatable",
     )
-    parser.add_argument(
-        "--lift",
-        action="append",
-        type=float,
-        default=[],
-        metavar="SHARE",
-        help="likewise try `literal` at two stages, lifted to three for this share of the IDs",
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = _arguments()
+    print(recipe := Recipe(**{spec.name: getattr(arguments, spec.name) for spec in fields(Recipe)}))
+    plans = {PEER: None, **({each: json.loads(each) for each in arguments.build or ()} or OURS)}
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.at_once) as pool:
+        corpora = {
+            each.name: each for each in (Corpus(f, Path(scratch)) for f in arguments.folders)
+        }
+        keys = list(product(corpora, plans))
+        encoded = pool.map(
+            lambda key: _encoded(corpora[key[0]], arguments.vocab_size, plans[key[1]]), keys
+        )
+        texts = dict(zip(keys, encoded, strict=True))
+
+    judge, ways = (
+        Judge(recipe, texts, arguments.results),
+        list(product(corpora, plans, (False, True))),
     )
-    arguments = parser.parse_args()
-    print(recipe := recipe_of(arguments))
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in arguments.folders:
-            _report(Corpus(folder, Path(scratch)), recipe, arguments)
+    trials = [[Job(a, b, c, rate, 0) for rate in arguments.rates] for a, b, c in ways]
+    if len(arguments.rates) > 1:
+        judge.measure((job for jobs in trials for job in jobs), arguments.at_once)
+    tuned = [min(jobs, key=lambda job: judge.results.get(job, 0)) for jobs in trials]
+    seeds = range(1, arguments.seeds + 1)
+    judge.measure((job._replace(seed=seed) for seed in seeds for job in tuned), arguments.at_once)
+
+    def bits(job: Job) -> list[float]:
+        return [judge.results[job._replace(seed=seed)] for seed in seeds]
+
+    def row(job: Job) -> list[object]:
+        peer, own = next(each for each in tuned if each.corpus == job.corpus), bits(job)
+        ids = len(texts[job[:2]][1].test) / len(texts[peer[:2]][1].test)
+        return [
+            *(job.corpus, job.vocabulary, "shared" if job.is_shared else "plain"),
+            *(f"{ids - 1:+.1%}", job.embedding_rate),
+            f"{mean(own):.3f} ± {(max(own) - min(own)) / 2:.3f}",
+            f"{mean(own) / mean(bits(peer)) - 1:+.1%}",
+        ]
+
+    header = ["Corpus", "Vocabulary", "Rows", "IDs", "Rate", "Bits per byte", "Beside BPE"]
+    print_table(f"{arguments.vocab_size:,} IDs", header, map(row, tuned))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,80 @@
-"""Trains a small GPT-2 on a stream of IDs, and measures it in bits per byte."""
+"""Trains a small Llama-like model on a stream of IDs, and measures it in bits per byte."""
 
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import GPT2Config, GPT2LMHeadModel
+from torch import nn
+
+from tokstage.models import fold_rows, share_rows
 
 Ids = NDArray[np.int64]
-Model = Any
+Tensor = Any
+Key = TypeVar("Key")
+Run = Generator[None, None, float]
+"""Pauses after each step, and ends with its bits per byte."""
 
-_WARM_UP = 30  # steps
-_AVERAGED = 0.05  # the share of the steps so far that the averaged weights reach back over
+_WARM_UP, _DECAY = 0.03, 0.4  # shares of the steps
+_HEAD_SIZE = 32
+
+
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        inner = width * 8 // 3 // 32 * 32
+        self.norms = nn.ModuleList([nn.RMSNorm(width, 1e-6), nn.RMSNorm(width, 1e-6)])
+        self.heads, self.merge = nn.Linear(width, 3 * width, False), nn.Linear(width, width, False)
+        self.up, self.down = nn.Linear(width, 2 * inner, False), nn.Linear(inner, width, False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        heads = (
+            self.heads(self.norms[0](x)).unflatten(-1, (3, -1, _HEAD_SIZE)).permute(2, 0, 3, 1, 4)
+        )
+        turning, values = heads.split([2, 1])
+        turned = turning * cos.to(heads) + turning.roll(_HEAD_SIZE // 2, -1) * sin.to(heads)
+        mixed = nn.functional.scaled_dot_product_attention(*turned, values[0], is_causal=True)
+        x = x + self.merge(mixed.transpose(1, 2).flatten(2))
+        gate, value = self.up(self.norms[1](x)).chunk(2, -1)
+        return x + self.down(nn.functional.silu(gate) * value)
+
+
+class Model(nn.Module):  # type: ignore[misc]
+    """Rotary attention, RMS norms, SwiGLU and a tied head. Unlike transformers' own, it can be
+    replayed as a CUDA graph."""
+
+    def __init__(self, vocab_size: int, layers: int, width: int, context: int) -> None:
+        super().__init__()
+        self.embedding, self.head = (
+            nn.Embedding(vocab_size, width),
+            nn.Linear(width, vocab_size, False),
+        )
+        self.head.weight = self.embedding.weight
+        self.blocks, self.norm = (
+            nn.ModuleList(Block(width) for _ in range(layers)),
+            nn.RMSNorm(width, 1e-6),
+        )
+        for weight in (each for each in self.parameters() if each.ndim == 2):
+            nn.init.normal_(weight, std=0.02)
+        angles = torch.arange(context)[:, None] * 10_000 ** -(
+            torch.arange(0, _HEAD_SIZE, 2) / _HEAD_SIZE
+        )
+        self.register_buffer("cos", angles.cos().repeat(1, 2))
+        self.register_buffer("sin", torch.cat([-angles.sin(), angles.sin()], 1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """The mean loss of each ID after the first."""
+        with torch.autocast(rows.device.type, torch.bfloat16, rows.is_cuda, cache_enabled=False):
+            x = self.embedding(rows[:, :-1])
+            for block in self.blocks:
+                x = block(x, self.cos, self.sin)
+            return nn.functional.cross_entropy(
+                self.head(self.norm(x)).flatten(0, 1), rows[:, 1:].flatten()
+            )
 
 
 @dataclass(frozen=True)
@@ -24,87 +83,109 @@ class Recipe:
 
     layers: int = 3
     width: int = 128
-    context: int = 128
+    context: int = 256
     batch: int = 8
-    steps: int = 1500
-    rate: float = 2e-3
+    steps: int = 4000
+    rate: float = 3e-3
     device: str = "cpu"
-    dtype: str = "float32"
-    """`bfloat16` is faster where the processor has it, and far slower elsewhere."""
 
-    def model(self, vocab_size: int, seed: int, *, tied: bool = True) -> Model:
+    def rows(self, ids: Ids) -> Tensor:
+        return torch.from_numpy(ids).to(self.device).unfold(0, self.context + 1, self.context)
+
+    def run(self, text: "Encoded", embedding_rate: float, is_shared: bool, seed: int) -> Run:
         torch.manual_seed(seed)
-        no_dropout = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
-        shape = {"n_layer": self.layers, "n_embd": self.width, "n_head": max(self.width // 64, 1)}
-        config = GPT2Config(
-            vocab_size=vocab_size,
-            n_positions=self.context,
-            activation_function="gelu",
-            tie_word_embeddings=tied,
-            attn_implementation="eager" if self.device == "cpu" else "sdpa",  # the faster there
-            bos_token_id=None,
-            eos_token_id=None,
-            **shape | no_dropout,
+        model = Model(len(text.strings), self.layers, self.width, self.context).to(self.device)
+        if is_shared:
+            share_rows(model.embedding, text.strings, model.head)
+        rows = self.rows(text.train)
+        order = np.random.default_rng(seed).permutation(len(rows))
+        batches = torch.from_numpy(np.resize(order, (self.steps, self.batch))).to(self.device)
+        yield from _repeated(
+            self.stepper(model, rows, batches, embedding_rate), self.steps, rows.is_cuda
         )
-        return GPT2LMHeadModel(config).to(self.device)
+        if is_shared:
+            fold_rows(model.embedding, model.head)
+        rows = self.rows(text.test)
+        with torch.no_grad():
+            nats = sum(model(batch) * len(batch) for batch in rows.split(8 * self.batch))
+        return float(nats) / len(rows) * len(text.test) / text.test_bytes / math.log(2)
 
-    def train(self, model: Model, ids: Ids, seed: int) -> Iterator[Model]:
-        """Yields a running average of the weights after each step.
+    def stepper(
+        self, model: Model, rows: Tensor, batches: Tensor, embedding_rate: float
+    ) -> Callable[[], None]:
+        """Takes a step on each call. All that changes from step to step is on the device."""
+        table = list(model.embedding.parameters())
+        others = [each for each in model.parameters() if each is not table[0]]
+        groups = [
+            (table, embedding_rate, 0.0),
+            ([each for each in others if each.ndim == 2], self.rate, 0.1),
+            ([each for each in others if each.ndim == 1], self.rate, 0.0),
+        ]
+        done = torch.arange(1, len(batches) + 1, device=self.device) / (len(batches) + 1)
+        shape = torch.minimum(done / _WARM_UP, (1 - done) / _DECAY).clamp(max=1)
+        schedule = shape[:, None] * shape.new_tensor([rate for _, rate, _ in groups])
+        rates, step = schedule[0].clone(), torch.zeros(1, dtype=torch.int64, device=self.device)
+        optimizer = torch.optim.AdamW(
+            [
+                {"params": own, "lr": rates[n], "weight_decay": decay}
+                for n, (own, _, decay) in enumerate(groups)
+            ],
+            betas=(0.9, 0.99),
+            fused=True,
+            capturable=rows.is_cuda,
+        )
 
-        The rate stays level, so the average is a fair finished model wherever one stops.
-        """
-        optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.99), fused=True)
-        average = torch.optim.swa_utils.AveragedModel(model).module
-        rows = np.random.default_rng(seed).permutation(self._rows(ids))
-        for step in range(1, self.steps + 1):
-            optimizer.param_groups[0]["lr"] = self.rate * min(step / _WARM_UP, 1)
-            batch = rows.take(range(step * self.batch, (step + 1) * self.batch), 0, mode="wrap")
-            self._backward(model, batch)
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        def take_step() -> None:
+            rates.copy_(schedule[step][0])
+            model(rows[batches[step][0]]).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimizer.step()
             optimizer.zero_grad()
-            with torch.no_grad():
-                for kept, now in zip(average.parameters(), model.parameters(), strict=True):
-                    kept.lerp_(now, min(1 / (_AVERAGED * step), 1))
-            yield average
+            step.add_(1)
 
-    def bits_per_byte(self, model: Model, ids: Ids, size: int) -> float:
-        """`ids` write `size` bytes."""
-        rows = self._rows(ids)
-        with torch.no_grad():
-            batches = np.array_split(rows, -(-len(rows) // self.batch))
-            nats = sum(self._nats(model, batch) for batch in batches)
-        return nats / rows[:, 1:].size * len(ids) / size / math.log(2)
+        return take_step
 
-    def bytes_a_second(
-        self, model: Model, size_of: Callable[[Sequence[int]], int], ids: Ids
-    ) -> float:
-        """Sampling a batch to the end of the context."""
-        prompts = torch.from_numpy(self._rows(ids)[: self.batch, :8]).to(self.device)
-        start = time.perf_counter()
-        rows = model.eval().generate(prompts, max_length=self.context, do_sample=True, top_k=0)
-        written = rows[:, prompts.shape[1] :].tolist()
-        return sum(map(size_of, written)) / (time.perf_counter() - start)
 
-    def _rows(self, ids: Ids) -> Ids:
-        return np.lib.stride_tricks.sliding_window_view(ids, self.context + 1)[
-            :: self.context
-        ].copy()
+@dataclass(frozen=True)
+class Encoded:
+    """A corpus under one vocabulary."""
 
-    def _predict(self, model: Model, rows: Ids) -> tuple[Any, Any]:
-        """The logits and the right ID for each position."""
-        batch = torch.from_numpy(rows).to(self.device)
-        with torch.autocast(batch.device.type, getattr(torch, self.dtype), self.dtype != "float32"):
-            logits = model(batch[:, :-1], use_cache=False).logits
-        return logits.flatten(0, 1), batch[:, 1:].flatten()
+    strings: list[bytes]
+    train: Ids
+    test: Ids
+    test_bytes: int
 
-    def _nats(self, model: Model, rows: Ids) -> float:
-        logits, targets = self._predict(model, rows)
-        return float(torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum"))
 
-    def _backward(self, model: Model, rows: Ids) -> None:
-        """The gradient of the cross-entropy, written out: autograd's takes a third of a step."""
-        logits, targets = self._predict(model, rows)
-        errors = logits.detach().softmax(-1)
-        errors[range(len(targets)), targets] -= 1
-        logits.backward(errors.div_(len(targets)))
+def _repeated(step: Callable[[], None], times: int, is_cuda: bool) -> Iterator[None]:
+    """A GPU replays a recorded step, since launching so small a model's kernels takes longest."""
+    for number in range(times):
+        if is_cuda and number == 3:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+                step()
+            recorded, step = step, graph.replay  # noqa: F841 - it holds the optimizer's state
+        step()
+        yield
+
+
+def side_by_side(
+    runs: Iterable[tuple[Key, Run]], device: str, at_once: int
+) -> Iterator[tuple[Key, float]]:
+    """Each run's result as it comes. On a GPU, each has a stream of its own."""
+    waiting, active = iter(runs), list[tuple[Key, Run, Any]]()
+    idle = [
+        torch.cuda.Stream(device) if device.startswith("cuda") else None for _ in range(at_once)
+    ]
+    while True:
+        while idle and (new := next(waiting, None)):
+            active.append((*new, idle.pop()))
+        if not active:
+            return
+        for key, run, stream in active.copy():
+            try:
+                with torch.cuda.stream(stream) if stream else nullcontext():
+                    next(run)
+            except StopIteration as end:
+                active.remove((key, run, stream))
+                idle.append(stream)
+                yield key, end.value

@@ -72,3 +72,19 @@ class ExportKeywords(TypedDict, total=False):
     chat_template: StrPath | None
     add_bos: bool
     model: StrPath | None
+
+
+class GrowKeywords(ReadingKeywords, total=False):
+    train_tokens: int | None
+    minutes: float | None
+    seed: int
+    tied: bool
+    device: str | None
+    remap: StrPath | None
+    chat_template: StrPath | None
+
+
+class ModelCompareKeywords(ReadingKeywords, total=False):
+    max_loss: float | None
+    passages: int
+    device: str | None

@@ -5,6 +5,7 @@ says which profiles honour it, and whether a store remembers it.
 """
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_origi
 from tokstage.errors import OptionError
 
 DEFAULT_VOCAB_SIZE = 32_000
+DEFAULT_TRAIN_TOKENS = 150_000
+DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if there is one."
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
@@ -417,6 +420,46 @@ class Exporting(Options):
         "goes into a .gguf file of any model.",
         metavar="DIR",
     )
+
+
+@dataclass(frozen=True)
+class RowTraining(Options):
+    """How a model's new rows are trained."""
+
+    train_tokens: int | None = option(
+        None, f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}.", least=16
+    )
+    minutes: float | None = option(None, "Train for this long instead.", metavar="M")
+    seed: int = option(0, "Chooses the passages.", least=0)
+    tied: bool = option(False, "Keep the head tied to the embedding, for a worse fit.")
+    device: str | None = option(None, DEVICE_HELP)
+    remap: str | None = option(
+        None, "For a model from before `db rebase`: the map that it wrote.", metavar="FILE"
+    )
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|original|FILE")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.minutes is not None and self.train_tokens is not None:
+            raise OptionError("--train-tokens and --minutes each set the length. Give only one.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise OptionError(f"--minutes must be a number above 0, not {self.minutes}.")
+
+
+@dataclass(frozen=True)
+class ModelComparing(Options):
+    """How two models are set side by side."""
+
+    max_loss: float | None = option(
+        None, "Exit 1 if some folder's bits per byte grow by more.", metavar="PERCENT"
+    )
+    passages: int = option(64, "Passages to read from each top folder.", least=1, most=100_000)
+    device: str | None = option(None, DEVICE_HELP)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_loss is not None and math.isnan(self.max_loss):
+            raise OptionError("--max-loss must be a number, such as 2.")
 
 
 EXTENSION_ONLY = Growth.names("extension")

@@ -174,3 +174,18 @@ def test_what_it_cannot_do_is_a_clear_error(adopted, monkeypatch):
     config.write_text(json.dumps({"bos_token": None}))
     with pytest.raises(OptionError, match="has no bos_token"):
         Tokenizer.load(Store.adopt("b.db", "other")).encode("a", bos=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_merge_is_reachable_through_the_merges_alone(seed):
+    draw = random.Random(seed)
+    texts = [
+        "".join(
+            draw.choice("\n\tq") + draw.choice(" q") * draw.randrange(20) + "z" for _ in range(60)
+        )
+        for _ in range(9)
+    ]
+    store = Store.adopt("a.db", saved("gpt-2"))
+    store.extend(texts=texts, add=80, stages=2)
+    tok, new = Tokenizer.load(store), store.diff(1).tokens
+    assert [tok.encode(token.text) for token in new] == [[token.id] for token in new]

@@ -48,8 +48,13 @@ def real(request, tmp_path_factory, corpora, texts):
     with chdir(folder):
         source = SOURCES[request.param](folder / "original")
     store = Store.adopt(folder / "a.db", source)
-    store.extend([corpora / "docs/train", corpora / "zh/train"], add=1500, sample_size="2MB")
-    store.extend([corpora / "code/train", corpora / "udhr/train"], add=1500, specials=["<|new|>"])
+    store.extend([corpora / "docs/train", corpora / "zh/train"], add=1500, sample_size="1MB")
+    store.extend(
+        [corpora / "code/train", corpora / "udhr/train"],
+        add=1500,
+        sample_size="1MB",
+        specials=["<|new|>"],
+    )
     store.export(folder / "exported", format="transformers")
     tok = Tokenizer.load(store)
     return store, source, folder, [ids.tolist() for ids in tok.encode_batch(texts)]
@@ -89,6 +94,10 @@ def test_tokenizers_1_is_the_same_engine(real, texts):
 def test_llama_cpp_gives_the_ids_of_stage_2_and_decodes_phrases(real, corpora, route):
     store, _, folder, _ = real
     tok = Tokenizer.load(store)
+    if route == "converted" and tok.vocab_size > 100_000:
+        pytest.skip(
+            "gguf takes a minute to read so large a vocabulary, and the others show the same"
+        )
     shape = {"bos_token_id": None, "eos_token_id": None, "pad_token_id": None}
     tiny_llama(tok.vocab_size, tie_word_embeddings=True, **shape).save_pretrained("model")
     store.export("a.gguf", format="gguf", model="model")

@@ -1,14 +1,9 @@
 """Models that grow with their vocabulary."""
 
-import subprocess
-import sys
-
 import pytest
 
-from tests.corpus.test_reading import saved
-from tests.learn.test_steering import prose
 from tests.stacks.programs import module, tiny_llama
-from tests.support import ROOT, literal_with
+from tests.support import literal_with
 from tokstage import Tokenizer
 from tokstage.errors import VocabularyError
 from tokstage.interop.transformers import grow_embeddings
@@ -65,18 +60,3 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(rows, old, new, messag
     with pytest.raises(VocabularyError, match=message):
         grow_embeddings(model, Tokenizer(old), Tokenizer(new))
     assert len(model.get_input_embeddings().weight) == rows
-
-
-def test_the_manuals_script_keeps_the_old_text_and_learns_the_new():
-    module("torch")
-    corpora = (
-        saved(prose("abcdef", length=9000).encode()),
-        saved(prose("αβγδεζ", length=9000).encode(), "b"),
-    )
-    command = [sys.executable, ROOT / "docs/grow_gpt2.py", *corpora, "work", "80"]
-    lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
-    before, grown, untrained, trained = (float(line.split()[-1]) for line in lines)
-    assert grown == pytest.approx(before, rel=0.02)
-    assert trained < 0.9 * untrained
-    loaded = module("transformers").AutoTokenizer.from_pretrained("work/model")
-    assert loaded.encode("αβγ abc") == Tokenizer.load("work/vocab.db").encode("αβγ abc")

@@ -10,6 +10,7 @@ from tokstage.commands import (
     db_queries,
     db_sharing,
     measures,
+    models,
     report,
     shards,
     texts,
@@ -27,7 +28,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
+model = typer.Typer(help="Grow, compare and check a model.", no_args_is_help=True)
 
+add_commands(model, models.grow, models.compare, models.check)
 add_commands(db, db_growth.build, db_growth.adopt, db_growth.extend)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
 add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
@@ -38,6 +41,7 @@ add_commands(app, measures.compare, report.report, cls=measures.TakesOthers)
 add_commands(app, words.freq)
 app.command("freq-step", cls=words.StepCommand)(words.freq_step)  # it has its own boundary
 app.add_typer(db, name="db")
+app.add_typer(model, name="model")
 
 
 @guarded

@@ -93,20 +93,27 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def progress_bar(task: str, quiet: bool) -> Iterator[Callable[[int, int | None], None] | None]:
-    """Yields a callback for bytes done and their total, or None where no person is watching."""
+def progress_bar(
+    task: str, quiet: bool, in_bytes: bool = True
+) -> Iterator[Callable[[int, int | None], None] | None]:
+    """Yields a callback for the work done and its total, or None where no person is watching."""
     if quiet or not sys.stderr.isatty():
         yield None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (
+    amounts: list[progress.ProgressColumn] = [
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    ]
+    if in_bytes:
+        amounts = [progress.DownloadColumn(), progress.TransferSpeedColumn()]
+    columns: tuple[str | progress.ProgressColumn, ...] = (
         progress.SpinnerColumn(finished_text=" "),
         task,
         progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
+        *amounts,
         progress.TimeElapsedColumn(),
     )
     console = Console(stderr=True)

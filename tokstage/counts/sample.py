@@ -66,6 +66,10 @@ class Sample:
                 merged._keep(passage, copies)
         return merged
 
+    def passages(self) -> list[bytes]:
+        """Each once, in an order that depends on content alone."""
+        return [passage.data for passage in self._lowest(self.size)]
+
     def stratum(self, size: int) -> Stratum:
         """In an order that depends on content alone. Repeats are kept as far as they fit."""
         kept = [(passage, self._passages[passage]) for passage in self._lowest(size)]

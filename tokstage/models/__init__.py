@@ -1,6 +1,49 @@
-"""A model's rows and its folder: all the code that needs torch."""
+"""A model's rows and its folder: all the code that needs torch.
 
-from tokstage.models.embeddings import grow_embeddings
-from tokstage.models.healing import PromptHealing
+The names below are imported on first use, so that `check` never waits for torch.
+"""
 
-__all__ = ["PromptHealing", "grow_embeddings"]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokstage.extras import optional_module
+
+if TYPE_CHECKING:
+    from tokstage.models.checking import check, stamp
+    from tokstage.models.comparing import compare
+    from tokstage.models.embeddings import grow_embeddings
+    from tokstage.models.growing import grow
+    from tokstage.models.healing import PromptHealing
+    from tokstage.models.sharing import fold_rows, share_rows
+
+__all__ = [
+    "PromptHealing",
+    "check",
+    "compare",
+    "fold_rows",
+    "grow",
+    "grow_embeddings",
+    "share_rows",
+    "stamp",
+]
+
+# Each name's module, and the packages that it imports.
+_HOMES = {
+    "PromptHealing": ["healing"],
+    "check": ["checking"],
+    "compare": ["comparing", "torch", "transformers"],
+    "fold_rows": ["sharing", "torch"],
+    "grow": ["growing", "torch", "transformers"],
+    "grow_embeddings": ["embeddings"],
+    "share_rows": ["sharing", "torch"],
+    "stamp": ["checking"],
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tokstage.models' has no attribute {name!r}")
+    home, *packages = _HOMES[name]
+    for package in packages:
+        optional_module(package, "models")
+    return getattr(import_module(f"tokstage.models.{home}"), name)

@@ -1,19 +1,27 @@
 """Gives a trained model rows for the tokens that an extension added."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from tokstage.errors import VocabularyError
+import numpy as np
+
+from tokstage.errors import ModelError, VocabularyError
+from tokstage.files import StrPath
+from tokstage.formats.hugging_face.fitting import is_padded
+from tokstage.formats.hugging_face.model_folder import STAMP, ModelFolder
+from tokstage.learn.sequences import Array
+from tokstage.models.checking import stamp
 from tokstage.operations.comparing import older_ids
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import PAD, UNK, Vocabulary
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import contains
 
 Tensor = Any
-Start = Callable[[Tensor, Sequence[Sequence[int]]], Tensor]
-"""From the old rows, and each new token's older IDs, to the new rows."""
+Parts = Sequence[Sequence[int]]
+"""For each new token, the rows that write its text."""
 
-_LARGEST_PADDING = 128
+_LEAST_PADDING, _LARGEST_PADDING = 8, 128
 
 
 def grow_embeddings(
@@ -22,53 +30,93 @@ def grow_embeddings(
     """Resizes `model`, which was trained with `old`, in place for the later version `new`.
 
     No old row changes. Rows that only padded the embedding are used first, and a padded embedding
-    stays padded.
+    stays padded. The model is stamped with `new`.
     """
-    is_tied = (
-        head := model.get_output_embeddings()
-    ) and head.weight is model.get_input_embeddings().weight
-    starts = (quiet_start, quiet_start) if is_tied else (mean_of_parts, quiet_start)
-    grow_with(model, vocabulary_of(old), vocabulary_of(new), *starts, pad_to_multiple_of)
+    before, after = vocabulary_of(old), vocabulary_of(new)
+    _check(model, before, after)
+    parts = [ids or (before.role("unk"),) for ids in older_ids(before, after)]
+    inputs, outputs = (each.weight[: len(before)] for each in tables_of(model))
+    outputs = quiet_start(outputs, parts, before)
+    inputs = outputs if is_tied(model) else mean_of_parts(inputs, parts)
+    set_new_rows(model, after, np.arange(len(after)), parts, inputs, outputs, pad_to_multiple_of)
+    stamp(model, new)
 
 
-def mean_of_parts(rows: Tensor, parts: Sequence[Sequence[int]]) -> Tensor:
+def tables_of(model: Any) -> tuple[Any, Any]:
+    """Its embedding and its head. Without a head, the embedding twice."""
+    embedding = model.get_input_embeddings()
+    return embedding, model.get_output_embeddings() or embedding
+
+
+def is_tied(model: Any) -> bool:
+    embedding, head = tables_of(model)
+    return head is not embedding and head.weight is embedding.weight
+
+
+def mean_of_parts(rows: Tensor, parts: Parts) -> Tensor:
     import torch
 
-    return torch.stack([rows[list(ids)].mean(0) for ids in parts])
+    means = [rows[list(ids)].detach().float().mean(0) for ids in parts]
+    return torch.stack(means) if means else rows[:0].detach().float()
 
 
-def quiet_start(rows: Tensor, parts: Sequence[Sequence[int]], share: float = 0.5) -> Tensor:
-    """Between its parts and the tokens that the model has learned never to predict."""
-    return share * mean_of_parts(rows, parts) + (1 - share) * rows[[PAD, UNK]].mean(0)
+def quiet_start(rows: Tensor, parts: Parts, vocabulary: Vocabulary) -> Tensor:
+    """Halfway from its parts to what the model hardly predicts."""
+    return (mean_of_parts(rows, parts) + _quiet_row(rows, vocabulary)) / 2
 
 
-def grow_with(
+def _quiet_row(rows: Tensor, vocabulary: Vocabulary) -> Tensor:
+    """Our padding and unknown are never predicted. Of an original, only the mean is known."""
+    quiet = rows if vocabulary.original else rows[[vocabulary.role("pad"), vocabulary.role("unk")]]
+    return quiet.detach().float().mean(0)
+
+
+def set_new_rows(
     model: Any,
-    old: Vocabulary,
-    new: Vocabulary,
-    inputs: Start,
-    outputs: Start,
+    vocabulary: Vocabulary,
+    ids: Array,
+    parts: Parts,
+    inputs: Tensor,
+    outputs: Tensor,
     multiple: int | None = None,
+    biases: Tensor = None,
 ) -> None:
-    """Where the two are tied, `outputs` decides."""
+    """`ids` has the ID of each row that the model knows, and then of each new one."""
     import torch
 
-    rows = len(model.get_input_embeddings().weight)
-    _check(old, new, rows)
-    multiple = multiple or (min(rows & -rows, _LARGEST_PADDING) if rows > len(old) else 1)
-    size = max(len(new), rows)
+    rows, known = len(model.get_input_embeddings().weight), len(ids) - len(parts)
+    multiple = multiple or (min(rows & -rows, _LARGEST_PADDING) if rows > known else 1)
+    size = max(len(ids), rows)
     size += -size % multiple
     model.resize_token_embeddings(size, mean_resizing=False)
-    parts = [ids or (UNK,) for ids in older_ids(old, new)] + [(PAD,)] * (size - len(new))
-    head = model.get_output_embeddings()
-    tables = [(model.get_input_embeddings().weight, inputs)]
-    tables += [(table, outputs) for table in (head.parameters() if head else ())]
+    embedding, head = tables_of(model)
+    tables = {head.weight: outputs, embedding.weight: inputs}
+    if (bias := getattr(head, "bias", None)) is not None:
+        tables[bias] = quiet_start(bias[:known], parts, vocabulary) if biases is None else biases
     with torch.no_grad():
-        for table, start in tables if parts else ():
-            table[len(old) :] = start(table[: len(old)].float(), parts).to(table.dtype)
+        for table, new in tables.items():
+            old = table[:known]
+            table[max(len(ids), rows) :] = _quiet_row(old, vocabulary)
+            table[torch.from_numpy(ids)] = torch.cat([old, new.to(table)])
 
 
-def _check(old: Vocabulary, new: Vocabulary, rows: int) -> None:
+def read_remap(file: StrPath, vocabulary: Vocabulary) -> Array:
+    """The map that `db rebase` wrote, from each old ID to its new one."""
+    try:
+        ids = np.load(file, allow_pickle=False)
+        is_map = ids.ndim == 1 and ids.dtype.kind == "u" and len(np.unique(ids)) == len(ids) > 0
+    except (AttributeError, EOFError, ValueError):
+        is_map = False
+    if not is_map or ids.max() >= len(vocabulary):
+        raise VocabularyError(
+            f"{file} is no map into this vocabulary. Give the --remap of the rebase that made it."
+        )
+    mapped: Array = ids.astype(np.int64)
+    return mapped
+
+
+def _check(model: Any, old: Vocabulary, new: Vocabulary) -> None:
+    rows, stamped = len(model.get_input_embeddings().weight), getattr(model.config, STAMP, None)
     if not contains(new, old):
         raise VocabularyError(
             f"The vocabulary {new.version.fingerprint[:12]} does not descend from "
@@ -79,4 +127,28 @@ def _check(old: Vocabulary, new: Vocabulary, rows: int) -> None:
         raise VocabularyError(
             f"The model has {rows:,} rows, too few for the {len(old):,} IDs of the old vocabulary. "
             "Give the version that it was trained with."
+        )
+    earlier = [each.fingerprint for each in old.versions]
+    between = [each.size for each in new.versions if len(old) < each.size < len(new)]
+    if stamped not in earlier and (stamped or (rows in between and not is_padded(len(old), rows))):
+        raise ModelError(
+            f"The model was not trained on {old.version.fingerprint[:12]} but on another version, "
+            "so trained rows would be overwritten. Give that version as the old one, or say that "
+            "it is this one with tokstage.models.stamp(model, old)."
+        )
+    _require_no_added_token(model, old, rows)
+
+
+def _require_no_added_token(model: Any, old: Vocabulary, rows: int) -> None:
+    """`add_tokens` gives out IDs behind the store's back. The model's folder may tell of it."""
+    if not getattr(model, "name_or_path", None):
+        return
+    folder = ModelFolder(Path(model.name_or_path))
+    added = [each for each in folder.tokenizer.get("added_tokens", ()) if each["id"] >= len(old)]
+    is_resized = len(old) <= (folder.stated_rows or rows) < rows and rows % _LEAST_PADDING
+    if added or is_resized:
+        what = f"the token {added[0]['content']!r}" if added else "been resized for tokens"
+        raise ModelError(
+            f"The model has {what} beyond the old vocabulary's {len(old):,} IDs, whose rows would "
+            "be overwritten. Add tokens only with `tokstage db extend`, and give that version."
         )

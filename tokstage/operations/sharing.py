@@ -48,7 +48,7 @@ def load_saved(path: Path, at: VersionRef = None) -> Saved:
 
 def export(path: Path, target: Path, format: str, at: VersionRef, exporting: Exporting) -> Exported:
     saved = load_saved(path, at)
-    chosen = _export_for(saved.vocabulary.profile, format)
+    chosen = export_for(saved.vocabulary.profile, format)
     for name in exporting.changed():
         if name not in chosen.options:
             raise OptionError(
@@ -69,7 +69,7 @@ def export(path: Path, target: Path, format: str, at: VersionRef, exporting: Exp
     return Exported(target, tuple(chosen.write(saved, target, exporting)))
 
 
-def _export_for(profile: Profile, format: str) -> Export:
+def export_for(profile: Profile, format: str) -> Export:
     if format == _OWN_FORMAT:
         return plain_export(lambda saved: vocabulary_file.serialize(saved.vocabulary))
     if format in profile.exports:

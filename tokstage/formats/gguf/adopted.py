@@ -1,6 +1,5 @@
 """An adopted vocabulary for llama.cpp, which splits by its own rules and so finds no phrase."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from tokstage.errors import ModelError, VocabularyError
 from tokstage.formats.export import Saved
 from tokstage.formats.gguf.file import add_template, gguf_export, library, writing
 from tokstage.formats.hugging_face.fitting import too_few_rows
-from tokstage.formats.hugging_face.model_folder import template_for
+from tokstage.formats.hugging_face.model_folder import adds_bos, template_for
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.adopted import AdoptedVocabulary, as_adopted
@@ -38,8 +37,9 @@ def _add_vocabulary(writer: Any, any_vocabulary: Vocabulary, types: Any) -> None
             "tokstage does not know llama.cpp's name for this tokenizer's pattern. Give --model a "
             "file from llama.cpp's converter."
         )
-    opening = '"single": [{"SpecialToken"' in json.dumps(original.tokenizer.get("post_processor"))
-    writer.add_add_bos_token(opening or bool(original.config.get("add_bos_token")))
+    writer.add_add_bos_token(
+        adds_bos(original.tokenizer) or bool(original.config.get("add_bos_token"))
+    )
 
 
 def _types_of(vocabulary: AdoptedVocabulary, types: Any) -> list[int]:

@@ -12,6 +12,8 @@ _DROPPED = ("tokenizer_class", "auto_map", "backend", "is_local", "name_or_path"
 def _config(vocabulary: Vocabulary) -> Json:
     original = as_adopted(vocabulary).original
     config = {k: v for k, v in original.config.items() if k not in _DROPPED and k[-5:] != "_file"}
+    if isinstance(config.get("extra_special_tokens"), list):  # which only transformers 5 reads
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
     config.setdefault("model_input_names", ["input_ids", "attention_mask"])
     new = {id: text for text, id in vocabulary.special_ids.items() if id >= len(original.names)}
     if new and "added_tokens_decoder" in config:

@@ -43,6 +43,11 @@ def names_in(tokenizer: Json) -> list[str]:
     return sorted(ids, key=ids.__getitem__)
 
 
+def form_of(vocabulary: Vocabulary) -> Any:
+    """The `Form` that stands beside its profile's exports."""
+    return resolve_name(vocabulary.profile.exports["huggingface"].partition(":")[0]).FORM
+
+
 def is_padded(size: int, rows: int) -> bool:
     return rows in [math.ceil(size / step) * step for step in _PADDINGS]
 
@@ -122,7 +127,7 @@ def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabular
         return saved
     if "huggingface" not in vocabulary.profile.exports:
         raise another
-    form = resolve_name(vocabulary.profile.exports["huggingface"].partition(":")[0]).FORM
+    form = form_of(vocabulary)
     try:
         theirs = names_in(folder.tokenizer)
         ours, rules = form.names(vocabulary, theirs), _rules_in(folder.tokenizer)

@@ -43,23 +43,31 @@ class ModelFolder:
         return self.read(TOKENIZER)
 
     @property
+    def adds_bos(self) -> bool:
+        return adds_bos(self.tokenizer)
+
+    @property
     def stated_rows(self) -> int | None:
         rows = (self.config.get("text_config") or self.config).get("vocab_size")
         return rows if isinstance(rows, int) else None
 
-    @cached_property
+    @property
     def rows(self) -> int | None:
-        """Of the embedding, if it has weights in safetensors."""
+        return self.embedding.get("rows")
+
+    @cached_property
+    def embedding(self) -> Json:
+        """Its `rows` and `dtype`, if there are weights in safetensors."""
         for path in sorted(self.path.glob("model*.safetensors")):
             try:
                 with path.open("rb") as file:
                     size = int.from_bytes(file.read(8), "little")
                     header = json.loads(file.read(min(size, _LARGEST_HEADER)))
                 for name in filter(_EMBEDDING.fullmatch, header):
-                    return int(header[name]["shape"][0])
+                    return {"rows": int(header[name]["shape"][0]), "dtype": header[name]["dtype"]}
             except (LookupError, TypeError, ValueError):
                 raise ModelError(f"{path} is damaged or cut short. Fetch it again.") from None
-        return None
+        return {}
 
     @property
     def chat_template(self) -> Any:
@@ -67,6 +75,11 @@ class ModelFolder:
         if (self.path / TEMPLATE).is_file():
             return read_template(self.path / TEMPLATE)
         return self.read(CONFIG).get("chat_template")
+
+
+def adds_bos(tokenizer: Json) -> bool:
+    """Whether a tokenizer.json starts each text with a special."""
+    return '"single": [{"SpecialToken"' in json.dumps(tokenizer.get("post_processor"))
 
 
 def template_for(vocabulary: Vocabulary, exporting: Exporting, folder: ModelFolder | None) -> Any:

@@ -46,12 +46,13 @@ class Merger:
             _, key, at = heapq.heappop(self._heap)
             pair = key >> 32, key & 0xFFFFFFFF
             at = self._still_holding(pair, at)
-            if not (score := self._score(at)):
+            apart = self._apart(at) if pair[0] == pair[1] and len(at) else at
+            if not (score := self._score(apart)):
                 continue
             if self._heap and score < -self._heap[0][0]:
                 heapq.heappush(self._heap, (-score, key, at))
             elif is_allowed(pair):
-                yield Merge(pair, score, self._merge(at))
+                yield Merge(pair, score, self._merge(apart))
 
     def _offer(self, at: Array, keys: Array) -> None:
         """Each pair enters with the most that it could score."""
@@ -67,14 +68,15 @@ class Merger:
 
     def _still_holding(self, pair: tuple[int, int], at: Array) -> Array:
         after = self._after[at]
-        at = np.compress(
+        return np.compress(
             (self._ids[at] == pair[0]) & (after != _NONE) & (self._ids[after] == pair[1]), at
         )
-        if pair[0] == pair[1] and len(at):  # in a run, every other one
-            steps = np.arange(len(at))
-            is_first = np.r_[True, self._after[at[:-1]] != at[1:]]
-            at = at[(steps - np.maximum.accumulate(steps * is_first)) % 2 == 0]
-        return at
+
+    def _apart(self, at: Array) -> Array:
+        """In a run of one token, every other place."""
+        steps = np.arange(len(at))
+        is_first = np.r_[True, self._after[at[:-1]] != at[1:]]
+        return np.compress((steps - np.maximum.accumulate(steps * is_first)) % 2 == 0, at)
 
     def _score(self, at: Array) -> float:
         if len(at) < self._floor.places:

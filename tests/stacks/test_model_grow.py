@@ -1,0 +1,234 @@
+"""`model grow` and `model compare`, on tiny models of each kind."""
+
+import errno
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.adopted.tiny import NEW_TEXT, saved
+from tests.stacks.programs import module, tiny_llama
+from tests.support import PLAYING, STORY, files_here
+from tokstage import Store, Tokenizer, models
+from tokstage.errors import ModelError
+
+TEXTS = [NEW_TEXT * 3, STORY + NEW_TEXT]
+SHAPE = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+
+
+def of_class(name, size, **more):
+    library = module("transformers")
+    config = getattr(library, f"{name}Config")(vocab_size=size, **SHAPE, **more)
+    return library.AutoModelForCausalLM.from_config(config)
+
+
+MAKERS = {
+    "tied": lambda size: tiny_llama(size, tie_word_embeddings=True),
+    "untied": tiny_llama,
+    "padded": lambda size: tiny_llama(512, tie_word_embeddings=True),
+    "bfloat16": lambda size: tiny_llama(size, tie_word_embeddings=True).bfloat16(),
+    "bias": lambda size: of_class("Phi", size),
+    "capped": lambda size: of_class(
+        "Gemma2", size, head_dim=8, num_key_value_heads=1, final_logit_softcapping=2.0
+    ),
+    "gpt2": lambda size: of_class("GPT2", size),
+}
+
+
+def prepared(profile, kind="tied", change=lambda model: None):
+    """A model in `model`, and its store after an extension."""
+    if profile == "literal":
+        store = Store.build("tokstage.db", texts=[PLAYING, STORY], profile="literal")
+    else:
+        store = Store.adopt("tokstage.db", saved(profile))
+    tok = Tokenizer.load(store)
+    model = MAKERS[kind](tok.vocab_size)
+    for config in (model.config, model.generation_config):
+        config.bos_token_id, config.eos_token_id, config.pad_token_id = (
+            tok.bos_id,
+            tok.eos_id,
+            tok.pad_id,
+        )
+    change(model)
+    model.save_pretrained("model")
+    store.export("model", format="transformers")
+    store.extend(texts=TEXTS, add=40, specials=["<|new|>"])
+    return store
+
+
+def loaded(folder):
+    return module("transformers").AutoModelForCausalLM.from_pretrained(folder, dtype="auto")
+
+
+@pytest.mark.parametrize(
+    ("profile", "kind", "flags"),
+    [
+        *(("llama-bpe", kind, []) for kind in MAKERS),
+        ("mistral", "tied", []),
+        ("literal", "padded", []),
+        ("literal", "tied", ["--tied"]),
+    ],
+)
+def test_no_old_weight_or_logit_changes_and_the_folder_agrees(cli, profile, kind, flags):
+    torch, store = module("torch"), prepared(profile, kind)
+    source = files_here()
+    done = cli(
+        "model",
+        "grow",
+        "model",
+        "-",
+        "--out=grown",
+        "--train-tokens=800",
+        "--json",
+        *flags,
+        input=NEW_TEXT * 3,
+    )
+    assert 400 < json.loads(done.stdout)["trained_tokens"] <= 800
+    assert source.items() <= files_here().items()
+    assert sorted(Path("model").iterdir()) == sorted(
+        path for path in source if path.parent.name == "model"
+    )
+
+    old, new, before, after = (
+        Tokenizer.load(store, 1),
+        Tokenizer.load(store),
+        loaded("model"),
+        loaded("grown"),
+    )
+    size, tables = (
+        old.vocab_size,
+        (after.get_input_embeddings().weight, after.get_output_embeddings().weight),
+    )
+    assert (tables[0] is tables[1]) == bool(flags)
+    assert len(tables[0]) == (512 if kind == "padded" else new.vocab_size)
+    for name, weights in before.state_dict().items():
+        kept = size if len(weights) == len(before.get_input_embeddings().weight) else len(weights)
+        assert after.state_dict()[name].dtype == weights.dtype
+        assert torch.equal(after.state_dict()[name][:kept], weights[:kept]), name
+    ids = torch.tensor([old.encode(STORY)])
+    assert torch.allclose(after(ids).logits[..., :size], before(ids).logits[..., :size], atol=1e-6)
+    assert all(table.isfinite().all() for table in tables)
+    assert module("transformers").AutoTokenizer.from_pretrained("grown").encode(
+        NEW_TEXT
+    ) == new.encode(NEW_TEXT)
+    found = models.check(new, "grown")
+    assert (found.faults, found.unchecked, found.fingerprint) == ((), (), new.fingerprint)
+
+
+@pytest.mark.parametrize("profile", ["llama-bpe", "literal"])
+def test_training_beats_the_start_and_a_seed_repeats_it(cli, profile):
+    def learn_the_text(model):
+        torch, ids = module("torch"), Tokenizer.load("tokstage.db").encode(NEW_TEXT * 2, bos=True)
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+        for start in np.random.default_rng(0).integers(len(ids) // 2, size=150):
+            batch = torch.tensor([ids[:1] + ids[start:][:200]])
+            model(batch, labels=batch).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    tok = Tokenizer.load(prepared(profile, change=learn_the_text))
+    assert "untrained" in " ".join(models.grow(tok, "model", out="start").notes)
+    for out in ("a", "b"):
+        models.grow(tok, "model", texts=[NEW_TEXT * 30], out=out, train_tokens=20_000, seed=1)
+    assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()
+    (part,) = models.compare("start", "a", texts=[NEW_TEXT * 3]).folders
+    assert part.interval == pytest.approx((part.loss, part.loss))  # of one passage
+    assert part.loss < -0.5
+
+    Path("text").write_text(NEW_TEXT * 3)
+    Path("prompts").write_bytes("The quokka\r\n\r\nwe play\r\n".encode("utf-16"))
+    found = json.loads(
+        cli("model", "compare", "model", "a", "text", "--prompts=prompts", "--json").stdout
+    )
+    assert [each["prompt"] for each in found["answers"]] == ["The quokka", "we play"]
+    assert found["new_share"] > 0 < found["folders"][0]["ids_saved"]
+    assert (
+        "past --max-loss"
+        in cli("model", "compare", "model", "start", "text", "--max-loss=2", code=1).stderr
+    )
+
+
+def test_bits_per_byte_are_those_of_a_uniform_model():
+    store = prepared("literal", "untied", lambda model: model.lm_head.weight.data.zero_())
+    (part,), old = models.compare("model", "model", texts=[STORY]).folders, Tokenizer.load(store, 1)
+    expected = len(old.encode(STORY)) * np.log2(old.vocab_size) / len(STORY)
+    assert (part.original.bits_per_byte, part.loss) == (pytest.approx(expected), 0)
+
+
+@pytest.mark.parametrize("profile", ["llama-bpe", "literal"])
+def test_a_model_from_before_a_rebase_takes_the_map(profile):
+    torch, ours = module("torch"), prepared(profile)
+    models.grow(Tokenizer.load(ours), "model", out="ours")
+    theirs = Store.import_file("theirs.db", ours, at=1)
+    theirs.extend(texts=["the wombat of a quaint quay\n" * 3], add=8)
+    joined = Tokenizer.load(ours.rebase(theirs, out="joined.db", remap="map.npy"))
+    with pytest.raises(ModelError, match="--remap"):
+        models.grow(joined, "ours", out="no")
+    models.grow(
+        joined, "ours", texts=["the wombat " * 99], out="joined", remap="map.npy", train_tokens=400
+    )
+    moved, ids = np.load("map.npy").astype(int), Tokenizer.load(ours).encode(NEW_TEXT)
+    after = loaded("joined")(torch.tensor(moved[ids])[None]).logits[..., moved]
+    assert torch.allclose(after, loaded("ours")(torch.tensor([ids])).logits, atol=1e-6)
+    assert models.check(joined, "joined").ok
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space"), 1)]
+)
+def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
+    def fail(*_):
+        raise error
+
+    prepared("llama-bpe")
+    before = files_here(), sorted(Path().iterdir())
+    monkeypatch.setattr("tokstage.formats.hugging_face.files.write_together", fail)
+    cli("model", "grow", "model", "--out=grown", code=code)
+    assert (files_here(), sorted(Path().iterdir())) == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("model --out=model/in", 1, "within the model's own folder"),
+        ("model --out=original", 1, "already exists"),
+        ("model --out=a --at=1", 1, "has every ID already"),
+        ("model --out=a --tied", 2, "are not tied"),
+        ("model --out=a --minutes=1", 2, "--minutes is for training"),
+        ("model original --out=a --device=abacus", 2, "--device abacus cannot be used"),
+        ("original --out=a", 1, "There is no original/config.json"),
+        ("bare --out=a", 1, "neither a stamp nor a tokenizer"),
+    ],
+)
+def test_what_cannot_be_grown_is_refused(cli, arguments, code, cause):
+    prepared("llama-bpe", "untied")
+    tiny_llama(400).save_pretrained("bare")
+    assert cause in cli("model", "grow", *arguments.split(), code=code).stderr
+    assert not Path("a").exists()
+
+
+def test_grow_embeddings_overwrites_no_trained_row():
+    store = prepared("literal")
+    store.extend(tokens=[" wombat"], add=1)
+    first, second, third = (Tokenizer.load(store, at) for at in (1, 2, 3))
+    models.grow_embeddings(model := loaded("model"), first, second)
+    for later in (model, tiny_llama(second.vocab_size)):
+        with pytest.raises(ModelError, match="trained rows would be overwritten"):
+            models.grow_embeddings(later, first, third)
+    models.grow_embeddings(model, second, third)
+
+    theirs, model = module("transformers").AutoTokenizer.from_pretrained("model"), loaded("model")
+    theirs.add_tokens(["numbat"])
+    model.resize_token_embeddings(len(theirs))
+    with pytest.raises(ModelError, match="been resized"):
+        models.grow_embeddings(model, first, second)
+    for each in (theirs, model):
+        each.save_pretrained("added")
+    with pytest.raises(ModelError, match="the token 'numbat'"):
+        models.grow_embeddings(loaded("added"), first, second)

@@ -1,0 +1,141 @@
+"""The commands that grow, compare and check a model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Unpack
+
+import typer
+
+from tokstage import models
+from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, At, Db, Json, Quiet, with_options
+from tokstage.commands.summary import report_dropped, report_skipped
+from tokstage.commands.tables import print_table
+from tokstage.commands.terminal import (
+    counted,
+    print_fields,
+    print_json,
+    progress_bar,
+    put,
+    say,
+    visible,
+)
+from tokstage.corpus.reader import listed_texts
+from tokstage.errors import ModelError
+from tokstage.keywords import GrowKeywords, ModelCompareKeywords
+from tokstage.options import ModelComparing, Reading, RowTraining
+from tokstage.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokstage.models.comparing import ModelComparison
+
+_MODEL_HELP = "A model's name on Hugging Face, or its folder."
+
+
+@with_options(RowTraining, Reading)
+def grow(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The new folder to write.")],
+    corpus: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, nothing is trained."),
+    ] = None,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    **options: Unpack[GrowKeywords],
+) -> None:
+    """Give a model rows for the store's later IDs, and train only those."""
+    tokenizer = Tokenizer.load(db, at)
+    with progress_bar("Training", quiet, in_bytes=False) as progress:
+        grown = models.grow(tokenizer, model, corpus, out=out, progress=progress, **options)
+    if as_json:
+        print_json(grown)
+    report_dropped(grown.dropped)
+    if quiet:
+        return
+    if not as_json:
+        put(visible(f"Grew {model} into {out}: {counted(grown.vocab_size, 'ID')}"))
+        rows = [("New rows", f"{grown.new_rows:,}, of which {grown.unseen_rows:,} were never seen")]
+        trained = (
+            f"{counted(grown.trained_tokens, 'ID')}, in {grown.seconds:,.0f} s on {grown.device}"
+        )
+        rows += [("Trained", trained)] if grown.trained_tokens else []
+        print_fields([*rows, ("Fingerprint", grown.fingerprint)])
+    report_skipped(grown.skipped)
+    for note in grown.notes:
+        say(note)
+
+
+@with_options(ModelComparing, Reading)
+def compare(
+    original: Annotated[str, typer.Argument(metavar="ORIGINAL", help=_MODEL_HELP)],
+    grown: Annotated[str, typer.Argument(metavar="GROWN", help="Another.")],
+    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    prompts: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Prompts for both to answer, one a line.")
+    ] = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    **options: Unpack[ModelCompareKeywords],
+) -> None:
+    """Measure two models on the same held-out text: IDs, bits per byte and speed."""
+    reading = Reading(encoding=options.get("encoding"))
+    asked = listed_texts(prompts, reading, input_format="text", separator="\n") if prompts else []
+    with progress_bar("Comparing", quiet, in_bytes=False) as progress:
+        found = models.compare(original, grown, corpus, prompts=asked, progress=progress, **options)
+    if as_json:
+        print_json(found)
+    else:
+        _print_comparison(found)
+    report_skipped(() if quiet else found.skipped)
+    if not found.ok:
+        worst = max(found.folders, key=lambda part: part.loss)
+        raise ModelError(
+            f"On {worst.folder} the bits per byte grew by {worst.loss:.2%}, which is past "
+            "--max-loss. Train for longer, or add fewer IDs."
+        )
+
+
+def _print_comparison(found: "ModelComparison") -> None:
+    columns = ["folder", "IDs", "grown", "saved", "bits per byte", "grown", "loss", "95% interval"]
+    rows = [
+        (
+            *(part.folder, part.original.ids, part.grown.ids, f"{part.ids_saved:.1%}"),
+            *(f"{each.bits_per_byte:.4f}" for each in (part.original, part.grown)),
+            *(f"{part.loss:+.2%}", "{:+.2%} to {:+.2%}".format(*part.interval)),
+        )
+        for part in found.folders
+    ]
+    print_table(columns, rows, plain=columns)
+    put()
+    speeds = zip(("Reading", "Writing"), found.original_speed, found.grown_speed, strict=True)
+    print_fields(
+        (name, f"{before:,.0f} to {after:,.0f} bytes a second on {found.device}")
+        for name, before, after in speeds
+    )
+    print_fields([("New IDs", f"{found.new_share:.1%} of those that the grown model wrote")])
+    for prompt, *answers in found.answers:
+        put()
+        texts = (each.text + ("" if each.stopped else " [cut off]") for each in answers)
+        print_fields(zip(("Prompt", "Original", "Grown"), (prompt, *texts), strict=True))
+
+
+def check(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A model's folder.")],
+    shards: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Shards that it is to train on.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """Check that a model, its tokenizer and its configs agree with one version of the store."""
+    found = models.check(Tokenizer.load(db, at), folder, shards=shards)
+    if as_json:
+        print_json(found)
+    elif found.ok and found.fingerprint:
+        put(visible(f"{folder} agrees with {found.fingerprint[:12]}, of {found.vocab_size:,} IDs."))
+    for line in (*found.unchecked, *found.faults):
+        say(line)
+    if not found.ok:
+        raise ModelError(f"{folder} has {counted(len(found.faults), 'fault')}.")

@@ -34,6 +34,7 @@ class BuildKeywords(ReadingKeywords, total=False):
     byte_fallback: bool
     specials: Iterable[str]
     allowed_special: Iterable[str]
+    chat_template: StrPath | None
     min_count: int
     digits: Literal[1, 2, 3, "any"] | None
     max_words: int | None
@@ -63,6 +64,7 @@ class ShardKeywords(ReadingKeywords, total=False):
     shard_tokens: int | None
     allowed_special: Iterable[str]
     chat_template: StrPath | None
+    loss_mask: bool
     shuffle: int | None
     threads: int | None
     scheduler: str | None

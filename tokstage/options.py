@@ -21,6 +21,7 @@ DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
 CHAT_TEMPLATE_HELP = "Write each record's messages with this template."
+CHAT_TEMPLATES = "chatml|original|FILE"
 THREADS_HELP = "The most threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
 _LARGEST_NUMBER = 2**40
@@ -145,6 +146,7 @@ class Growth(Options):
     allowed_special: tuple[str, ...] = option(
         (), "A special that the corpus spells, which is not learned as text; or `all`. Repeatable."
     )
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
     min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
     rank: Literal["total", "new"] = option(
         "total", "Rank by the stored totals, or by the new corpus alone.", topic="extension"
@@ -388,7 +390,10 @@ class Sharding(Options):
         None, "IDs in each npy or llmc file; by default 100 million.", least=1
     )
     allowed_special: tuple[str, ...] = option((), ALLOWED_SPECIAL_HELP)
-    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|original|FILE")
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
+    loss_mask: bool = option(
+        False, "Record which IDs the assistant wrote. Plain documents count whole."
+    )
     shuffle: int | None = option(
         None,
         "Order the documents at random, by this seed.",
@@ -399,6 +404,8 @@ class Sharding(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.loss_mask and not self.chat_template:
+            raise OptionError("--loss-mask needs --chat-template, which says who writes what.")
         object.__setattr__(self, "val", float(self.val))
         if not 0 <= self.val < 1:
             raise OptionError(f"--val must be a fraction below 1, such as 0.01, not {self.val}.")
@@ -411,7 +418,7 @@ class Exporting(Options):
     chat_template: str | None = option(
         None,
         "For transformers and gguf: a chat template to include.",
-        metavar="chatml|original|FILE",
+        metavar=CHAT_TEMPLATES,
     )
     add_bos: bool = option(False, "For transformers and huggingface: start each text with <BOS>.")
     model: str | None = option(
@@ -436,7 +443,7 @@ class RowTraining(Options):
     remap: str | None = option(
         None, "For a model from before `db rebase`: the map that it wrote.", metavar="FILE"
     )
-    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar="chatml|original|FILE")
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
 
     def __post_init__(self) -> None:
         super().__post_init__()

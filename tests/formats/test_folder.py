@@ -1,5 +1,7 @@
 """The folder for transformers: chats, offsets, and what an export refuses."""
 
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,8 +9,9 @@ import pytest
 from transformers import AutoTokenizer, PreTrainedTokenizerFast, Qwen2Config
 
 from tests.support import PLAYING, STORY, files_here
-from tokstage import Store, Tokenizer
+from tokstage import Store, Tokenizer, files
 from tokstage.corpus.sources import find_corpus
+from tokstage.errors import OutputError
 from tokstage.options import Reading
 
 CHAT = [
@@ -116,3 +119,32 @@ def test_a_flag_that_the_format_cannot_honour_is_an_error(cli, literal, flags):
 def test_a_bad_template_is_a_clear_error(cli, literal, source, fault):
     Path("t.jinja").write_bytes(source)
     assert fault in cli(*FOLDER, "--chat-template=t.jinja", code=2).stderr
+
+
+def test_the_id_that_is_never_produced_decodes_to_nothing(literal):
+    literal.export("out", format="transformers")
+    ids = [*Tokenizer.load(literal).encode("a <WORD_BOUND>"), 4]
+    assert (
+        AutoTokenizer.from_pretrained("out").decode(ids, skip_special_tokens=True)
+        == "a <WORD_BOUND>"
+    )
+
+
+def test_a_new_folder_is_whole_or_absent_and_a_second_writer_is_refused(literal, monkeypatch):
+    code = (
+        "import os, pathlib, tokstage; pathlib.Path.rename = lambda *_: os.kill(os.getpid(), 9); "
+    )
+    code += "tokstage.Store.open('tokstage.db').export('out', format='transformers')"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -9
+    assert not Path("out").exists()
+    real = files.sync_file
+
+    def land_another_first(path):
+        monkeypatch.setattr(files, "sync_file", real)
+        literal.export("out", format="transformers", add_bos=True)
+
+    monkeypatch.setattr(files, "sync_file", land_another_first)
+    with pytest.raises(OutputError, match="already exists"):
+        literal.export("out", format="transformers")
+    assert AutoTokenizer.from_pretrained("out").encode("") == [2]
+    assert sorted(path.name for path in Path().iterdir()) == ["out", "tokstage.db"]

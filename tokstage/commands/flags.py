@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from tokstage.options import THREADS_HELP, Options, flag_of
+from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP, Options, flag_of
 
 DEFAULT_DB = Path("tokstage.db")
 
@@ -32,6 +32,7 @@ Note = Annotated[
     str | None, typer.Option("--note", metavar="TEXT", help="A note on the new version.")
 ]
 Threads = Annotated[int | None, typer.Option("--threads", metavar="N", help=THREADS_HELP)]
+ChatTemplate = Annotated[str | None, typer.Option(metavar=CHAT_TEMPLATES, help=CHAT_TEMPLATE_HELP)]
 CORPUS_HELP = "Files and folders, or - for standard input."
 
 Command = Callable[..., None]

@@ -10,6 +10,7 @@ from tokstage.commands.flags import (
     CORPUS_HELP,
     DEFAULT_DB,
     At,
+    ChatTemplate,
     Db,
     Json,
     Quiet,
@@ -52,6 +53,7 @@ def audit(
     top: Annotated[
         int, typer.Option("--top", "-n", min=0, metavar="N", help="Tokens to list of each kind.")
     ] = 5,
+    chat_template: ChatTemplate = None,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every token.")] = False,
@@ -65,7 +67,14 @@ def audit(
     say_if_slow(quiet)
     tokenizer = Tokenizer.load(db, at)
     with progress_bar("Encoding", quiet) as progress:
-        found = auditing.audit(tokenizer, corpus, threads=threads, progress=progress, **options)
+        found = auditing.audit(
+            tokenizer,
+            corpus,
+            chat_template=chat_template,
+            threads=threads,
+            progress=progress,
+            **options,
+        )
     if as_json:
         print_json(found)
     else:

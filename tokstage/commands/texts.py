@@ -9,7 +9,16 @@ from typing import Annotated, Unpack
 
 import typer
 
-from tokstage.commands.flags import DEFAULT_DB, At, Db, Json, Quiet, Threads, with_options
+from tokstage.commands.flags import (
+    DEFAULT_DB,
+    At,
+    ChatTemplate,
+    Db,
+    Json,
+    Quiet,
+    Threads,
+    with_options,
+)
 from tokstage.commands.id_lines import read_id_lines
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import (
@@ -22,13 +31,14 @@ from tokstage.commands.terminal import (
     say_if_slow,
     visible,
 )
+from tokstage.corpus.reader import with_chat
 from tokstage.corpus.sources import STDIN, find_corpus
 from tokstage.errors import OptionError
 from tokstage.keywords import ReadingKeywords
 from tokstage.operations.loading import load_vocabulary
-from tokstage.options import ALLOWED_SPECIAL_HELP, CHAT_TEMPLATE_HELP, Reading, take
+from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, take
 from tokstage.tokenizer import Tokenizer
-from tokstage.tokenizer.corpus import CorpusEncoder, with_chat
+from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.tokenizer.losses import describe_losses
 from tokstage.vocabulary import Vocabulary
 
@@ -51,9 +61,7 @@ def encode(
     bos: Annotated[bool, typer.Option("--bos", help="Start each document with <BOS>.")] = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
-    chat_template: Annotated[
-        str | None, typer.Option(metavar="chatml|original|FILE", help=CHAT_TEMPLATE_HELP)
-    ] = None,
+    chat_template: ChatTemplate = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each line as a JSON array.")
     ] = False,

@@ -1,148 +1,122 @@
-"""Chat templates, as transformers writes them, rendered in Jinja's sandbox."""
+"""Writes chats through a template, with its specials kept apart from what the messages spell."""
 
-import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from datetime import datetime
+import warnings
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NoReturn
+from itertools import accumulate
+from typing import Any
 
-from jinja2 import TemplateError, nodes
+from jinja2 import TemplateError
 from jinja2.exceptions import SecurityError
-from jinja2.ext import Extension, loopcontrols
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tokstage.corpus.records.fields import Message, Unfit
+from tokstage.callers import first_frame_outside
+from tokstage.corpus.chat_templates import template_named
+from tokstage.corpus.records.fields import Chat, Message, Unfit
 from tokstage.corpus.records.record import BadRecord
 from tokstage.errors import OptionError
+from tokstage.text.partition import COUNTED, UNCOUNTED, with_marks
 from tokstage.vocabulary import Vocabulary
 
-CHATML = (
-    "{% for message in messages %}"
-    "{{ '<|im_start|>' + message['role'] + '\\n' }}"
-    "{% if message['role'] == 'assistant' %}"
-    "{% generation %}{{ message['content'] + '<|im_end|>' }}{% endgeneration %}"
-    "{% else %}{{ message['content'] + '<|im_end|>' }}{% endif %}"
-    "{{ '\\n' }}"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
-)
-
-# What the templates of published models mean as a special. `<think>` and its like may be text.
-_LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
-_ANSWER = "The answer"
-_TRIAL = [
-    {"role": role, "content": content}
-    for role, content in (("system", "a"), ("user", "b"), ("assistant", _ANSWER))
-]
-_LARGEST_TEMPLATE = 1 << 20
 _SHIELD = "\ufdd0"  # a noncharacter
-
-
-class ChatTemplate:
-    def __init__(
-        self,
-        name: str,
-        roles: Mapping[str, str],
-        source: str | None = None,
-        now: datetime | None = None,
-    ) -> None:
-        """`name` is `chatml` or a file. Its clock stands still, so that all workers write alike."""
-        self.name, self._roles, self._now = name, roles, now or datetime.now().astimezone()
-        self.source = source or (CHATML if name == "chatml" else read_template(Path(name)))
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
-        )
-        environment.filters["tojson"] = _as_json
-        environment.globals |= {"raise_exception": _raise, "strftime_now": self._now.strftime}
-        environment.globals |= {"tools": None, "documents": None, **roles}
-        try:
-            self._template = environment.from_string(self.source)
-        except TemplateError as error:
-            line = getattr(error, "lineno", 1)
-            raise OptionError(f"{name}, line {line}: not a Jinja template: {error}") from None
-
-    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[object, ...]]:
-        return ChatTemplate, (self.name, self._roles, self.source, self._now)
-
-    def render(self, messages: Sequence[Mapping[str, Any]]) -> str:
-        """Raises `TemplateError`, whatever went wrong inside."""
-        try:
-            return self._template.render(messages=messages, add_generation_prompt=False)
-        except TemplateError:
-            raise
-        except Exception as error:
-            raise TemplateError(f"{type(error).__name__}: {error}") from error
-
-    def end_of_turn(self, vocabulary: Vocabulary) -> int | None:
-        """The special that follows what the assistant says."""
-        after = self._trial().rpartition(_ANSWER)[2].lstrip()
-        specials = vocabulary.spellable_specials
-        return specials.get(max(filter(after.startswith, specials), key=len, default=""))
-
-    def require_specials(self, vocabulary: Vocabulary) -> None:
-        known = vocabulary.original.ids if vocabulary.original else {}
-        if missing := [
-            t for t in self._specials if t not in vocabulary.special_ids and t not in known
-        ]:
-            flags = " ".join(f"--special '{text}'" for text in missing)
-            raise OptionError(
-                f"The template {self.name} needs specials that this vocabulary lacks. "
-                f"Add them with: tokstage db extend {flags}"
-            )
-
-    @cached_property
-    def _specials(self) -> list[str]:
-        """A trial also finds those that it puts together, such as `'<|' + role + '|>'`."""
-        code = re.sub(r"(?s)\{#.*?#\}", "", self.source)
-        return list(dict.fromkeys(_LOOKS_SPECIAL.findall(self._trial() + code)))
-
-    def _trial(self) -> str:
-        """Some templates refuse a system message, and others demand one."""
-        try:
-            return self.render(_TRIAL[1:])
-        except TemplateError as error:
-            with suppress(TemplateError):
-                return self.render(_TRIAL)
-            raise OptionError(
-                f"The template {self.name} fails on a chat of two turns: {error}. Mend it."
-            ) from None
-
-
-def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
-    """`chatml`, `original` or a file, once it is known to fit the vocabulary."""
-    source = None
-    if name == "original" and (vocabulary.original or not Path(name).exists()):
-        source = vocabulary.original.chat_template if vocabulary.original else None
-        if not source:
-            raise OptionError(
-                "This vocabulary adopted no chat template. Give --chat-template chatml, or a file."
-            )
-    template = ChatTemplate(name, vocabulary.role_texts, source)
-    template.require_specials(vocabulary)
-    return template
+_OPENING, _CLOSING = _SHIELD + "(", _SHIELD + ")"
+_SWITCHES = {_OPENING: COUNTED, _CLOSING: UNCOUNTED}
+_FIELDS_TO_WRITE = ("tools", "tool_calls", "function_call", "reasoning_content", "thinking")
 
 
 class ChatFormat:
     """A template with a vocabulary's specials, which writes chats for the encoder."""
 
-    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
-        self.template = template_named(name, vocabulary)
+    def __init__(self, name: str, vocabulary: Vocabulary, is_masked: bool = False) -> None:
+        """With `is_masked`, what the assistant writes stands between `COUNTED` and `UNCOUNTED`."""
+        self.template, self.is_masked = template_named(name, vocabulary), is_masked
         self.specials = list(vocabulary.spellable_specials)
-        self._shield = Shield(self.specials)
+        self._shield, self._warned = Shield(self.specials, _SWITCHES), set[str]()
 
-    def __call__(self, messages: list[Message]) -> Iterator[tuple[str, str]]:
+    def __call__(self, chat: Chat) -> Iterator[tuple[str, bytes]]:
+        """Each stretch of plain text, and the marker after it."""
+        messages = self._shield.cover(list(map(self._as_taken, chat.messages)))
+        variables = {"tools": self._shield.cover(chat.tools)} if chat.tools else {}
         try:
-            return self._shield.split(self.template.render(self._shield.cover(messages)))
+            rendered = self.template.render(messages, **variables)
+            self._warn_of_losses(messages, variables, rendered)
+            if self.is_masked:
+                rendered = _CLOSING + self._with_switches(messages, variables, rendered)
         except SecurityError as error:
             raise OptionError(
                 f"The template {self.template.name} leaves Jinja's sandbox: {error}. Mend it."
             ) from None
         except TemplateError as error:
             raise Unfit(BadRecord(f"the template fails on it ({error})")) from None
+        return (
+            (text, _SWITCHES.get(marker) or (with_marks(marker) if marker else b""))
+            for text, marker in self._shield.split(rendered)
+        )
+
+    def _as_taken(self, message: Message) -> dict[str, Any]:
+        """Its content as it was given, unless the template takes only text."""
+        given = message.fields.get("content")
+        is_taken = (
+            self._takes_parts if isinstance(given, list) else given is None and self._takes_none
+        )
+        return message.fields if is_taken else message.fields | {"content": message.text}
+
+    @cached_property
+    def _takes_parts(self) -> bool:
+        return self.template.writes([{"type": "text", "text": "a"}])
+
+    @cached_property
+    def _takes_none(self) -> bool:
+        return self.template.writes(None)
+
+    def _warn_of_losses(
+        self, messages: list[Any], variables: dict[str, Any], rendered: str
+    ) -> None:
+        lost = {
+            f"the field {name}"
+            for name in _FIELDS_TO_WRITE
+            if name not in self.template.source
+            and any(each.get(name) for each in (variables, *messages))
+        }
+        for message in messages:
+            content = message.get("content")
+            last_word = isinstance(content, str) and re.search(r"\w+(?=\W*\Z)", content[-80:])
+            if last_word and last_word[0] not in rendered:
+                lost.add(f"what the role {message['role']} says")
+        for what in sorted(lost - self._warned):
+            self._warned.add(what)
+            text = f"The template {self.template.name} leaves out {what}, so no model will see it."
+            warnings.warn(text, stacklevel=first_frame_outside())
+
+    def _with_switches(self, messages: list[Any], variables: dict[str, Any], whole: str) -> str:
+        if self.template.marks_generation:
+            return self.template.render(messages, generation_marks=list(_SWITCHES), **variables)
+        parts, done = list[str](), 0
+        for at in (n for n, message in enumerate(messages) if message["role"] == "assistant"):
+            prompt = self.template.render(messages[:at], add_generation_prompt=True, **variables)
+            turn = self.template.render(messages[: at + 1], **variables)
+            answer = self._up_to_its_end(turn[len(prompt) :])
+            content = messages[at].get("content")
+            start = content.strip()[:1] if isinstance(content, str) else ""
+            if not (
+                whole.startswith(prompt + answer)
+                and answer.lstrip().startswith(start)
+                and len(prompt) >= done
+            ):
+                raise OptionError(
+                    f"--loss-mask cannot tell what the assistant writes: under "
+                    f"{self.template.name}, an answer does not follow its prompt as it is. "
+                    "In a copy, put {% generation %} and {% endgeneration %} around each answer "
+                    "and its end."
+                )
+            parts += whole[done : len(prompt)], _OPENING, answer, _CLOSING
+            done = len(prompt) + len(answer)
+        return "".join([*parts, whole[done:]])
+
+    def _up_to_its_end(self, turn: str) -> str:
+        """Without what follows the special that ends it."""
+        end = self.template.end_of_turn_among(self.specials)
+        return "".join(turn.partition(end)[:2]) if end else turn
 
 
 class Shield:
@@ -153,9 +127,10 @@ class Shield:
     [('', '<s>'), ('a <s>', '')]
     """
 
-    def __init__(self, specials: Collection[str]) -> None:
+    def __init__(self, specials: Collection[str], markers: Collection[str] = ()) -> None:
+        """It also splits at `markers`, which no covered text can spell."""
         self._texts = [*sorted(specials, key=len, reverse=True), _SHIELD]
-        self._specials = re.compile("|".join(map(re.escape, self._texts[:-1])))
+        self._specials = re.compile("|".join(map(re.escape, [*markers, *self._texts[:-1]])))
         self._to_cover = re.compile("|".join(map(re.escape, self._texts)))
 
     def cover(self, value: Any) -> Any:
@@ -174,6 +149,13 @@ class Shield:
             start = special.end()
         yield self._uncovered(rendered[start:]), ""
 
+    def places_in(self, text: str) -> list[int]:
+        """For each position of a text, and for its end, where that is once it is covered."""
+        widths = [1] * len(text)
+        for found in self._to_cover.finditer(text):
+            widths[found.start() : found.end()] = [2] + [0] * (len(found[0]) - 1)
+        return [0, *accumulate(widths)]
+
     def _stand_in(self, found: re.Match[str]) -> str:
         return _SHIELD + chr(0xF0000 + self._texts.index(found[0]))  # for private use
 
@@ -183,38 +165,3 @@ class Shield:
             lambda found: self._texts[ord(found[1]) - 0xF0000],
             text,
         )
-
-
-class _Generation(Extension):
-    """`{% generation %}` marks the assistant's text for transformers. Here it changes nothing."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: Parser) -> list[nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
-def read_template(path: Path) -> str:
-    try:
-        if path.stat().st_size > _LARGEST_TEMPLATE:
-            raise OptionError(f"{path} is over 1 MiB, too large for a chat template.")
-        source = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise OptionError(
-            f"Cannot read the template {path}: {error.strerror}. Give chatml or a Jinja file."
-        ) from None
-    except UnicodeDecodeError:
-        raise OptionError(f"The template {path} is not UTF-8. Save it as that.") from None
-    if "messages" not in source or path.suffix.lower() == ".json":
-        raise OptionError(f"{path} is not a chat template. Give a Jinja file that uses `messages`.")
-    return source
-
-
-def _as_json(value: object, ensure_ascii: bool = False, **keywords: Any) -> str:
-    """Jinja's own filter would escape for HTML."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **keywords)
-
-
-def _raise(message: str) -> NoReturn:
-    raise TemplateError(message)

@@ -14,7 +14,7 @@ from tokstage.corpus.records.csv_records import csv_records, is_header
 from tokstage.corpus.records.json_records import json_lines, json_records
 from tokstage.corpus.records.record import Records
 from tokstage.corpus.records.table_records import arrow_records, parquet_records
-from tokstage.corpus.records.texts import Chat, OnDrop, RecordReader
+from tokstage.corpus.records.texts import ChatWriter, OnDrop, RecordReader
 from tokstage.corpus.sniffing import table_format
 from tokstage.corpus.sources import Source, Span, blocks_of, name_of
 from tokstage.errors import CorpusError
@@ -33,10 +33,12 @@ class Batch(list[bytes]):
 
 
 class DocumentFinder:
-    def __init__(self, reading: Reading, chat: Chat | None, on_drop: OnDrop) -> None:
-        self._reading, self._chat, self._on_drop = reading, chat, on_drop
+    def __init__(self, reading: Reading, chat: ChatWriter | None, on_drop: OnDrop) -> None:
+        self._reading, self._on_drop = reading, on_drop
         self._records = RecordReader(reading, chat, on_drop)
         self._unwarned = reading.changed().keys() & {"field", "join", "separator"}
+        if chat:  # plain text is expected beside chats
+            self._unwarned -= {"field", "join"}
 
     def in_file(self, source: Source, raw: Iterator[bytes]) -> Iterator[Document | Batch]:
         """`raw` is the source's bytes, which are read to their end."""
@@ -51,7 +53,7 @@ class DocumentFinder:
                     f"{name} is {table.title()}, which cannot be streamed. Name the file."
                 )
             records_in = parquet_records if table == "parquet" else arrow_records
-            yield from self._batches(name, "row", records_in(source.name, fields))
+            yield from self._batches(name, "row", records_in(source.name, self._records.columns))
             deque(raw, maxlen=0)
             return
         blocks = utf8_blocks(name, chain([first], content), self._reading)
@@ -68,7 +70,7 @@ class DocumentFinder:
         name = source.name
         if source.format == "parquet":
             groups = range(span.start, span.stop)
-            records = parquet_records(name, self._records.fields, groups, span.first)
+            records = parquet_records(name, self._records.columns, groups, span.first)
             return self._batches(name, "row", records)
         blocks = utf8_excerpt(name, blocks_of(source), span.start, self._reading.errors)
         if source.format == "text":
@@ -76,11 +78,6 @@ class DocumentFinder:
         return self._batches(name, "line", json_lines(blocks, span.first))
 
     def in_text(self, name: str, blocks: Document, first: int = 1) -> Iterator[Document]:
-        if self._chat:
-            raise CorpusError(
-                f"{name} is plain text, and --chat-template needs records of messages. "
-                "Leave one of them out, or pass --input-format."
-            )
         self._warn_of({"field", "join"}, f"{name} is plain text")
         reading, separator = self._reading, self._reading.separator
         documents: Iterator[Document]

@@ -2,20 +2,22 @@
 
 import hashlib
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from tokstage.corpus.documents import Batch, Document, DocumentFinder
-from tokstage.corpus.records.texts import Chat, OnDrop
-from tokstage.corpus.sources import Source, absolute, blocks_of, find_corpus, name_of
+from tokstage.corpus.records.texts import ChatWriter, OnDrop
+from tokstage.corpus.sources import Corpus, Source, absolute, blocks_of, find_corpus, name_of
 from tokstage.corpus.strings import encoded_texts
-from tokstage.errors import CorpusError
+from tokstage.errors import CorpusError, OptionError
 from tokstage.keywords import ReadingKeywords
 from tokstage.options import Reading, take
 from tokstage.threads import alongside
+from tokstage.vocabulary import Vocabulary
 
 Progress = Callable[[int, int | None], None]
 """Is told the bytes read so far, and the total if that is known."""
@@ -52,7 +54,7 @@ class Reader:
         reading: Reading,
         progress: Progress | None = None,
         total: int | None = None,
-        chat: Chat | None = None,
+        chat: ChatWriter | None = None,
     ) -> None:
         self._reading, self._finder = reading, DocumentFinder(reading, chat, self._drop)
         self._progress, self._total, self._done = progress, total, 0
@@ -106,6 +108,49 @@ class Reader:
 
     def _drop(self, reason: str) -> None:
         self.dropped += Dropped(1, (reason,))
+
+
+def with_chat(
+    corpus: Corpus, template: str | None, vocabulary: Vocabulary, is_masked: bool = False
+) -> Corpus:
+    """The corpus with its chats as `template` writes them, if there is one."""
+    if template is None:
+        return corpus
+    from tokstage.corpus.chat import ChatFormat
+
+    if corpus.reading.strip_markdown:
+        raise OptionError("--strip-markdown would strip what --chat-template writes. Choose one.")
+    chat = ChatFormat(template, vocabulary, is_masked)
+    if not _may_hold_a_chat(corpus):
+        raise CorpusError(
+            "The corpus is all plain text, and --chat-template needs messages. "
+            "Leave it out, or pass --field or --input-format."
+        )
+    return replace(corpus, chat=chat)
+
+
+def _may_hold_a_chat(corpus: Corpus) -> bool:
+    """Looks at the start of each file of records, and only then further. A stream may."""
+    chats: list[object] = []
+
+    def note(chat: object) -> tuple[()]:
+        chats.append(chat)
+        return ()
+
+    sources = [
+        each for each in corpus.sources if (each.format or corpus.reading.field or "text") != "text"
+    ]
+    if any(source.size is None for source in sources):
+        return True
+    with warnings.catch_warnings(action="ignore"):  # they come again as it is read
+        for batches in (1, None):
+            for source in sources:
+                for found in islice(Reader(corpus.reading, chat=note).batches([source]), batches):
+                    if chats or not isinstance(found, list):
+                        break
+                if chats:
+                    return True
+    return False
 
 
 def progress_after(progress: Progress | None, before: int, total: int | None) -> Progress | None:

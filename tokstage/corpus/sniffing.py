@@ -27,6 +27,7 @@ _BINARY_START = re.compile(
 _BINARY_SUFFIXES = (
     ".bin",
     ".idx",
+    ".mask",
     ".pdf",
     ".pkl",
     ".pyc",

@@ -64,7 +64,7 @@ def _count_portion(
         receipt = receipt_of_span(source, 1 if source.span and source.span.whole else 0)
         counts = _count((([chunk], 0) for chunk in excerpt), census, resources)
         return replace(counts, receipts=(receipt,))
-    reader = Reader(corpus.reading, progress, corpus.size)
+    reader = Reader(corpus.reading, progress, corpus.size, corpus.chat)
     counts = count_documents(reader.batches(corpus.sources), census, resources)
     return replace(counts, receipts=tuple(reader.receipts), dropped=reader.dropped)
 

@@ -1,13 +1,15 @@
 """Finds the tokens that a model would hardly learn, or that could leak the corpus."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Unpack
 
-from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.reader import Dropped, Progress, with_chat
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
 from tokstage.engine.documents import document_encoder
+from tokstage.files import StrPath
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.usage import Usage, usage_of
 from tokstage.operations.comparing import as_text
@@ -57,6 +59,7 @@ def audit(
     corpus: Paths = None,
     *,
     texts: Texts | None = None,
+    chat_template: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadingKeywords],
@@ -64,6 +67,9 @@ def audit(
     """Encodes a corpus, as a rule the one to train on, and looks at every Stage 2 and 3 token."""
     reading = take_all(Reading, options)
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
+    found = with_chat(
+        found, None if chat_template is None else os.fspath(chat_template), vocabulary
+    )
     usage = usage_of(vocabulary, found, threads, progress)
     return replace(audit_of(vocabulary, usage), skipped=found.skipped)
 

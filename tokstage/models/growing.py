@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
-from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.reader import Dropped, Progress, with_chat
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
 from tokstage.errors import ModelError, OptionError, OutputError
 from tokstage.files import StrPath, draft_folder
@@ -41,7 +41,6 @@ from tokstage.models.training import NewRows, train_rows
 from tokstage.operations.sharing import export_for
 from tokstage.options import Exporting, Reading, RowTraining, reject_rest, take
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.corpus import with_chat
 from tokstage.vocabulary import Vocabulary
 
 

@@ -16,6 +16,7 @@ from tokstage.operations.request import (
     check_growth,
     require_documents,
     require_text,
+    with_chats,
     with_corpus,
 )
 from tokstage.operations.results import Change
@@ -40,7 +41,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
         growth = replace(growth, vocab_size=DEFAULT_VOCAB_SIZE)
     empty = Vocabulary(profile)
     growth = with_rules(empty, growth, {})
-    request = replace(request, growth=growth)
+    request = with_chats(replace(request, growth=growth), empty)
     require_documents(request)
     run = Run("build", request.settings(), growth.vocab_size, growth.words)
     if path.exists():

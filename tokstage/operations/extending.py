@@ -14,7 +14,13 @@ from tokstage.learn import learner_for
 from tokstage.operations.deciding import Counted, decide, with_stored_rules
 from tokstage.operations.keeping import KeptCorpus
 from tokstage.operations.recounting import edited_files, fresh_and_repeated, require_not_counted
-from tokstage.operations.request import Request, census_for, require_documents, require_text
+from tokstage.operations.request import (
+    Request,
+    census_for,
+    require_documents,
+    require_text,
+    with_chats,
+)
 from tokstage.operations.results import Change
 from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_counts, stored_units
@@ -56,12 +62,13 @@ def _count(
     state: State, asked: Request, fresh: Sequence[Source], repeated: Sequence[Source], keep: Paths
 ) -> tuple[Counted, tuple[str, ...]]:
     """Also names what an earlier run counted."""
-    old, request = state.vocabulary, with_stored_rules(state, asked)
+    old, request = state.vocabulary, with_chats(with_stored_rules(state, asked), state.vocabulary)
     require_documents(request)
     _require_weighable(state, asked, repeated)
     kept = None
     if names_of(keep):
         corpus, census = find_corpus(keep, request.corpus.reading), census_for(old, request.growth)
+        corpus = replace(corpus, chat=request.corpus.chat)
         kept = KeptCorpus(corpus, census, thread_count(request.resources.threads))
 
     digest = request.settings().get("counts")

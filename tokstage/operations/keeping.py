@@ -25,7 +25,7 @@ class KeptCorpus:
 
     def __init__(self, corpus: Corpus, census: Census, threads: int) -> None:
         self._threads = threads
-        reader = Reader(corpus.reading)
+        reader = Reader(corpus.reading, chat=corpus.chat)
 
         def blocks() -> Iterator[bytes]:
             """Many texts in each, with a gap after each text."""

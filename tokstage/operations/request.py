@@ -5,8 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokstage.corpus.reader import Progress, listed_texts
-from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus, named_format
+from tokstage.corpus.reader import Progress, listed_texts, with_chat
+from tokstage.corpus.sources import (
+    Corpus,
+    Paths,
+    empty_corpus,
+    find_corpus,
+    named_format,
+)
 from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.sample import sample_size_for
@@ -27,6 +33,7 @@ from tokstage.options import (
     reject_rest,
     take,
 )
+from tokstage.text.partition import with_marks
 from tokstage.text.profile import Profile, families, profile_named
 from tokstage.vocabulary import KINDS, Vocabulary
 from tokstage.vocabulary.rules import fault_in_name, fault_in_text
@@ -94,11 +101,24 @@ def make_request(
     return Request(corpus, growth, resources, table, name, note, progress)
 
 
+def _with_specials(vocabulary: Vocabulary, growth: Growth) -> Vocabulary:
+    return vocabulary.extended(special_entries(vocabulary, growth), vocabulary.stages)
+
+
+def with_chats(request: Request, vocabulary: Vocabulary) -> Request:
+    """The template may use the specials that this very request adds."""
+    if not (template := request.growth.chat_template):
+        return request
+    known = _with_specials(vocabulary, request.growth)
+    return replace(request, corpus=with_chat(request.corpus, template, known))
+
+
 def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
-    known = vocabulary.extended(special_entries(vocabulary, growth), vocabulary.stages)
+    known = _with_specials(vocabulary, growth)
     specials = tuple(
         map(str.encode, named_specials(known.spellable_specials, growth.allowed_special))
     )
+    specials += tuple(map(with_marks, known.spellable_specials if growth.chat_template else ()))
     learner = learner_for(vocabulary, growth)
     sampled = learner.needs_sample
     if growth.sample_size is not None and not sampled:

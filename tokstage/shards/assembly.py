@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from tokstage.options import Sharding
 from tokstage.shards.dealing import Deal
-from tokstage.shards.layouts import ShardFile, files_for, write_megatron_index, write_nanogpt_meta
+from tokstage.shards.layouts import (
+    ShardFile,
+    files_for,
+    id_type,
+    mask_name,
+    write_megatron_index,
+    write_nanogpt_meta,
+)
+from tokstage.shards.masking import COUNTS
 from tokstage.shards.segments import Tape
 from tokstage.shards.shuffling import shuffled
 from tokstage.tokenizer import Tokenizer
@@ -25,28 +33,32 @@ CONTEXT = 16  # IDs, to tell whether a space is implied
 
 
 def assemble(
-    folder: Path, tape: Tape, deal: Deal, sharding: Sharding, tokenizer: Tokenizer
+    folder: Path, tape: Tape, deal: Deal, sharding: Sharding, tokenizer: Tokenizer, is_masked: bool
 ) -> dict[str, Any]:
     """Writes all files into `folder`, and returns the splits of the manifest."""
     sizes, writers = deal.sizes(partial(_decoded_size, tokenizer, tape)), {}
+    dtype = id_type(sharding, tokenizer.vocab_size)
     splits: dict[str, Any] = {}
     orders: dict[str, Callable[[], Iterator[Places]]] = {}
     for split in ["train", "val"] if deal.fraction or deal.cut else ["train"]:
         documents, tokens = deal.totals(split)
-        files = files_for(sharding, split, tokens, tape.dtype)
+        files = files_for(sharding, split, tokens, dtype)
         listed = [{"name": name, "offset": len(header), "tokens": n} for name, header, n in files]
+        if is_masked:
+            listed = [
+                entry | {"mask": mask_name(file.name)}
+                for entry, file in zip(listed, files, strict=True)
+            ]
         splits[split] = {"documents": documents, "tokens": tokens, "files": listed}
         splits[split]["bytes"] = sizes[split]
-        writers[split] = _Writer(folder, files, tape.dtype.itemsize)
+        writers[split] = _Writer(folder, files, dtype, is_masked)
         orders[split] = partial(deal.places, split)
         if sharding.shuffle is not None:
             orders[split] = _shuffled_order(
                 folder / f"{split}.places", deal, split, sharding.shuffle
             )
         if sharding.format == "megatron":
-            write_megatron_index(
-                folder / f"{split}.idx", partial(_lengths, orders[split]), tape.dtype
-            )
+            write_megatron_index(folder / f"{split}.idx", partial(_lengths, orders[split]), dtype)
     if sharding.format == "bin":
         write_nanogpt_meta(folder, tokenizer.vocab_size)
     if sharding.shuffle is None:
@@ -54,7 +66,7 @@ def assemble(
     else:
         for split, writer in writers.items():
             for starts, stops in _small_groups(orders[split]()):
-                writer.write(tape.gather(starts, stops))
+                writer.write(np.frombuffer(tape.gather(starts, stops), tape.dtype))
     return splits
 
 
@@ -67,7 +79,7 @@ def _copy_and_release(tape: Tape, deal: Deal, writers: dict[str, "_Writer"]) -> 
             ids = tape.read(start, stop)
             is_val = np.repeat(dealt.is_val, np.diff(ends.clip(start, stop), prepend=start))
             for split, writer in writers.items():
-                writer.write(ids[is_val == (split == "val")].tobytes())
+                writer.write(ids[is_val == (split == "val")])
             tape.release(stop)
 
 
@@ -119,20 +131,32 @@ def _small_groups(blocks: Iterable[Places]) -> Iterator[tuple[list[int], list[in
 class _Writer:
     """Fills a split's files one after another."""
 
-    def __init__(self, folder: Path, files: list[ShardFile], width: int) -> None:
-        self._folder, self._files, self._width = folder, iter(files), width
-        self._path, self._room = folder, 0
+    def __init__(
+        self, folder: Path, files: list[ShardFile], dtype: np.dtype[Any], is_masked: bool
+    ) -> None:
+        self._folder, self._files, self._dtype, self._is_masked = (
+            folder,
+            iter(files),
+            dtype,
+            is_masked,
+        )
+        self._name, self._room = "", 0
 
-    def write(self, data: bytes | bytearray) -> None:
-        rest = memoryview(data)
-        while rest:
+    def write(self, ids: NDArray[Any]) -> None:
+        while len(ids):
             if not self._room:
-                name, header, tokens = next(self._files)
-                self._path, self._room = self._folder / name, tokens * self._width
-                self._path.write_bytes(header)
-            with self._path.open("ab") as file:
-                written = file.write(rest[: self._room])
-            rest, self._room = rest[written:], self._room - written
+                self._name, header, self._room = next(self._files)
+                self._append(self._name, header)
+            some, ids = ids[: self._room], ids[self._room :]
+            self._room -= len(some)
+            if self._is_masked:
+                self._append(mask_name(self._name), (some >= COUNTS).data)
+                some = (some & ~COUNTS).astype(self._dtype)
+            self._append(self._name, some.data)
+
+    def _append(self, name: str, data: bytes | memoryview) -> None:
+        with (self._folder / name).open("ab") as file:
+            file.write(data)
 
 
 def _decoded_size(tokenizer: Tokenizer, tape: Tape, start: int, end: int) -> int:
@@ -140,6 +164,6 @@ def _decoded_size(tokenizer: Tokenizer, tape: Tape, start: int, end: int) -> int
     size = 0
     for at in range(start, end, _COPIED_AT_ONCE):
         context = max(at - CONTEXT, 0)
-        size += len(tokenizer.decode_bytes(tape.read(context, min(at + _COPIED_AT_ONCE, end))))
-        size -= len(tokenizer.decode_bytes(tape.read(context, at)))
+        ids = tape.read(context, min(at + _COPIED_AT_ONCE, end)).astype(np.uint32) & ~COUNTS
+        size += len(tokenizer.decode_bytes(ids)) - len(tokenizer.decode_bytes(ids[: at - context]))
     return size

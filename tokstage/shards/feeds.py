@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.callers import first_frame_outside
-from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after
+from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after, with_chat
 from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
-from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.options import Reading, Resources, Sharding, flag_of
@@ -26,9 +26,9 @@ from tokstage.shards.dealing import Deal
 from tokstage.shards.layouts import MANIFEST
 from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
 from tokstage.shards.reading import Shards, writer_of
-from tokstage.text.partition import Partition, with_marks
+from tokstage.text.partition import COUNTED, UNCOUNTED, Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.corpus import with_chat
+from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 
 _DECODED_AT_ONCE = 1 << 18
@@ -39,6 +39,10 @@ class CorpusFeed:
     corpus: Corpus
     sharding: Sharding
     scheduler: str | None
+
+    @property
+    def is_masked(self) -> bool:
+        return self.sharding.loss_mask
 
     def description(self) -> dict[str, Any]:
         """Its part of the manifest."""
@@ -87,6 +91,10 @@ class ShardFeed:
     sharding: Sharding
     corpus = Corpus((), Reading())
 
+    @property
+    def is_masked(self) -> bool:
+        return self.shards.has_masks
+
     def description(self) -> dict[str, Any]:
         manifest = self.shards.manifest
         source = {key: manifest.get(key) for key in ("fingerprint", "settings")}
@@ -131,16 +139,13 @@ class ShardFeed:
         return known
 
     def _blocks(self, split: str) -> Iterator[NDArray[Any]]:
-        for array in self.shards.arrays(split):
-            for at in range(0, len(array), _DECODED_AT_ONCE):
-                yield array[at : at + _DECODED_AT_ONCE]
+        return _in_blocks(self.shards.arrays(split))
 
     def _stream(self, split: str, encoder: PortionEncoder, progress: Progress | None) -> Stream:
         """A last document that was cut short gets no <EOS>, as it had none."""
         specials, end = self.old.spellable_specials, self.old.text(self.old.role("eos"))
         texts = Partition(self._texts(split, progress), [with_marks(end)])
-        encode = document_encoder(encoder.vocabulary.without_prefix()).encode
-        stream = encode(texts, eos=True, marked=specials, threads=encoder.threads)
+        stream = encoder.stream(encoder.vocabulary.without_prefix(), texts, specials, Losses())
         # What follows the last <EOS> is such a document, or nothing.
         length = 0
         held, size = next(stream)
@@ -152,21 +157,39 @@ class ShardFeed:
             yield held[:0], size
 
     def _texts(self, split: str, progress: Progress | None) -> Iterator[bytes]:
-        """The text of the split, with marks around its specials."""
-        decode = Tokenizer(self.old.without_prefix()).decode_bytes
+        """The text of the split, with marks around its specials and a switch where a mask turns."""
+        decode, eos = Tokenizer(self.old.without_prefix()).decode_bytes, self.old.role("eos")
         is_special = np.isin(np.arange(len(self.old)), list(self.old.spellable_specials.values()))
-        context, done = np.zeros(0, np.uint32), 0
-        for ids in self._blocks(split):
-            block = np.concatenate([context, ids])
-            parts, start = list[bytes](), 0
-            for end in np.flatnonzero(is_special.take(block, mode="clip")).tolist():
-                parts += decode(block[start:end]), with_marks(self.old.text(int(block[end])))
-                start = end + 1
-            text = b"".join([*parts, decode(block[start:])])
-            yield text[len(decode(context)) :]
+        masks = _in_blocks(self.shards.masks(split)) if self.is_masked else repeat(None)
+        context, done, state = np.zeros(0, np.uint32), 0, 1
+        for ids, mask in zip(self._blocks(split), masks, strict=False):
+            block, switches = np.concatenate([context, ids]), {}
+            if mask is not None:
+                states = np.r_[state, mask | (ids == eos)]  # a document begins as counted
+                turns = np.flatnonzero(mask != states[:-1]).tolist()
+                switches = {len(context) + at: COUNTED if mask[at] else UNCOUNTED for at in turns}
+                state = states[-1]
+            specials = np.flatnonzero(is_special.take(block, mode="clip")).tolist()
+            parts, start, written = list[bytes](), 0, len(decode(context))
+            for end in sorted({*specials, *switches, len(block)}):
+                text = decode(block[start:end])
+                parts += text[written:], switches.get(end, b"")
+                written = len(text)
+                if end < len(block) and is_special.take(block[end], mode="clip"):
+                    parts.append(with_marks(self.old.text(int(block[end]))))
+                    start, written = end + 1, 0
+            yield b"".join(parts)
             context, done = block[start:][-CONTEXT:], done + ids.nbytes
             if progress:
                 progress(done, None)
+
+
+def _in_blocks(arrays: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    return (
+        each[at : at + _DECODED_AT_ONCE]
+        for each in arrays
+        for at in range(0, len(each), _DECODED_AT_ONCE)
+    )
 
 
 Feed = CorpusFeed | ShardFeed
@@ -189,7 +212,9 @@ def feed_for(
         for name in (name for name in folders if Path(name).resolve() != out.resolve()):
             message = f"{name} holds shards, which are skipped, since the corpus also has text."
             warnings.warn(message, stacklevel=first_frame_outside())
-        corpus = with_chat(corpus, sharding.chat_template, vocabulary_of(tokenizer))
+        corpus = with_chat(
+            corpus, sharding.chat_template, vocabulary_of(tokenizer), sharding.loss_mask
+        )
         return CorpusFeed(corpus, sharding, resources.scheduler)
     if len(names) > 1:
         raise OptionError(

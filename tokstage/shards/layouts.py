@@ -16,7 +16,7 @@ from tokstage.options import Sharding
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = {"format": "tokstage-shards", "format_version": 1}
-OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx)|meta\.pkl")
+OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx|mask)|meta\.pkl")
 
 _DEFAULT_SHARD_TOKENS = 100_000_000
 _INT32_MAX = 2**31 - 1
@@ -29,6 +29,11 @@ class ShardFile(NamedTuple):
     name: str
     header: bytes
     tokens: int
+
+
+def mask_name(name: str) -> str:
+    """Of the file beside a shard that has a byte, 1 or 0, for each of its IDs."""
+    return name.rpartition(".")[0] + ".mask"
 
 
 def id_type(sharding: Sharding, vocab_size: int) -> np.dtype[Any]:

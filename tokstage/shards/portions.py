@@ -6,7 +6,7 @@ import os
 import shutil
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage import __version__
-from tokstage.corpus.reader import Dropped, Progress, path_of, receipt_of_span
+from tokstage.corpus.reader import Dropped, Progress, Reader, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.engine import current_engine
 from tokstage.engine.documents import document_encoder
 from tokstage.engine.seams import ids_from
 from tokstage.files import sync_file, write_whole
+from tokstage.shards.masking import MaskingEncoder
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
-from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 
@@ -81,6 +81,7 @@ class PortionEncoder:
     dtype: np.dtype[Any]
     allowed_special: tuple[str, ...]
     threads: int
+    is_masked: bool = False
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[Portion]:
         folder = self.folder / self._key(corpus)
@@ -89,7 +90,7 @@ class PortionEncoder:
     @property
     def survey(self) -> Survey:
         scheme = self.vocabulary.scheme
-        return Survey(None if self.allowed_special or scheme.borrowed else scheme)
+        return Survey(None if self.allowed_special or self.is_masked or scheme.borrowed else scheme)
 
     def with_whole_documents(self, portions: Sequence[Portion]) -> Iterator[Portion]:
         """Joins the excerpts of each document that workers shared."""
@@ -108,7 +109,12 @@ class PortionEncoder:
         except OSError as error:
             raise cannot_read(error.filename, error) from error
         files = [(path_of(source), source.size, source.span) for source in corpus.sources]
-        rules = [self.vocabulary.version.fingerprint, self.dtype.str, self.allowed_special]
+        rules = [
+            self.vocabulary.version.fingerprint,
+            self.dtype.str,
+            self.allowed_special,
+            self.is_masked,
+        ]
         rules.append(corpus.chat.template.source if corpus.chat else "")
         content = [__version__, rules, corpus.reading.changed(), files, stamps, corpus.repeat]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
@@ -120,11 +126,28 @@ class PortionEncoder:
             chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
             segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
             return Portion(folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True)
-        encoder = CorpusEncoder(self.vocabulary, corpus, progress)
-        stream = encoder.encode(eos=True, allowed=self.allowed_special, threads=self.threads)
-        segments, reader = self.write(folder, stream), encoder.reader
+        reader, losses = Reader(corpus.reading, progress, corpus.size, corpus.chat), Losses()
+        marked = corpus.chat.specials if corpus.chat else ()
+        stream = self.stream(self.vocabulary, reader.documents(corpus.sources), marked, losses)
+        segments = self.write(folder, stream)
         hashes = [receipt.sha256 for receipt in reader.receipts if receipt.sha256]
-        return Portion(folder, segments, hashes, encoder.losses.characters, reader.dropped)
+        return Portion(folder, segments, hashes, losses.characters, reader.dropped)
+
+    def stream(
+        self,
+        vocabulary: Vocabulary,
+        documents: Iterable[Iterable[bytes]],
+        marked: Collection[str],
+        losses: Losses,
+    ) -> Iterator[tuple[memoryview, int | None]]:
+        encoder, allowed = document_encoder(vocabulary, losses), self.allowed_special
+        if self.is_masked:
+            return MaskingEncoder(vocabulary, encoder, allowed, marked).encode(
+                documents, self.threads
+            )
+        return encoder.encode(
+            documents, eos=True, allowed=allowed, marked=marked, threads=self.threads
+        )
 
     def _joined(self, parts: Sequence[Portion]) -> Portion:
         tape = Tape([segment for part in parts for segment in part.segments], self.dtype)

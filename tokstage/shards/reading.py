@@ -14,6 +14,7 @@ from tokstage.corpus.sources import Skipped
 from tokstage.errors import ShardError
 from tokstage.files import StrPath
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT
+from tokstage.shards.windows import Windows
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import ancestor
@@ -49,15 +50,29 @@ class Shards:
             writer_of(shards, tokenizer)
         for split in shards.manifest["splits"].values():
             for entry in split["files"]:
-                path = shards.folder / entry["name"]
                 size = entry["offset"] + entry["tokens"] * shards._dtype.itemsize
-                if not path.is_file() or path.stat().st_size != size:
-                    raise ShardError(f"{path} is missing or has the wrong size. Copy it again.")
+                _require_size(shards.folder / entry["name"], size)
+                if "mask" in entry:
+                    _require_size(shards.folder / entry["mask"], entry["tokens"])
         return shards
 
     def arrays(self, split: str = "train") -> list[NDArray[Any]]:
         """Each file's IDs, mapped read-only."""
         return list(self._arrays(split))
+
+    @property
+    def has_masks(self) -> bool:
+        return all("mask" in entry for entry in self._files("train"))
+
+    def masks(self, split: str = "train") -> list[NDArray[np.uint8]]:
+        """Beside each of `arrays`: 1 where an ID counts towards the loss, and else 0."""
+        if not self.has_masks:
+            raise ShardError(f"{self.folder} has no masks. Write the shards with --loss-mask.")
+        return [np.memmap(self.folder / each["mask"], np.uint8, "r") for each in self._files(split)]
+
+    def windows(self, length: int, *, split: str = "train") -> Windows:
+        """A data set of `input_ids` and `labels`, for a DataLoader or a Trainer."""
+        return Windows(self, length, split)
 
     def documents(self, split: str = "train") -> Iterator[NDArray[Any]]:
         """The IDs between one `<EOS>` and the next, across files."""
@@ -82,11 +97,19 @@ class Shards:
     def _dtype(self) -> np.dtype[Any]:
         return np.dtype("<" + np.dtype(str(self.manifest["dtype"])).str[1:])
 
-    def _arrays(self, split: str) -> Iterator[NDArray[Any]]:
+    def _files(self, split: str) -> list[dict[str, Any]]:
         if split not in self.manifest["splits"]:
             raise ShardError(f"{self.folder} has no split {split!r}. Write it with --val.")
-        for entry in self.manifest["splits"][split]["files"]:
+        return list(self.manifest["splits"][split]["files"])
+
+    def _arrays(self, split: str) -> Iterator[NDArray[Any]]:
+        for entry in self._files(split):
             yield np.memmap(self.folder / entry["name"], self._dtype, "r", entry["offset"])
+
+
+def _require_size(path: Path, size: int) -> None:
+    if not path.is_file() or path.stat().st_size != size:
+        raise ShardError(f"{path} is missing or has the wrong size. Copy it again.")
 
 
 def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:

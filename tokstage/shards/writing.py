@@ -18,6 +18,7 @@ from tokstage.shards.dealing import Deal
 from tokstage.shards.feeds import Feed, feed_for
 from tokstage.shards.folder import other_vocabulary, publish, remove_spent_work, work_folder
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
+from tokstage.shards.masking import MASKED_TAPE
 from tokstage.shards.portions import PortionEncoder
 from tokstage.shards.reading import Shards, read_manifest
 from tokstage.shards.segments import Tape
@@ -71,13 +72,14 @@ def write_shards(
         threads = thread_count(
             (resources.on_worker() if resources.scheduler else resources).threads
         )
+        on_tape = MASKED_TAPE if feed.is_masked else dtype
         encoder = PortionEncoder(
-            work.resolve(), vocabulary, dtype, sharding.allowed_special, threads
+            work.resolve(), vocabulary, on_tape, sharding.allowed_special, threads, feed.is_masked
         )
         portions = feed.encode(encoder, progress)
         dropped = sum((portion.dropped for portion in portions), Dropped())
         unknown = sum((portion.unknown for portion in portions), Counter[str]())
-        tape = Tape([segment for portion in portions for segment in portion.segments], dtype)
+        tape = Tape([segment for portion in portions for segment in portion.segments], on_tape)
         if len(tape) == Deal(portions, 0).totals("train")[0]:  # only an <EOS> for each document
             for portion in portions:
                 shutil.rmtree(portion.folder)
@@ -88,7 +90,7 @@ def write_shards(
         manifest["corpus_sha256"] = feed.digest(portions)
         manifest.setdefault("unknown_characters", unknown.total())
         manifest.setdefault("dropped_documents", dropped.count)
-        manifest["splits"] = assemble(staged, tape, deal, sharding, tokenizer)
+        manifest["splits"] = assemble(staged, tape, deal, sharding, tokenizer, feed.is_masked)
         for split, documents in feed.known_documents.items():
             manifest["splits"][split]["documents"] = documents
         publish(staged, out, manifest)

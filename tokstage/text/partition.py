@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 SPECIAL_MARK = b"\xfe"
 """No text holds this byte."""
+COUNTED, UNCOUNTED = b"\xfd", b"\xfc"
+"""Nor these. From each on, a document's IDs count towards a model's loss, or do not."""
 
 
 def with_marks(special: str) -> bytes:

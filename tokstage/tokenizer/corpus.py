@@ -1,29 +1,16 @@
 """A corpus of any size as a stream of IDs. Every command that encodes goes through this."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Progress, Reader
 from tokstage.corpus.sources import Corpus
 from tokstage.engine.documents import document_encoder
 from tokstage.engine.interface import Ids
-from tokstage.errors import OptionError
 from tokstage.threads import thread_count
 from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
-
-
-def with_chat(corpus: Corpus, template: str | None, vocabulary: Vocabulary) -> Corpus:
-    """The corpus as chats that `template` writes, if there is one."""
-    if template is None:
-        return corpus
-    from tokstage.corpus.chat import ChatFormat
-
-    if corpus.reading.strip_markdown:
-        raise OptionError("--strip-markdown would strip what --chat-template writes. Choose one.")
-    return replace(corpus, chat=ChatFormat(template, vocabulary))
 
 
 class CorpusEncoder:

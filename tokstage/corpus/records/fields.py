@@ -1,15 +1,29 @@
 """Finds a document's text or messages in a record."""
 
+import json
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokstage.corpus.records.record import BadRecord, key_for, missing_field
+from tokstage.options import DEFAULT_FIELD
 
-Message = dict[str, Any]
-"""At least a `role` and its `content`, both strings."""
-
+CHAT_FIELDS, TOOLS = ("messages", "conversations", DEFAULT_FIELD), "tools"
+_MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content|value)["']""")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
+
+
+class Message(NamedTuple):
+    fields: dict[str, Any]
+    """As a template expects them, with at least a `role`."""
+    text: str
+    """Its content, with any parts joined."""
+
+
+class Chat(NamedTuple):
+    messages: list[Message]
+    tools: Any
 
 
 class Unfit(Exception):  # noqa: N818 - it never reaches a user
@@ -25,16 +39,41 @@ def text_in(record: Any, fields: Sequence[str], join: str) -> str:
     'Oxen / Why? / So.'
     """
     parts = _parts(record, fields, join)
-    return join.join(filter(None, (p if isinstance(p, str) else p["content"] for p in parts)))
+    return join.join(filter(None, (p if isinstance(p, str) else p.text for p in parts)))
 
 
-def messages_in(record: Any, fields: Sequence[str], join: str) -> list[Message]:
+def chat_in(record: Any, named: Sequence[str], join: str) -> Chat | str:
+    """Its messages and tools. A record that has only text gives that."""
+    fields = named or CHAT_FIELDS
+    if isinstance(record, dict):
+        held = [field for field in (*fields, DEFAULT_FIELD) if _holds(record, field)]
+        fields = [field for field in held if field in named] or held[:1] or fields
     parts = list(filter(None, _parts(record, fields, join)))
-    messages = [part for part in parts if isinstance(part, dict)]
-    if len(messages) < len(parts) or not messages:
-        fault = "it holds text where the template needs messages" if parts else "it has no message"
-        raise Unfit(BadRecord(fault, "Name a --field of messages, or pass --errors skip."))
-    return messages
+    messages = [part for part in parts if isinstance(part, Message)]
+    if messages and len(messages) == len(parts):
+        return Chat(messages, _tools_in(record))
+    text = "" if messages else text_in(record, fields, join)
+    is_plain = len(named) > 1 or list(fields) == [DEFAULT_FIELD]
+    if parts and text and is_plain and not _MESSAGES_AS_TEXT.match(text):
+        return text
+    fault = "it holds text where the template needs messages" if parts else "it has no message"
+    raise Unfit(BadRecord(fault, "Name a --field of messages, or pass --errors skip."))
+
+
+def _holds(record: dict[str, Any], field: str) -> bool:
+    try:
+        return _value(record, field, field) is not None
+    except Unfit:
+        return False
+
+
+def _tools_in(record: dict[str, Any]) -> Any:
+    """Many data sets keep them as JSON text."""
+    tools = record.get(TOOLS)
+    try:
+        return json.loads(tools) if tools and isinstance(tools, str) else tools
+    except (ValueError, RecursionError):
+        raise Unfit(BadRecord(f"the field {TOOLS!r} is text, and not JSON")) from None
 
 
 def _parts(record: Any, fields: Sequence[str], join: str) -> list[str | Message]:
@@ -47,7 +86,7 @@ def _parts(record: Any, fields: Sequence[str], join: str) -> list[str | Message]
         raise _not_text(f"the field {fields[0]!r}", None)
     parts: list[str | Message] = []
     for field, value in values:
-        if isinstance(value, list):
+        if isinstance(value := _as_rows(value), list):
             for number, item in enumerate(value, 1):
                 subject = f"item {number} of {field!r}"
                 if isinstance(item, dict):
@@ -57,6 +96,16 @@ def _parts(record: Any, fields: Sequence[str], join: str) -> list[str | Message]
         elif value is not None:
             parts.append(_text(value, f"the field {field!r}"))
     return parts
+
+
+def _as_rows(value: Any) -> Any:
+    """`datasets` 3 saves a list of messages as one dictionary of lists."""
+    if not (isinstance(value, dict) and value.keys() & {"role", "from"}):
+        return value
+    sizes = {len(column) if isinstance(column, list) else None for column in value.values()}
+    if len(sizes) > 1 or None in sizes:
+        return value
+    return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
 
 
 def _value(holder: Any, path: str, field: str) -> Any:
@@ -84,7 +133,13 @@ def _message(item: dict[str, Any], subject: str, join: str) -> Message:
         role = _SHAREGPT_ROLES.get(role, role)
     parts = content if isinstance(content, list) else [content]
     texts = (_text(_unwrapped(part), f"the content of {subject}") for part in parts)
-    return message | {"role": role, "content": join.join(filter(None, texts))}
+    text = join.join(filter(None, texts))
+    if "content" in item and "content" not in message:
+        message["content"] = None
+    elif isinstance(content, list):
+        is_as_given = join == "\n" and all(isinstance(part, dict) for part in content)
+        message["content"] = content if is_as_given else text
+    return Message(message | {"role": role}, text)
 
 
 def _unwrapped(part: Any) -> Any:

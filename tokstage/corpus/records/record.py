@@ -25,6 +25,14 @@ class Records(NamedTuple):
     """As JSON would give them. A `BadRecord` stands for one that could not be read."""
 
 
+class Columns(NamedTuple):
+    """Those to read from a table."""
+
+    fields: Sequence[str]
+    extra: str | None = None
+    """Is read if it is there. Then any one of the fields is enough."""
+
+
 def key_for(field: str, keys: Collection[str]) -> str | None:
     """The field as it is, or else the one key that differs only in case or outer spaces."""
     if field in keys:

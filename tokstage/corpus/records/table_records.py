@@ -1,11 +1,11 @@
 """Some columns of a Parquet or Arrow file, a few rows at a time."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tokstage.corpus.records.record import Records, key_for, missing_field
+from tokstage.corpus.records.record import Columns, Records, key_for, missing_field
 from tokstage.errors import CorpusError
 from tokstage.extras import how_to_install
 
@@ -15,7 +15,7 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def parquet_records(
-    name: str, fields: Sequence[str], groups: range | None = None, first_row: int = 1
+    name: str, fields: Columns, groups: range | None = None, first_row: int = 1
 ) -> Iterator[Records]:
     with _parquet_file(name) as file:
         columns = _columns(name, fields, file.schema_arrow.names)
@@ -30,7 +30,7 @@ def row_groups(name: str) -> list[tuple[int, int]]:
         return [(group.num_rows, group.total_byte_size) for group in groups]
 
 
-def arrow_records(name: str, fields: Sequence[str]) -> Iterator[Records]:
+def arrow_records(name: str, fields: Columns) -> Iterator[Records]:
     """From a stream, as `datasets` saves it, or from a Feather file."""
     with _opened(name, "Arrow") as source:
         from pyarrow import ipc
@@ -80,16 +80,19 @@ def _parquet_file(name: str) -> Iterator[Any]:
         )
 
 
-def _columns(name: str, fields: Sequence[str], names: list[str]) -> list[str]:
-    columns = []
-    for field in fields:
-        column = key_for(field, names) or key_for(field.partition(".")[0], names)
-        if column is None:
-            raise CorpusError(
-                f"{name}: {missing_field(field, names).fault}. Name one with --field."
-            )
-        columns.append(column)
-    return list(dict.fromkeys(columns))
+def _columns(name: str, fields: Columns, names: list[str]) -> list[str]:
+    found = {
+        field: key_for(field, names) or key_for(field.partition(".")[0], names)
+        for field in fields.fields
+    }
+    missing = [field for field, column in found.items() if column is None]
+    if missing and (not fields.extra or len(missing) == len(found)):
+        raise CorpusError(
+            f"{name}: {missing_field(missing[0], names).fault}. Name one with --field."
+        )
+    return [
+        each for each in dict.fromkeys([*found.values(), fields.extra]) if each and each in names
+    ]
 
 
 def _checked(batch: Any) -> Any:

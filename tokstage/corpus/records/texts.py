@@ -3,29 +3,30 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from tokstage.corpus.decoding import tidied
-from tokstage.corpus.records.fields import Message, Unfit, messages_in, text_in
-from tokstage.corpus.records.record import BadRecord, Records
+from tokstage.corpus.records.fields import CHAT_FIELDS, TOOLS, Chat, Unfit, chat_in, text_in
+from tokstage.corpus.records.record import BadRecord, Columns, Records
 from tokstage.errors import CorpusError
 from tokstage.options import DEFAULT_FIELD, Reading
-from tokstage.text.partition import with_marks
 
 OnDrop = Callable[[str], None]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Chat(Protocol):
-    def __call__(self, messages: list[Message], /) -> Iterable[tuple[str, str]]:
-        """Each stretch of plain text and the special after it, if any. May raise `Unfit`."""
+ChatWriter = Callable[[Chat], Iterable[tuple[str, bytes]]]
+"""Gives each stretch of plain text and the marker after it, if any. May raise `Unfit`."""
 
 
 class RecordReader:
-    def __init__(self, reading: Reading, chat: Chat | None, on_drop: OnDrop) -> None:
+    def __init__(self, reading: Reading, chat: ChatWriter | None, on_drop: OnDrop) -> None:
         self._reading, self._chat, self._on_drop = reading, chat, on_drop
         self.fields = reading.field or (DEFAULT_FIELD,)
+        self.columns = Columns(self.fields)
+        if chat:
+            self.columns = Columns((*(reading.field or CHAT_FIELDS), DEFAULT_FIELD), extra=TOOLS)
         changes_text = reading.newlines != "keep" or reading.normalize != "keep"
         self._is_plain = len(self.fields) == 1 and not chat and not changes_text
 
@@ -52,11 +53,10 @@ class RecordReader:
             raise Unfit(value)
         if not self._chat:
             return self._encoded(text_in(value, self.fields, self._reading.join))
-        stretches = self._chat(messages_in(value, self.fields, self._reading.join))
-        return b"".join(
-            self._encoded(text) + (with_marks(special) if special else b"")
-            for text, special in stretches
-        )
+        found = chat_in(value, self._reading.field, self._reading.join)
+        if isinstance(found, str):
+            return self._encoded(found)
+        return b"".join(self._encoded(text) + marker for text, marker in self._chat(found))
 
     def _encoded(self, text: str) -> bytes:
         if self._reading.errors == "replace":

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from tokstage.corpus.chat import ChatTemplate
+from tokstage.corpus.chat_templates import ChatTemplate
 from tokstage.errors import ModelError, OptionError, VocabularyError
 from tokstage.formats.hugging_face.model_folder import (
     GENERATION_CONFIG,

@@ -17,9 +17,11 @@ _TWIN = "\ufdd0"
 
 def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     names = _names(vocabulary)
-    decoder: Json = BYTE_LEVEL
+    # ID 4 is never produced, and is no added token, which text could spell. So it writes nothing.
+    decoders = [replacing("", Regex=f"^{names[vocabulary.role('word_bound')]}$")]
     if any(name.endswith(_TWIN) for name in names):
-        decoder = {"type": "Sequence", "decoders": [replacing("", String=_TWIN), decoder]}
+        decoders.append(replacing("", String=_TWIN))
+    decoder = {"type": "Sequence", "decoders": [*decoders, BYTE_LEVEL]}
     regex = _longest_of(_texts(vocabulary))
     return frame(vocabulary, vocabulary.spellable_specials.values(), add_bos) | {
         "normalizer": None,

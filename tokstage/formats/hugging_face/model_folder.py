@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokstage.corpus.chat import CHATML, ChatTemplate, read_template, template_named
+from tokstage.corpus.chat_templates import CHATML, ChatTemplate, read_template, template_named
 from tokstage.errors import ModelError
 from tokstage.formats.hugging_face.sources import CONFIG, TEMPLATE, TOKENIZER, read_object
 from tokstage.options import Exporting
@@ -95,7 +95,11 @@ def template_for(vocabulary: Vocabulary, exporting: Exporting, folder: ModelFold
 def end_of_turn(vocabulary: Vocabulary, template: Any) -> int | None:
     if not isinstance(template, str):
         return None
-    return ChatTemplate("of the model", vocabulary.role_texts, template).end_of_turn(vocabulary)
+    specials, parsed = (
+        vocabulary.spellable_specials,
+        ChatTemplate("of the model", vocabulary.role_texts, template),
+    )
+    return specials.get(parsed.end_of_turn_among(specials))
 
 
 def token_ids(config: Json, role: str) -> list[Any]:

@@ -1,9 +1,11 @@
 """tokstage as a tokenizer class of Hugging Face's `transformers`, for every profile."""
 
 from collections.abc import Iterable
+from functools import partial
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from tokstage.corpus.chat import Shield
 from tokstage.extras import how_to_install
@@ -33,6 +35,15 @@ _PATTERNS = {
 }
 _OTHER_PATTERNS = ("none", "prefix_suffix")
 _CLS_PATTERNS = ("cls_sep", "cls_double_sep")
+
+
+class _Encoding(NamedTuple):
+    """What transformers asks of a fast tokenizer's result, to make a mask."""
+
+    offsets: list[tuple[int, int]]
+
+    def char_to_token(self, at: int, *_: object) -> int | None:
+        return next((n for n, (_, end) in enumerate(self.offsets) if end > at), None)
 
 
 class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
@@ -94,6 +105,12 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         self.special_tokens_pattern: str | None = _PATTERNS[bool(bos), bool(eos)]
         self.init_kwargs["special_tokens_pattern"] = self.special_tokens_pattern
 
+    @property
+    def backend_tokenizer(self) -> object:
+        """Only so much of one as tells `generate` that a token like <0xE9> is a byte."""
+        decoder = SimpleNamespace(__getstate__=lambda: b'{"type": "ByteFallback"}')
+        return SimpleNamespace(decoder=decoder)
+
     def get_vocab(self) -> dict[str, int]:
         return self._ids.copy()
 
@@ -111,6 +128,8 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
                 for name in {"conversation", "documents"} & given.keys():
                     given[name] = self._shield().cover(given[name])
                 given["tokenizer_kwargs"] = extra | {"is_shielded": True}
+        if given.get("return_assistant_tokens_mask"):
+            given["tokenizer_kwargs"] = (given.get("tokenizer_kwargs") or {}) | {"is_masked": True}
         return super().apply_chat_template(*bound.args, **bound.kwargs)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **keywords: Any) -> Any:
@@ -120,6 +139,8 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         is_plain &= not (
             keywords.get("is_split_into_words") or keywords.get("sanitize_control_tokens")
         )
+        if keywords.pop("is_masked", False):
+            return self._with_encodings(text, keywords)
         if keywords.pop("return_offsets_mapping", False):
             if (
                 not is_plain
@@ -134,7 +155,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         if not is_plain or text == "":  # `_prepared` sends an empty one back here
             return super()._encode_plus(text, text_pair, **keywords)
         if keywords.pop("is_shielded", False):
-            rows = list(map(self._encode_chat, texts))
+            rows = list(map(self._chat_ids, texts))
         else:
             arrays = self.tokenizer.encode_batch(texts, allowed_special=self._allowed(keywords))
             rows = [ids.tolist() for ids in arrays]
@@ -149,10 +170,11 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
     def _with_offsets(self, text: Any, keywords: dict[str, Any]) -> Any:
         """Padding and added specials have the offsets (0, 0), as in a fast tokenizer."""
         is_one, allowed = isinstance(text, str), self._allowed(keywords)
-        found = [
-            self.tokenizer.encode_with_offsets(each, allowed_special=allowed)
-            for each in ([text] if is_one else text)
-        ]
+        encode = partial(self.tokenizer.encode_with_offsets, allowed_special=allowed)
+        texts = [text] if is_one else text
+        found = list(
+            map(self._encode_chat if keywords.pop("is_shielded", False) else encode, texts)
+        )
         asked = {"return_tensors": None, "return_special_tokens_mask": True}
         batch = self._prepared(text, [ids for ids, _ in found], keywords | asked)
         masks = (
@@ -168,11 +190,35 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         batch["offset_mapping"] = rows[0] if is_one else rows
         return batch.convert_to_tensors(keywords.get("return_tensors"), prepend_batch_axis=is_one)
 
-    def _encode_chat(self, rendered: str) -> list[int]:
+    def _with_encodings(self, text: Any, keywords: dict[str, Any]) -> Any:
+        batch = self._with_offsets(text, keywords | {"return_tensors": None})
+        rows, is_one = batch.pop("offset_mapping"), isinstance(text, str)
+        batch._encodings = [  # the start of a word belongs to the word
+            _Encoding([(start, end + (0 < start == end)) for start, end in row])
+            for row in ([rows] if is_one else rows)
+        ]
+        return batch.convert_to_tensors(keywords.get("return_tensors"), prepend_batch_axis=is_one)
+
+    def _chat_ids(self, rendered: str) -> list[int]:
         ids, specials = [], self.tokenizer.specials
         for text, special in self._shield().split(rendered):
             ids += self.tokenizer.encode(text) + ([specials[special]] if special else [])
         return ids
+
+    def _encode_chat(self, rendered: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The IDs, and where each lies in the covered text."""
+        shield, specials = self._shield(), self.tokenizer.specials
+        ids: list[int] = []
+        offsets: list[tuple[int, int]] = []
+        start = 0
+        for text, special in shield.split(rendered):
+            own, spans = self.tokenizer.encode_with_offsets(text)
+            places = [start + place for place in shield.places_in(text)]
+            ids += own + ([specials[special]] if special else [])
+            offsets += ((places[first], places[last]) for first, last in spans)
+            start = places[-1] + len(special)
+            offsets += [(places[-1], start)] if special else []
+        return ids, offsets
 
     def _shield(self) -> Shield:
         return Shield(vocabulary_of(self.tokenizer).spellable_specials)

@@ -215,7 +215,7 @@ def _take(draft: Draft, field: _Field, standings: Standings) -> None:
     """A phrase can win so clearly that its words lose, and then nothing spells it. If it is among
     the leaders, they get the IDs of the last winners. Otherwise the next best stands in for it."""
     winners, size = list(map(bytes.decode, standings.winners)), len(draft.added) + field.room
-    leaders = winners[: int(len(winners) * _LEADERS)]
+    leaders = winners[: max(int(len(winners) * _LEADERS), 1)]
     unspelled = draft.add(leaders)
     words = dict.fromkeys(map(str.encode, _WORD.findall("\n".join(unspelled))))
     usable = set(map(bytes.decode, field.kept(list(filter(field.is_allowed, words)))))

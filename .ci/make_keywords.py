@@ -5,12 +5,14 @@ from typing import get_origin
 
 from tokstage import options
 from tokstage.options import (
+    Expecting,
     Exporting,
     Growth,
     Lists,
     ModelComparing,
     Reading,
     Resources,
+    Retiring,
     RowTraining,
     Sharding,
 )
@@ -36,11 +38,15 @@ CLASSES = {
     "DecodingKeywords(TypedDict": Reading.specs("decoding"),
     "ReadingKeywords(DecodingKeywords": but(Reading.specs(), *Reading.names("decoding")),
     "BuildKeywords(ReadingKeywords": but(
-        Growth.specs() + Lists.specs() + Resources.specs(), *options.EXTENSION_ONLY
+        Growth.specs() + Lists.specs() + Resources.specs() + Expecting.specs(),
+        *options.EXTENSION_ONLY,
     ),
     "ExtendKeywords(BuildKeywords": Growth.specs("extension"),
-    "ShardKeywords(ReadingKeywords": Sharding.specs() + but(Resources.specs(), "memory"),
+    "ShardKeywords(ReadingKeywords": Sharding.specs()
+    + Expecting.specs()
+    + but(Resources.specs(), "memory"),
     "ExportKeywords(TypedDict": Exporting.specs(),
+    "RetireKeywords(ReadingKeywords": Retiring.specs(),
     "GrowKeywords(ReadingKeywords": RowTraining.specs(),
     "ModelCompareKeywords(ReadingKeywords": ModelComparing.specs(),
 }

@@ -42,6 +42,7 @@ class BuildKeywords(ReadingKeywords, total=False):
     free: bool | None
     weights: Mapping[str, float] | Iterable[str]
     deny: str | Iterable[str]
+    ignore: str | Iterable[str]
     tokens: Iterable[str]
     min_documents: int | None
     multiple_of: int | None
@@ -51,6 +52,7 @@ class BuildKeywords(ReadingKeywords, total=False):
     threads: int | None
     memory: str | int
     scheduler: str | None
+    expect: str | None
 
 
 class ExtendKeywords(BuildKeywords, total=False):
@@ -64,8 +66,10 @@ class ShardKeywords(ReadingKeywords, total=False):
     shard_tokens: int | None
     allowed_special: Iterable[str]
     chat_template: StrPath | None
+    remap: StrPath | None
     loss_mask: bool
     shuffle: int | None
+    expect: str | None
     threads: int | None
     scheduler: str | None
 
@@ -74,6 +78,11 @@ class ExportKeywords(TypedDict, total=False):
     chat_template: StrPath | None
     add_bos: bool
     model: StrPath | None
+
+
+class RetireKeywords(ReadingKeywords, total=False):
+    chat_template: StrPath | None
+    threads: int | None
 
 
 class GrowKeywords(ReadingKeywords, total=False):

@@ -8,11 +8,11 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_origin
 
-from tokstage.errors import OptionError
+from tokstage.errors import OptionError, VocabularyError
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 150_000
@@ -62,6 +62,22 @@ def bytes_in(size: str | int, flag: str) -> int:
             f"{flag} {size} is not a size of 1MB or more. Write it like 512MB or 4GB."
         )
     return count
+
+
+def compiled(patterns: Iterable[str], flag: str) -> list[re.Pattern[str]]:
+    try:
+        found = list(map(re.compile, patterns))
+    except (re.error, OverflowError, RecursionError) as error:
+        source = getattr(error, "pattern", "")
+        raise OptionError(
+            f"{flag} {source!r} is no regular expression: {error}. Mend it."
+        ) from None
+    if boundless := [each.pattern for each in found if each.search("")]:
+        raise OptionError(
+            f"{flag} {boundless[0]!r} matches the empty text, and so every token. Use + in "
+            "place of *."
+        )
+    return found
 
 
 def flag_of(name: str) -> str:
@@ -197,6 +213,13 @@ class Growth(Options):
         topic="steering",
         keyword="str | Iterable[str]",
     )
+    ignore: tuple[str, ...] = option(
+        (),
+        "Neither count nor sample what matches within a line; repeatable.",
+        metavar="REGEX",
+        topic="steering",
+        keyword="str | Iterable[str]",
+    )
     tokens: tuple[str, ...] = option(
         (), "A token that must exist; repeatable.", flag="--token", topic="steering"
     )
@@ -255,19 +278,10 @@ class Growth(Options):
 
     def denied(self) -> list[re.Pattern[str]]:
         """An empty one only clears those that the store remembers."""
-        try:
-            patterns = list(map(re.compile, filter(None, self.deny)))
-        except (re.error, OverflowError, RecursionError) as error:
-            source = getattr(error, "pattern", "")
-            raise OptionError(
-                f"--deny {source!r} is no regular expression: {error}. Mend it."
-            ) from None
-        if boundless := [each.pattern for each in patterns if each.search("")]:
-            raise OptionError(
-                f"--deny {boundless[0]!r} matches the empty text, and so every token. "
-                "Use + in place of *."
-            )
-        return patterns
+        return compiled(filter(None, self.deny), "--deny") + self.ignored()
+
+    def ignored(self) -> list[re.Pattern[str]]:
+        return compiled(filter(None, self.ignore), "--ignore")
 
     @property
     def has_size(self) -> bool:
@@ -391,6 +405,9 @@ class Sharding(Options):
     )
     allowed_special: tuple[str, ...] = option((), ALLOWED_SPECIAL_HELP)
     chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
+    remap: str | None = option(
+        None, "For shards from before `db rebase`: the map that it wrote.", metavar="FILE"
+    )
     loss_mask: bool = option(
         False, "Record which IDs the assistant wrote. Plain documents count whole."
     )
@@ -469,6 +486,39 @@ class ModelComparing(Options):
             raise OptionError("--max-loss must be a number, such as 2.")
 
 
+@dataclass(frozen=True)
+class Retiring(Options):
+    """How the corpus of `db retire --unused-in` is encoded."""
+
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
+    threads: int | None = option(None, THREADS_HELP, least=1)
+
+
+@dataclass(frozen=True)
+class Expecting(Options):
+    """What a repeated command must come to."""
+
+    expect: str | None = option(
+        None,
+        "Fail, and write nothing, unless the fingerprint starts with this.",
+        metavar="FINGERPRINT",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expect is not None and not re.fullmatch("[0-9a-fA-F]{4,64}", self.expect):
+            raise OptionError(f"--expect {self.expect!r} is not 4 to 64 digits of a fingerprint.")
+
+    def require(self, fingerprint: str) -> None:
+        if not fingerprint.startswith((self.expect or "").lower()):
+            raise VocabularyError(
+                f"The fingerprint is {fingerprint}, and --expect says {self.expect}. Nothing was "
+                "written. Check the corpus, the options and the release."
+            )
+
+
+PRIVATE = ("deny", "ignore")
+"""The options of `Growth` that may name a person."""
 EXTENSION_ONLY = Growth.names("extension")
 SHAPES, STEERING = Growth.names("shape"), Growth.names("steering")
 PROFILE_OPTIONS = Growth.names("profile", "shape", "steering")

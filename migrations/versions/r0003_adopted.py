@@ -1,4 +1,5 @@
-"""Room for an adopted tokenizer: its rules, and recipes whose parts may have any ID."""
+"""Adopted tokenizers, whose recipes' parts may have any ID; retirements; and what travels with a
+version."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,13 +8,24 @@ revision = "0003"
 down_revision = "0002"
 
 OPEN_VERSION = "(SELECT coalesce(max(number), 0) + 1 FROM versions)"
-NEXT_ID = "(SELECT coalesce(max(id) + 1, 0) FROM id_allocations)"
 NEVER = "a row is never changed or removed"
 
 # For each table, what a new row must satisfy, and the message if it does not. An original's own
 # tokens are written with the store, before there are guards.
 INSERT_RULES = {
     "originals": {"only a new store adopts a tokenizer": "0"},
+    "retirements": {
+        "a retirement belongs to the open version": f"NEW.version = {OPEN_VERSION}",
+        "that ID is retired already": "NOT EXISTS (SELECT 1 FROM retirements WHERE id = NEW.id)",
+        "only a learned token, or a blank, can retire": """EXISTS (
+        SELECT 1 FROM id_allocations AS a JOIN tokens AS t ON t.id = a.id
+        WHERE a.id = NEW.id AND (a.stage >= 2 OR t.text = '<|redacted_' || a.id || '|>')
+            AND (a.version > 1 OR NOT EXISTS (SELECT 1 FROM originals)))""",
+    },
+    "version_details": {
+        "details belong to the open version, once": f"""NEW.version = {OPEN_VERSION}
+        AND NOT EXISTS (SELECT 1 FROM version_details WHERE version = NEW.version)""",
+    },
     "recipes": {
         "a recipe belongs to a Stage 2 or 3 token in the open version": f"""EXISTS (
         SELECT 1 FROM id_allocations AS a
@@ -33,9 +45,44 @@ def upgrade() -> None:
         sa.Column("tokenizer", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_originals"),
     )
+    op.create_table(
+        "retirements",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_retirements"),
+        sa.ForeignKeyConstraint(["id"], ["id_allocations.id"], name="fk_retirements_id"),
+        of_a_version("retirements"),
+    )
+    op.create_table(
+        "version_details",
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("formerly", sa.Text, nullable=False),
+        sa.Column("rules", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("version", name="pk_version_details"),
+        of_a_version("version_details"),
+    )
     replace_recipes()
+    add_retired_to_the_view()
     for table, rules in INSERT_RULES.items():
         create_guards(table, rules)
+
+
+def of_a_version(table: str) -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint(
+        ["version"],
+        ["versions.number"],
+        name=f"fk_{table}_version",
+        deferrable=True,
+        initially="DEFERRED",
+    )
+
+
+def add_retired_to_the_view() -> None:
+    query = "SELECT sql FROM sqlite_master WHERE name = 'vocabulary'"
+    view = op.get_bind().exec_driver_sql(query).scalar_one()
+    column = "(SELECT version FROM retirements WHERE id = a.id) AS retired"
+    op.execute("DROP VIEW vocabulary")
+    op.get_bind().exec_driver_sql(view.replace("AS frequency", f"AS frequency,\n    {column}"))
 
 
 def replace_recipes() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.adopted.tiny import NEW_TEXT, PIECES, reference
+from tests.operations.test_retiring import NAME, TICKET, planted
 from tests.stacks.originals import SOURCES
 from tests.stacks.programs import installed, llama_server, module, run, tiny_llama
 from tests.support import FRAGMENTS
@@ -136,3 +137,18 @@ def as_the_converter_writes(grown, plain, store):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+@pytest.mark.parametrize("kind", ["literal", "llama-bpe", "mistral"])
+def test_llama_cpp_gives_no_retired_id(kind):
+    store = planted(kind)
+    retired = {token.id for token in store.retire(match=NAME).retired}
+    tok = Tokenizer.load(store)
+    tiny_llama(tok.vocab_size).save_pretrained("model")
+    for each in (store, store.redact(out="clean.db")):
+        each.export("a.gguf", format="gguf", model="model")
+        with llama_server("a.gguf") as post:
+            ids = post("tokenize", content=TICKET)["tokens"]
+        assert (retired & set(ids), tok.decode(ids)) == (set(), TICKET)
+    escaped = "".join(f"\\x{byte:02x}" for byte in b"Vantrell").encode()
+    assert not any(name in Path("a.gguf").read_bytes() for name in (b"Vantrell", escaped))

@@ -232,3 +232,29 @@ def test_grow_embeddings_overwrites_no_trained_row():
         each.save_pretrained("added")
     with pytest.raises(ModelError, match="the token 'numbat'"):
         models.grow_embeddings(loaded("added"), first, second)
+
+
+def test_a_grown_model_writes_no_retired_id_and_a_redacted_store_takes_it():
+    torch, store = module("torch"), prepared("literal")
+    models.grow(Tokenizer.load(store), "model", out="grown")
+    retired = [token.id for token in store.retire(match="play|quokka").retired]
+    clean = Tokenizer.load(store.redact(out="clean.db"))
+    assert models.check(clean, "grown").ok
+    models.grow(clean, "grown", out="silent")
+    ids = torch.tensor([clean.encode(PLAYING + NEW_TEXT)[:200]])
+    before, after = (loaded(each)(ids).logits for each in ("grown", "silent"))
+    live = np.setdiff1d(np.arange(clean.vocab_size), retired)
+    assert torch.equal(after[..., live], before[..., live])
+    assert after.softmax(-1)[..., retired].max() < 1 / len(live)
+    assert loaded("silent").generation_config.suppress_tokens == retired
+
+
+def test_grow_embeddings_takes_the_map_of_a_rebase():
+    torch, ours = module("torch"), prepared("literal")
+    theirs = Store.import_file("theirs.db", ours, at=1)
+    theirs.extend(tokens=[" wombat"], add=1)
+    joined = Tokenizer.load(ours.rebase(theirs, out="joined.db", remap="map.npy"))
+    old, model = Tokenizer.load(ours), tiny_llama(ours.info().vocab_size)
+    before = model.lm_head.weight.clone()
+    models.grow_embeddings(model, old, joined, remap="map.npy")
+    assert torch.equal(model.lm_head.weight[np.load("map.npy").astype(int)], before)

@@ -1,4 +1,4 @@
-"""Extensions that are killed, run out of disk, or meet each other."""
+"""Writers that are killed, run out of disk, or meet each other."""
 
 import os
 import resource
@@ -36,16 +36,24 @@ def in_child(work):
         os._exit(1)
 
 
+@pytest.fixture(params=["extend", "retire"])
+def write(request, store):
+    if request.param == "extend":
+        return lambda copy: copy.extend(texts=[WORDS], add=1500)
+    store.extend(texts=[WORDS], add=1500)
+    return lambda copy: copy.retire(match="word")
+
+
 @pytest.fixture
-def trial(store):
-    """Runs an extension on a fresh copy after `sabotage`; gives its exit code and the version."""
+def trial(store, write):
+    """Writes to a fresh copy after `sabotage`; gives the exit code and the versions gained."""
     finished = Store.open(shutil.copy(store, "finished.db"))
-    finished.extend(texts=[WORDS], add=1500)
+    write(finished)
     outcomes = {each.info().fingerprint: each.top(5000) for each in (store, finished)}
 
     def run(sabotage):
         copy = Store(shutil.copy(store, "trial.db"))
-        code = in_child(lambda: sabotage(lambda: copy.extend(texts=[WORDS], add=1500)))
+        code = in_child(lambda: sabotage(lambda: write(copy)))
         hot = (
             Path("trial.db-journal").exists()
             and Path(copy).read_bytes() != Path(store).read_bytes()
@@ -53,7 +61,7 @@ def trial(store):
         tok = Tokenizer.load(copy)
         assert copy.verify() == []
         assert copy.top(5000) == outcomes[tok.fingerprint]
-        return code, tok.version, hot
+        return code, tok.version - len(store.log()), hot
 
     return run
 
@@ -63,7 +71,7 @@ def test_sigkill_at_any_point_leaves_the_old_or_the_new_version(trial):
         def connect(path):
             opened = connection.connect(path)
             opened.execute("PRAGMA cache_size = 1")  # so that half a version reaches the file
-            opened.set_progress_handler(tick, 1000)
+            opened.set_progress_handler(tick, 500)
             return opened
 
         def tick():
@@ -81,10 +89,11 @@ def test_sigkill_at_any_point_leaves_the_old_or_the_new_version(trial):
     while not results or results[-1][0]:
         results.append(trial(killed_after(len(results) ** 2)))
     assert len(results) > 20
-    assert set(results[:-1]) == {(-signal.SIGKILL, 1, False), (-signal.SIGKILL, 1, True)}
-    assert results[-1] == (0, 2, False)
+    assert set(results[:-1]) == {(-signal.SIGKILL, 0, False), (-signal.SIGKILL, 0, True)}
+    assert results[-1] == (0, 1, False)
 
 
+@pytest.mark.parametrize("write", ["extend"], indirect=True)
 @pytest.mark.parametrize("dies", [False, True], ids=["error", "killed while committing"])
 def test_a_full_disk_leaves_the_old_version(trial, store, dies):
     def limited(size):
@@ -99,7 +108,7 @@ def test_a_full_disk_leaves_the_old_version(trial, store, dies):
 
     start = store.path.stat().st_size
     for size in (0, 5000, start, start + 10_000, start + 100_000):
-        assert trial(limited(size))[:2] == (-signal.SIGXFSZ if dies else 0, 1)
+        assert trial(limited(size))[:2] == (-signal.SIGXFSZ if dies else 0, 0)
 
 
 def test_extensions_at_once_land_in_turn_and_readers_see_whole_versions(store):

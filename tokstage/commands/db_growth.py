@@ -4,6 +4,7 @@ from typing import Annotated, Unpack
 
 import typer
 
+from tokstage.commands.config import Config
 from tokstage.commands.flags import (
     CORPUS_HELP,
     DEFAULT_DB,
@@ -19,10 +20,10 @@ from tokstage.commands.terminal import progress_bar, say_if_slow
 from tokstage.errors import OptionError
 from tokstage.keywords import BuildKeywords, ExtendKeywords
 from tokstage.operations.facade import Store
-from tokstage.options import EXTENSION_ONLY, Growth, Lists, Reading, Resources
+from tokstage.options import EXTENSION_ONLY, Expecting, Growth, Lists, Reading, Resources
 
 
-@with_options(Growth, Lists, Reading, Resources, without=EXTENSION_ONLY)
+@with_options(Growth, Lists, Expecting, Reading, Resources, without=EXTENSION_ONLY)
 def build(
     corpus: Annotated[
         list[str] | None, typer.Argument(metavar="[CORPUS]...", help=CORPUS_HELP)
@@ -39,6 +40,7 @@ def build(
     note: Note = None,
     as_json: Json = False,
     quiet: Quiet = False,
+    config: Config = None,
     **options: Unpack[BuildKeywords],
 ) -> None:
     """Count a corpus and build a new store from it."""
@@ -54,7 +56,7 @@ def build(
     report_change(store, "Built", as_json, quiet)
 
 
-@with_options(Growth, Lists, Reading, Resources)
+@with_options(Growth, Lists, Expecting, Reading, Resources)
 def extend(
     corpus: Annotated[
         list[str] | None,
@@ -74,6 +76,7 @@ def extend(
     ] = False,
     as_json: Json = False,
     quiet: Quiet = False,
+    config: Config = None,
     **options: Unpack[ExtendKeywords],
 ) -> None:
     """Append tokens as a new version. No existing ID changes."""

@@ -45,6 +45,7 @@ def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
             *([("Rules", as_flags(found.rules))] if found.rules else []),
             ("Size", counted(found.vocab_size, "ID")),
             *ids_by_stage(found.ids),
+            *([("Retired", counted(found.retired, "ID"))] if found.retired else []),
             ("Counted", ", ".join(counted(*total) for total in totals) + partial),
             ("Fingerprint", found.fingerprint),
         ]
@@ -58,7 +59,7 @@ def log(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
         print_json(entries)
         return
     print_table(
-        ["version", "name", "stages", "IDs", "added", "fingerprint", "created", "note"],
+        ["version", "name", "stages", "IDs", "added", "retired", "fingerprint", "created", "note"],
         [
             (
                 e.version,
@@ -66,6 +67,7 @@ def log(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
                 e.stages,
                 e.vocab_size,
                 e.added,
+                e.retired,
                 e.fingerprint[:12],
                 e.created_at,
                 e.note,
@@ -92,9 +94,13 @@ def diff(
     is_lifted = found.old.stages < found.new.stages
     stages = f", {found.old.stages} stages to {found.new.stages}" if is_lifted else ""
     added = counted(len(found.tokens), "new ID")
-    put(f"Version {found.old.version} to {found.new.version}: {added}{stages}")
+    retired = f", {len(found.retired):,} retired" if found.retired else ""
+    put(f"Version {found.old.version} to {found.new.version}: {added}{stages}{retired}")
     rows = [(t.id, t.kind, t.text, " ".join(map(str, t.old_ids))) for t in found.tokens]
-    print_table(["id", "kind", "text", "was"], rows)
+    if rows or not found.retired:
+        print_table(["id", "kind", "text", "was"], rows)
+    if found.retired:
+        print_table(["retired", "kind", "text"], [(t.id, t.kind, t.text) for t in found.retired])
 
 
 def top(

@@ -8,6 +8,7 @@ from tokstage import __version__
 from tokstage.commands import (
     db_growth,
     db_queries,
+    db_removal,
     db_sharing,
     measures,
     models,
@@ -32,6 +33,7 @@ model = typer.Typer(help="Grow, compare and check a model.", no_args_is_help=Tru
 
 add_commands(model, models.grow, models.compare, models.check)
 add_commands(db, db_growth.build, db_growth.adopt, db_growth.extend)
+add_commands(db, db_removal.retire, db_removal.redact)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
 add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
 add_commands(db, db_queries.verify, db_sharing.upgrade)

@@ -5,6 +5,7 @@ from typing import Annotated, Unpack
 
 import typer
 
+from tokstage.commands.config import Config
 from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, At, Db, Json, Quiet, with_options
 from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import (
@@ -16,11 +17,11 @@ from tokstage.commands.terminal import (
     say_if_slow,
 )
 from tokstage.keywords import ShardKeywords
-from tokstage.options import Reading, Resources, Sharding
+from tokstage.options import Expecting, Reading, Resources, Sharding
 from tokstage.tokenizer import Tokenizer
 
 
-@with_options(Sharding, Reading, Resources, without=("memory",))
+@with_options(Sharding, Expecting, Reading, Resources, without=("memory",))
 def shard(
     corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
@@ -28,6 +29,7 @@ def shard(
     at: At = None,
     as_json: Json = False,
     quiet: Quiet = False,
+    config: Config = None,
     **options: Unpack[ShardKeywords],
 ) -> None:
     """Encode a corpus into training shards. Run it again to resume."""

@@ -58,7 +58,9 @@ def report_dropped(dropped: Dropped) -> None:
         say(f"  {reason}")
 
 
-def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
+def report_change(
+    store: Store, verb: str, as_json: bool, quiet: bool, lists_all: bool = False
+) -> None:
     change = store.last_change
     assert change is not None
     if as_json:
@@ -72,6 +74,9 @@ def report_change(store: Store, verb: str, as_json: bool, quiet: bool) -> None:
         print_fields(_fields_of(change))
         if change.tokens:
             print_table(["id", "kind", "text"], [(t.id, t.kind, t.text) for t in change.tokens])
+        if change.retired and lists_all:
+            rows = [(t.id, t.kind, t.text, t.frequency, len(t.new_ids) - 1) for t in change.retired]
+            print_table(["id", "kind", "text", "seen", "more IDs a use"], rows)
     report_skipped(change.skipped)
     say_list("Counted by an earlier run, and not again:", change.already_counted)
     say_list("Edited since an earlier run; the old and the new text both count:", change.edited)
@@ -97,4 +102,6 @@ def _fields_of(change: Change) -> list[tuple[str, str]]:
         )
     for number, (folder, share) in enumerate(change.saved_shares.items()):
         rows.append(("" if number else "Saved", f"{share:.1%} of the IDs of {folder}"))
+    if change.retired:
+        rows.append(("Retired", counted(len(change.retired), "token")))
     return [*rows, ("Fingerprint", change.fingerprint)]

@@ -1,5 +1,6 @@
 """Counts a corpus in one pass: the calling thread reads, and the others count."""
 
+import re
 import threading
 import zlib
 from collections import Counter, defaultdict, deque
@@ -12,6 +13,7 @@ from tokstage.corpus.reader import Progress, Reader, receipt_of_span, whole_rece
 from tokstage.corpus.sources import Corpus
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.counts.counts import Counts, merge_counts
+from tokstage.counts.ignoring import with_holes
 from tokstage.counts.sample import Sample
 from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine, interface
@@ -41,6 +43,8 @@ class Census:
     sample_size: int | None = None
     tells_documents_apart: bool = False
     weight: float = 1
+    ignored: tuple[re.Pattern[str], ...] = ()
+    """What these match is not counted. `HOLE` must then be among the specials."""
 
 
 def count_corpus(
@@ -87,6 +91,7 @@ def count_documents(
     def chunks(blocks: Document) -> Iterator[Group]:
         """A document is known by its start, so its copies are one document."""
         number = 0
+        blocks = with_holes(blocks, census.ignored) if census.ignored else blocks
         for stretch in Partition(blocks, census.specials):
             for chunk in chunks_of(census.scheme, stretch, chunk_size):
                 if census.tells_documents_apart and not number:

@@ -36,7 +36,7 @@ def native_engine(*, portable: bool) -> Engine:
     def encoder(vocabulary: Vocabulary, on_unknown: Callable[[str], None]) -> Encoder:
         if vocabulary.scheme.borrowed:
             return _reference().encoder(vocabulary, on_unknown)
-        return c.Encoder(*tables(vocabulary), on_unknown)
+        return c.Encoder(*tables(vocabulary.for_encoding()), on_unknown)
 
     def decoder(vocabulary: Vocabulary) -> Decoder:
         if vocabulary.scheme.borrowed:

@@ -88,6 +88,6 @@ class ChunkEncoder:
 
     @cached_property
     def _stage3(self) -> Matcher:
-        recipes = self._vocabulary.composition_ids
+        recipes = self._vocabulary.for_encoding().composition_ids
         parts, ends = chain.from_iterable(recipes), accumulate(map(len, recipes))
         return self._engine.matcher(ids_from(parts), ids_from(ends), ids_from(recipes.values()))

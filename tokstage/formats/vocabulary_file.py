@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 from tokstage.errors import VocabularyError
 from tokstage.text.profile import PROFILES
 from tokstage.vocabulary import KINDS, STAGE_OF, Entry, Version, Vocabulary
-from tokstage.vocabulary.rules import fault_in_name, first_fault
+from tokstage.vocabulary.rules import fault_in_name, fault_in_retirements, first_fault
 
 if TYPE_CHECKING:
     from tokstage.vocabulary.original import Original
 
 FORMAT = "tokstage-vocabulary"
 _PLAIN, _WIDER = 1, 3
-"""Format versions. A file has the first wherever that can hold it, so older releases read it."""
+"""Format versions. Only an adopted vocabulary has the second: a first line never changes."""
 
 Record = dict[str, Any]
 
 # JSON allows these as they are, but some editors take them for line ends or drop them.
 _FRAGILE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
+_DETAILS: Record = {"retired": [], "formerly": [], "rules": {}}
 _CONFLICT_MARKS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
@@ -57,7 +58,13 @@ def _token_record(vocabulary: Vocabulary, id: int) -> Record:
 
 
 def _version_record(version: Version) -> Record:
-    return dict(zip(("version", *Version._fields[1:]), version, strict=True))
+    record = dict(zip(("version", "name", "stages", "size", "fingerprint"), version, strict=False))
+    details = {
+        "retired": list(version.retired),
+        "formerly": list(version.formerly),
+        "rules": json.loads(version.rules),
+    }
+    return record | {key: value for key, value in details.items() if value}
 
 
 class _LineError(Exception):
@@ -140,6 +147,22 @@ def _entry(record: Record, original: "Original | None") -> Entry:
     return kind, tuple(value) if isinstance(value, list) else value
 
 
+def _with_details(old: Vocabulary, entries: list[Entry], line: int, closing: Record) -> Vocabulary:
+    retired, formerly, rules = ((_DETAILS | closing)[key] for key in _DETAILS)
+    if not (
+        all(type(closing.get(key, usual)) is type(usual) for key, usual in _DETAILS.items())
+        and all(type(id) is int and 0 <= id < len(old) + len(entries) for id in retired)
+        and all(isinstance(each, str) and re.fullmatch("[0-9a-f]{64}", each) for each in formerly)
+        and all(isinstance(each, int | str) for each in rules.values())
+    ):
+        raise _LineError(line, "the version's retirements, earlier fingerprints or rules are wrong")
+    new = old.extended(entries, closing["stages"], closing.get("name"), retired)
+    if found := fault_in_retirements(new):
+        raise _LineError(line, f"token {found[0]} {found[1]}")
+    details = {"formerly": tuple(formerly), "rules": json.dumps(rules, sort_keys=True)}
+    return new if new is old else new.with_version(**details)
+
+
 def _close_version(
     old: Vocabulary, tokens: list[tuple[int, Record]], line: int, closing: Record
 ) -> Vocabulary:
@@ -156,7 +179,7 @@ def _close_version(
     lines = [*(number for number, _ in tokens), line]
     if found := first_fault(old, entries, stages):
         raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")
-    new = old.extended(entries, stages, name)
+    new = _with_details(old, entries, line, closing)
     for id, (number, record) in enumerate(tokens, len(old)):
         if record != _token_record(new, id):
             raise _LineError(number, f"token {id} was edited: its text and recipe disagree")

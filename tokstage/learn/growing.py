@@ -14,6 +14,7 @@ from tokstage.learn.steering import (
     EntryTest,
     Kept,
     check_forced,
+    unfit_token,
     with_remembered,
     with_spare_specials,
 )
@@ -59,12 +60,21 @@ def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
 
 def with_rules(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """With every rule that will hold. Refuses forced tokens that cannot be, before any counting."""
+    if vocabulary.retired:  # a remembered one may have retired since
+        live = [t for t in remembered.get("tokens", ()) if not _is_retired(vocabulary, t)]
+        remembered = remembered | {"tokens": live}
+    if retired := [text for text in growth.tokens if _is_retired(vocabulary, text)]:
+        raise unfit_token(retired[0], "is retired, and that is for ever", "Leave it out")
     check_forced(growth)
     learner = learner_for(vocabulary, growth)
     steering = {name: value for name, value in remembered.items() if name not in SHAPES}
     growth = learner.with_shapes(vocabulary, with_remembered(growth, steering), remembered)
     learner.required(vocabulary, Counts(), growth)
     return growth
+
+
+def _is_retired(vocabulary: Vocabulary, text: str) -> bool:
+    return (text if vocabulary.scheme.own_bytes else text.lstrip(" ")) in vocabulary.retired_texts
 
 
 def learn(

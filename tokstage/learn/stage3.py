@@ -97,6 +97,6 @@ def _lower_ids(vocabulary: Vocabulary, passages: Sequence[str]) -> Array:
     def as_part(id: int) -> int:
         kind = vocabulary.kinds[id]
         is_text = STAGE_OF[kind] == 2 or (kind == "char" and vocabulary.values[id] != "\0")
-        return id if is_text or id == WORD_BOUND else BARRIER
+        return id if (is_text and id not in vocabulary.retired) or id == WORD_BOUND else BARRIER
 
     return np.array(list(map(as_part, kept)), np.uint32)[np.frombuffer(buffer, np.uint32)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from tokstage.errors import OptionError
-from tokstage.options import Growth
+from tokstage.options import PRIVATE, Growth
 from tokstage.text.personal import without_addresses
 from tokstage.vocabulary import Entry, Vocabulary
 from tokstage.vocabulary.rules import fault_in_text
@@ -29,14 +29,13 @@ class Kept(Protocol):
     def documents(self) -> Iterable[Iterable[bytes]]: ...
 
 
-_ADDED_UP = ("weights", "deny", "tokens")
+_ADDED_UP = ("weights", "deny", "ignore", "tokens")
 
 
 def with_remembered(growth: Growth, remembered: dict[str, Any]) -> Growth:
     """Lists add to those that the store remembers, and other options replace theirs."""
     given = growth.stated()
-    if "" in growth.deny:
-        remembered = remembered | {"deny": []}
+    remembered = remembered | {name: [] for name in PRIVATE if "" in given.get(name, ())}
     for name in (name for name in _ADDED_UP if name in given):
         earlier = [each for each in remembered.get(name, ()) if each not in given[name]]
         given[name] = earlier + given[name]
@@ -89,7 +88,11 @@ def check_forced(growth: Growth) -> None:
         if fault := fault_in_text(text):
             raise unfit_token(text, fault, "Choose another text")
         if is_denied and is_denied(text):
-            raise unfit_token(text, "matches --deny", "Leave one of them out")
+            raise unfit_token(
+                text,
+                "matches --deny or --ignore" if growth.ignore else "matches --deny",
+                "Leave one of them out",
+            )
 
 
 def unfit_token(text: str, fault: str, way_out: str) -> OptionError:

@@ -76,11 +76,11 @@ def audit(
 
 def audit_of(vocabulary: Vocabulary, usage: Usage) -> Audit:
     uses, documents = usage.uses.tolist(), usage.in_documents.tolist()
-    first = len(vocabulary.original.names) if vocabulary.original else 0  # the model knows those
+    first = vocabulary.own_start  # the model knows those
     tokens = [
         AuditedToken(id, vocabulary.text(id), uses[id], documents[id])
         for id, kind in enumerate(vocabulary.kinds)
-        if STAGE_OF[kind] >= 2 and id >= first
+        if STAGE_OF[kind] >= 2 and id >= first and id not in vocabulary.retired
     ]
     tokens.sort(key=lambda token: -token.uses)
     unused = [token for token in tokens if not token.uses]

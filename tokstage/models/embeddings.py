@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tokstage.engine.documents import document_encoder
 from tokstage.errors import ModelError, VocabularyError
 from tokstage.files import StrPath
 from tokstage.formats.hugging_face.fitting import is_padded
 from tokstage.formats.hugging_face.model_folder import STAMP, ModelFolder
+from tokstage.formats.remap import map_between
 from tokstage.learn.sequences import Array
 from tokstage.models.checking import stamp
-from tokstage.operations.comparing import older_ids
+from tokstage.operations.comparing import as_text, older_ids
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import contains
@@ -25,20 +27,33 @@ _LEAST_PADDING, _LARGEST_PADDING = 8, 128
 
 
 def grow_embeddings(
-    model: Any, old: Tokenizer, new: Tokenizer, *, pad_to_multiple_of: int | None = None
+    model: Any,
+    old: Tokenizer,
+    new: Tokenizer,
+    *,
+    pad_to_multiple_of: int | None = None,
+    remap: StrPath | None = None,
 ) -> None:
     """Resizes `model`, which was trained with `old`, in place for the later version `new`.
 
     No old row changes. Rows that only padded the embedding are used first, and a padded embedding
-    stays padded. The model is stamped with `new`.
+    stays padded. The model is stamped with `new`. If `new` came from rebasing `old`, `remap` is the
+    map that this wrote, and the old rows move to their new IDs.
     """
     before, after = vocabulary_of(old), vocabulary_of(new)
-    _check(model, before, after)
-    parts = [ids or (before.role("unk"),) for ids in older_ids(before, after)]
+    known = np.arange(len(before)) if remap is None else map_between(before, after, remap)
+    _check(model, before, after if remap is None else before)
+    ids = np.concatenate([known, np.setdiff1d(np.arange(len(after)), known)])
+    if remap is None:
+        older = older_ids(before, after)
+    else:
+        encode = document_encoder(before.without_prefix()).encoder.encode
+        older = [tuple(encode(as_text(after, id))) for id in ids[len(known) :].tolist()]
+    parts = [each or (before.role("unk"),) for each in older]
     inputs, outputs = (each.weight[: len(before)] for each in tables_of(model))
     outputs = quiet_start(outputs, parts, before)
     inputs = outputs if is_tied(model) else mean_of_parts(inputs, parts)
-    set_new_rows(model, after, np.arange(len(after)), parts, inputs, outputs, pad_to_multiple_of)
+    set_new_rows(model, after, ids, parts, inputs, outputs, pad_to_multiple_of)
     stamp(model, new)
 
 
@@ -100,19 +115,15 @@ def set_new_rows(
             table[torch.from_numpy(ids)] = torch.cat([old, new.to(table)])
 
 
-def read_remap(file: StrPath, vocabulary: Vocabulary) -> Array:
-    """The map that `db rebase` wrote, from each old ID to its new one."""
-    try:
-        ids = np.load(file, allow_pickle=False)
-        is_map = ids.ndim == 1 and ids.dtype.kind == "u" and len(np.unique(ids)) == len(ids) > 0
-    except (AttributeError, EOFError, ValueError):
-        is_map = False
-    if not is_map or ids.max() >= len(vocabulary):
-        raise VocabularyError(
-            f"{file} is no map into this vocabulary. Give the --remap of the rebase that made it."
-        )
-    mapped: Array = ids.astype(np.int64)
-    return mapped
+def silence_retired(model: Any, vocabulary: Vocabulary) -> None:
+    """A row that is the mean of the others is never the likeliest, nor likelier than 1 in all."""
+    import torch
+
+    retired, head = sorted(vocabulary.retired), tables_of(model)[1]
+    live = np.setdiff1d(np.arange(len(vocabulary)), retired)
+    with torch.no_grad():
+        for table in head.parameters() if retired else ():
+            table[retired] = table[torch.from_numpy(live)].float().mean(0).to(table)
 
 
 def _check(model: Any, old: Vocabulary, new: Vocabulary) -> None:
@@ -128,7 +139,7 @@ def _check(model: Any, old: Vocabulary, new: Vocabulary) -> None:
             f"The model has {rows:,} rows, too few for the {len(old):,} IDs of the old vocabulary. "
             "Give the version that it was trained with."
         )
-    earlier = [each.fingerprint for each in old.versions]
+    earlier = [each for v in old.versions for each in (v.fingerprint, *v.formerly)]
     between = [each.size for each in new.versions if len(old) < each.size < len(new)]
     if stamped not in earlier and (stamped or (rows in between and not is_padded(len(old), rows))):
         raise ModelError(

@@ -25,6 +25,7 @@ from tokstage.formats.hugging_face.model_folder import (
     token_ids,
 )
 from tokstage.formats.hugging_face.sources import TEMPLATE
+from tokstage.formats.remap import read_remap
 from tokstage.keywords import GrowKeywords, Texts
 from tokstage.learn.sequences import Array
 from tokstage.models import loading
@@ -32,8 +33,8 @@ from tokstage.models.additions import Additions
 from tokstage.models.embeddings import (
     is_tied,
     quiet_start,
-    read_remap,
     set_new_rows,
+    silence_retired,
     tables_of,
 )
 from tokstage.models.input_rows import features_of, input_start
@@ -42,6 +43,7 @@ from tokstage.operations.sharing import export_for
 from tokstage.options import Exporting, Reading, RowTraining, reject_rest, take
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.pipeline import TWIN
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def grow(
 
     with draft_folder(Path(out)) as draft:
         trained = None
-        if found.named:
+        if found.named and additions.parts:
             running = loading.load_to_run(folder, device)
             _require_tied(running, training)
             trained = train_rows(running, additions, found, training, progress)
@@ -135,7 +137,7 @@ def _known_ids(folder: ModelFolder, vocabulary: Vocabulary, remap: str | None) -
             f"{folder.path} has neither a stamp nor a tokenizer, so its version is not known. "
             "Export that version into it: `tokstage db export DIR --format transformers --at N`."
         )
-    if len(version) == len(vocabulary):
+    if len(version) == len(vocabulary) and not vocabulary.retired:
         raise ModelError(f"{folder.path} has every ID already. Run `tokstage db extend` first.")
     return np.arange(len(version))
 
@@ -144,7 +146,9 @@ def _require_mapped(folder: ModelFolder, vocabulary: Vocabulary, known: Array, r
     """The store before the rebase is not at hand, so only the tokenizer can vouch for the map."""
     theirs = names_in(folder.tokenizer) if folder.tokenizer else []
     ours = form_of(vocabulary).names(vocabulary, theirs)
-    if rows < len(known) or theirs != [ours[id] for id in known.tolist()]:
+    if rows < len(known) or [each.rstrip(TWIN) for each in theirs] != [
+        ours[id].rstrip(TWIN) for id in known.tolist()
+    ]:
         raise ModelError(
             f"The tokenizer in {folder.path} is missing, or not the one that --remap maps. Export "
             "the store that was rebased into that folder, and grow the model to all of it first."
@@ -166,7 +170,11 @@ def _add_rows(
         outputs = quiet_start(head.weight[:known], parts, vocabulary)
         inputs = input_start(features_of(embedding.weight[:known], parts)) if parts else outputs
         rows = NewRows(outputs if stays_tied else inputs, outputs, None)
-        notes.append("The new rows are untrained. Give a corpus, or train the model further.")
+        notes += (
+            ["The new rows are untrained. Give a corpus, or train the model further."]
+            if parts
+            else []
+        )
     if is_tied(model) and not stays_tied:
         head.weight = torch.nn.Parameter(embedding.weight.detach().clone())
         for config in (model.config, model.config.get_text_config()):
@@ -178,6 +186,7 @@ def _add_rows(
         )
     inputs, outputs, biases = rows
     set_new_rows(model, vocabulary, additions.ids, parts, inputs, outputs, biases=biases)
+    silence_retired(model, vocabulary)
     return notes
 
 

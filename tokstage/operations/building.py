@@ -20,6 +20,7 @@ from tokstage.operations.request import (
     with_corpus,
 )
 from tokstage.operations.results import Change
+from tokstage.operations.rules import with_travelling_rules
 from tokstage.options import DEFAULT_VOCAB_SIZE
 from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_runs
@@ -53,6 +54,8 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
         require_text(request.corpus, counts)
         learned = learn(empty, counts, growth, thread_count(request.resources.threads))
         vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)
+        request.expecting.require(vocabulary.version.fingerprint)
+        vocabulary = with_travelling_rules(vocabulary, run.settings)
         append_versions(connection, vocabulary, stored=0, note=request.note)
         add_counts(connection, counts)
         record_run(connection, run, vocabulary.version.number, counts.receipts)
@@ -75,6 +78,7 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
     elif not _is_same_corpus(request.corpus, receipts):
         difference = "from another corpus"
     else:
+        request.expecting.require(vocabulary.versions[0].fingerprint)
         notes = [f"{path} is up to date: it was built from this corpus with these settings."]
         if request.name or request.note:
             notes.append("Its version keeps the name and note that it has.")

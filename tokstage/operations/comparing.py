@@ -16,7 +16,9 @@ def diff(old: Vocabulary, new: Vocabulary) -> Diff:
         )
     found = enumerate(older_ids(old, new), len(old))
     tokens = tuple(NewToken(*new.token(id), old_ids=ids) for id, ids in found)
-    return Diff(Side(*old.version), Side(*new.version), tokens)
+    return Diff(Side(*old.version[:5]), Side(*new.version[:5]), tokens).with_retired(
+        tuple(map(new.token, sorted(new.retired - old.retired)))
+    )
 
 
 def older_ids(old: Vocabulary, new: Vocabulary) -> list[tuple[int, ...]]:

@@ -13,9 +13,11 @@ from tokstage.operations.request import (
     Request,
     change_between,
     check_growth,
+    require_free_name,
     with_corpus,
 )
 from tokstage.operations.results import Change
+from tokstage.operations.rules import denied_but_live, with_travelling_rules
 from tokstage.options import Growth
 from tokstage.store.state import State
 from tokstage.store.writing import Run
@@ -44,8 +46,7 @@ def with_stored_rules(state: State, request: Request) -> Request:
     """The request with every rule that will hold. Refuses what this store cannot do."""
     old, growth = state.vocabulary, request.growth
     check_growth(old.profile, growth)
-    if request.name and any(version.name == request.name for version in old.versions):
-        raise OptionError(f"A version is named {request.name!r} already. Choose another --name.")
+    require_free_name(old, request.name)
     if growth.rank == "new" and not (request.corpus.sources or request.table):
         raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
     if growth.stages == 3 and not request.corpus.sources:
@@ -68,6 +69,9 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     new = old.extended(learned.entries, growth.stages or old.stages, request.name)
     if kept:
         kept.require_unchanged(old, new)
+    request.expecting.require(new.version.fingerprint)
+    if new is not old:
+        new = with_travelling_rules(new, run.settings)
 
     change = change_between(old, new, _notes(state, request, run, new))
     change = with_corpus(change, request, fresh, learned)
@@ -84,7 +88,7 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
 
 
 def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[str]:
-    notes = []
+    notes = denied_but_live(state.vocabulary, request.growth)
     if not request.growth.has_size:
         notes.append(
             "No size was given, so this adds only what must have an ID, and fills any room that "

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -16,7 +16,7 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths
 from tokstage.errors import OptionError, StoreError
 from tokstage.files import StrPath
-from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, Texts
+from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, RetireKeywords, Texts
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.results import Change, Diff, Exported
 from tokstage.options import EXTENSION_ONLY, Exporting, take_all
@@ -112,14 +112,50 @@ class Store:
         from tokstage.operations.extending import extend
         from tokstage.operations.request import make_request
 
-        if self._database != self.path:
-            raise StoreError(
-                f"{self.path} is a vocabulary file, not a tokstage store. "
-                "Make a store of it with `tokstage db import`, and extend that."
-            )
+        self._require_store("extend")
         request = make_request(corpus, texts, options, name, note, progress)
         self.last_change = extend(self.path, request, keep, dry_run)
         return self.last_change
+
+    def retire(
+        self,
+        *,
+        match: str | Iterable[str] = (),
+        ids: Iterable[int] = (),
+        unused_in: Paths = None,
+        name: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        **options: Unpack[RetireKeywords],
+    ) -> Change:
+        """Appends a version in which some tokens, and those made of them, are no longer produced.
+
+        They are those whose text matches a regular expression, those with these IDs, and those
+        that the corpus `unused_in` does not use. They still decode.
+        """
+        from tokstage.operations.retiring import Choice, retire
+
+        self._require_store("retire tokens in")
+        patterns = (match,) if isinstance(match, str) else tuple(match)
+        choice = Choice(patterns, tuple(ids), unused_in, dict(options), progress)
+        self.last_change = retire(self.path, choice, name, note, dry_run)
+        return self.last_change
+
+    def redact(self, *, out: StrPath) -> Self:
+        """Writes a new store at `out`, in which the retired tokens are blanks."""
+        from tokstage.operations.redacting import redact
+
+        store = type(self)(out)
+        store.last_change = redact(self._database, store.path)
+        return store
+
+    def _require_store(self, verb: str) -> None:
+        if self._database != self.path:
+            raise StoreError(
+                f"{self.path} is a vocabulary file, not a tokstage store. "
+                f"Make a store of it with `tokstage db import`, and {verb} that."
+            )
 
     @classmethod
     def import_file(cls, path: StrPath, file: StrPath, *, at: VersionRef = None) -> Self:
@@ -189,7 +225,11 @@ class Store:
         with queries.opened_at(self._database, at) as (connection, version):
             entries = queries.log(connection, version)
         is_file = self._database != self.path  # which holds no times
-        return [entry._replace(created_at=None) for entry in entries] if is_file else entries
+        return (
+            [e._replace(created_at=None).with_retired(e.retired) for e in entries]
+            if is_file
+            else entries
+        )
 
     def top(
         self, limit: int = 20, *, content_words: bool = False, at: VersionRef = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokstage.corpus.reader import Progress, listed_texts, with_chat
@@ -15,6 +15,7 @@ from tokstage.corpus.sources import (
 )
 from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
+from tokstage.counts.ignoring import HOLE
 from tokstage.counts.sample import sample_size_for
 from tokstage.counts.table import counts_of, digest_of, read_table
 from tokstage.counts.weighting import count_weighted, matches
@@ -25,6 +26,7 @@ from tokstage.learn.stage1 import special_entries
 from tokstage.operations.results import Change
 from tokstage.options import (
     PROFILE_OPTIONS,
+    Expecting,
     Growth,
     Lists,
     Reading,
@@ -53,6 +55,7 @@ class Request:
     name: str | None = None
     note: str | None = None
     progress: Progress | None = None
+    expecting: Expecting = field(default_factory=Expecting)
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults."""
@@ -62,9 +65,9 @@ class Request:
     def count(self, vocabulary: Vocabulary) -> Counts:
         census, weights = census_for(vocabulary, self.growth), self.growth.weight_by_glob()
         counts = count_weighted(self.corpus, weights, census, self.resources, self.progress)
-        return (
-            merge_counts([counts, counts_of(self.table, census.scheme)]) if self.table else counts
-        )
+        listed = (self.table or {}).items()
+        table = {word: n for word, n in listed if not any(p.search(word) for p in census.ignored)}
+        return merge_counts([counts, counts_of(table, census.scheme)]) if table else counts
 
 
 def check_label(name: str | None, note: str | None) -> None:
@@ -72,6 +75,11 @@ def check_label(name: str | None, note: str | None) -> None:
         raise OptionError(f"--name {name!r} {fault}. Choose another, such as 'base'.")
     if note and (fault := fault_in_text(note)):
         raise OptionError(f"--note {fault}. Write it as plain text.")
+
+
+def require_free_name(vocabulary: Vocabulary, name: str | None) -> None:
+    if name and any(version.name == name for version in vocabulary.versions):
+        raise OptionError(f"A version is named {name!r} already. Choose another --name.")
 
 
 def make_request(
@@ -87,7 +95,7 @@ def make_request(
     options = dict(keywords)
     growth = take(Growth, options, without)
     reading, resources = take(Reading, options), take(Resources, options)
-    lists = take(Lists, options)
+    lists, expecting = take(Lists, options), take(Expecting, options)
     reject_rest(options)
     if lists.token_file is not None:
         separator = None if named_format(lists.token_file, Reading()) else "\n"
@@ -98,7 +106,7 @@ def make_request(
         if not any(matches(glob, source) for source in corpus.sources):
             raise OptionError(f"--weight {glob} matches no file of the corpus. Check the pattern.")
     table = None if lists.counts is None else read_table(lists.counts, reading)
-    return Request(corpus, growth, resources, table, name, note, progress)
+    return Request(corpus, growth, resources, table, name, note, progress, expecting)
 
 
 def _with_specials(vocabulary: Vocabulary, growth: Growth) -> Vocabulary:
@@ -119,11 +127,12 @@ def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
         map(str.encode, named_specials(known.spellable_specials, growth.allowed_special))
     )
     specials += tuple(map(with_marks, known.spellable_specials if growth.chat_template else ()))
+    specials += (HOLE,) if growth.ignored() else ()
     learner = learner_for(vocabulary, growth)
     sampled = learner.needs_sample
     if growth.sample_size is not None and not sampled:
         raise OptionError("Two stages take no sample. Leave --sample-size out, or pass --stages 3.")
-    adopted = len(vocabulary.original.names) if vocabulary.original else 0
+    adopted = vocabulary.own_start
     size = sample_size_for((growth.vocab_size or len(vocabulary) + (growth.add or 0)) - adopted)
     if not sampled:
         size = 1 << 20
@@ -131,7 +140,9 @@ def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
         size = bytes_in(growth.sample_size, "--sample-size")
     sampled |= bool(vocabulary.versions)  # an extension measures what it changes
     by_document = learner.tells_documents_apart or (growth.min_documents or 1) > 1
-    return Census(vocabulary.scheme, sampled, specials, size, by_document)
+    return Census(
+        vocabulary.scheme, sampled, specials, size, by_document, ignored=tuple(growth.ignored())
+    )
 
 
 def require_documents(request: Request) -> None:
@@ -168,6 +179,15 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
 def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:
     """Adds what was read to `change`, and any advice that follows from it."""
     notes = [*change.notes, *learned.notes]
+    if (
+        any(request.growth.deny)
+        and not any(request.growth.ignore)
+        and "deny" in request.growth.given
+    ):
+        notes.append(
+            "--deny leaves the text in the counts, and its fragments may be learned. To keep a "
+            "name out, use --ignore."
+        )
     if "\r" in counts.characters:
         notes.append("The corpus has CRLF or CR line ends, kept as they are; see --newlines lf.")
     if (learned.spelled_share or 0) > _HIGH_SPELLED_SHARE:

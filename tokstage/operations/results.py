@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
+from tokstage.store.results import WithRetired
 from tokstage.vocabulary import Kind, Token
+
+
+class RetiredToken(NamedTuple):
+    id: int
+    kind: Kind
+    text: str
+    frequency: int | None
+    """As the view `vocabulary` has it."""
+    new_ids: tuple[int, ...]
+    """How its text encodes from now on."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Change:
     """Of an extension: the share of the given text, in passages, whose IDs are now others."""
     saved_shares: dict[str, float] = field(default_factory=dict)
     """Of an adopted store's extension: for each top folder, the share of IDs that it saves."""
+    retired: tuple[RetiredToken, ...] = ()
 
 
 class NewToken(NamedTuple):
@@ -62,10 +74,14 @@ class Side(NamedTuple):
     fingerprint: str
 
 
-class Diff(NamedTuple):
+class _Diff(NamedTuple):
     old: Side
     new: Side
     tokens: tuple[NewToken, ...]
+
+
+class Diff(WithRetired, _Diff):
+    """`retired` has the tokens that the newer version no longer produces."""
 
 
 @dataclass(frozen=True)

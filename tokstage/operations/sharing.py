@@ -1,7 +1,6 @@
 """Export, import and rebase: how copies of a vocabulary stay in step."""
 
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,12 +12,13 @@ from tokstage.formats.reading import read_saved
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.request import change_between
 from tokstage.operations.results import Change, Exported
+from tokstage.operations.rules import notes_on_taking, rules_after_taking
 from tokstage.options import Exporting
 from tokstage.store.checksums import seal
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
-from tokstage.store.queries import word_limit
+from tokstage.store.queries import stored_rules, word_limit
 from tokstage.store.transactions import driver_of, opened
 from tokstage.store.writing import Run, add_counts, append_versions, record_run
 from tokstage.text.profile import Profile, families
@@ -28,7 +28,6 @@ from tokstage.vocabulary.ancestry import (
     fast_forward,
     last_common_version,
     rebased,
-    shared_size,
 )
 
 _OWN_FORMAT = "tokstage"
@@ -95,7 +94,9 @@ def _replacement(file: Path, format: str, ours: Vocabulary) -> Vocabulary:
         ) from error
     _require_format(file, saved, format)
     theirs = saved.vocabulary
-    if shared_size(ours, theirs) < len(theirs) or theirs.stages > ours.stages:
+    if any(theirs.version.fingerprint in each.formerly for each in ours.versions):
+        return ours  # the file is from before the redaction
+    if not contains(ours, theirs):
         raise OutputError(
             f"{file} holds tokens that this store lacks, at this version. Take them in with "
             "`tokstage db import`, or with `tokstage db rebase` if both have grown."
@@ -119,9 +120,10 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
 
         with new_store(path) as connection:
             append_versions(connection, theirs, stored=0)
+            run = run._replace(settings=rules_after_taking(theirs, {}))
             record_run(connection, run, theirs.version.number)
             seal(connection, ())
-        return change_between(Vocabulary(theirs.profile), theirs)
+        return change_between(Vocabulary(theirs.profile), theirs, notes_on_taking(theirs, 0, {}))
 
     remove_stale_drafts(path)
     with opened(path, write=True) as connection:
@@ -132,7 +134,9 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
             if len(ours) > len(theirs) or saved.word_limit in known_limits:
                 return change_between(ours, ours, notes)
         elif contains(theirs, ours):
-            new, notes = fast_forward(ours, theirs), []
+            new, rules = fast_forward(ours, theirs), stored_rules(connection)
+            notes = notes_on_taking(new, len(ours), rules)
+            run = run._replace(settings=rules_after_taking(new, rules))
             append_versions(connection, new, stored=len(ours.versions))
         else:
             raise _grew_apart(path, file, ours, theirs)
@@ -159,6 +163,7 @@ def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> 
 
 
 def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
+    from tokstage.formats.remap import serialize_remap
     from tokstage.store.migrate import new_store
 
     if out.resolve() == remap.resolve():
@@ -179,15 +184,8 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
                 run = run._replace(target_words=max(run.target_words, len(new.unit_ids)))
             record_run(connection, run._replace(action="rebase"), new.version.number, receipts)
         seal(connection, counts.units)
-        write_draft(map_draft, _as_npy(new_ids), remap)
+        warnings = notes_on_taking(new, 0, stored_rules(source))
+        write_draft(map_draft, serialize_remap(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
-    return change_between(theirs, new, [note])
-
-
-def _as_npy(ids: list[int]) -> bytes:
-    import numpy as np
-
-    file = BytesIO()
-    np.save(file, np.array(ids, "<u4"))
-    return file.getvalue()
+    return change_between(theirs, new, [note, *warnings])

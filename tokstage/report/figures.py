@@ -90,7 +90,7 @@ def figures_of(
 ) -> Figures:
     """`histogram` has each frequency, falling, and how many units have it."""
     versions, start = [], 0
-    for number, name, stages, size, _ in vocabulary.versions:
+    for number, name, stages, size, *_ in vocabulary.versions:
         versions.append(
             VersionFigures(number, name, stages, size, _by_stage(vocabulary, start, size))
         )

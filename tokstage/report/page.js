@@ -10,7 +10,7 @@ function facts(id) {
   const { version } = figures.versions.find(each => id < each.vocab_size);
   const when = countsAreLater ? ` by version ${figures.counts_version}` : "";
   const seen = frequencies[id] === null ? "" : `, seen ${whole(frequencies[id])}×${when}`;
-  return `${kindOf(id)} ${id}, version ${version}${seen}`;
+  return `${kindOf(id)} ${id}, version ${version}${seen}${id in retiredIn ? `, retired in version ${retiredIn[id]}` : ""}`;
 }
 
 function tree(id) {

@@ -26,6 +26,7 @@ def render(
         "wordBoundId": vocabulary.roles.word_bound,
         "fixedStrings": vocabulary.scheme.own_bytes,
         "dropsText": vocabulary.scheme.drops_text,
+        "retiredIn": {id: each.number for each in vocabulary.versions for id in each.retired},
         "frequencies": frequencies,
     }
     # With no "<" in it, no token can close the element that holds the data.

@@ -2,6 +2,7 @@
 
 const {
   title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings, dropsText, unknownId, wordBoundId,
+  retiredIn,
 } = JSON.parse(document.getElementById("data").textContent);
 const hasBytes = kinds.includes(kindNames.indexOf("byte"));
 const kindOf = id => kindNames[kinds[id]];

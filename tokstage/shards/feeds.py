@@ -19,13 +19,14 @@ from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_aft
 from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
 from tokstage.errors import OptionError
+from tokstage.formats.remap import read_remap
 from tokstage.keywords import Texts
 from tokstage.options import Reading, Resources, Sharding, flag_of
 from tokstage.shards.assembly import CONTEXT
 from tokstage.shards.dealing import Deal
 from tokstage.shards.layouts import MANIFEST
 from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
-from tokstage.shards.reading import Shards, writer_of
+from tokstage.shards.reading import Shards, whole_shards, writer_of
 from tokstage.text.partition import COUNTED, UNCOUNTED, Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.losses import Losses
@@ -89,6 +90,8 @@ class ShardFeed:
     shards: Shards
     old: Vocabulary
     sharding: Sharding
+    remap: NDArray[np.int64] | None = None
+    """From the shards' IDs to those of `old`."""
     corpus = Corpus((), Reading())
 
     @property
@@ -139,7 +142,8 @@ class ShardFeed:
         return known
 
     def _blocks(self, split: str) -> Iterator[NDArray[Any]]:
-        return _in_blocks(self.shards.arrays(split))
+        blocks = _in_blocks(self.shards.arrays(split))
+        return blocks if self.remap is None else (self.remap[block] for block in blocks)
 
     def _stream(self, split: str, encoder: PortionEncoder, progress: Progress | None) -> Stream:
         """A last document that was cut short gets no <EOS>, as it had none."""
@@ -209,6 +213,8 @@ def feed_for(
     corpus = find_corpus(names, reading, texts)
     folders = [name for name in names if is_own(Path(name, MANIFEST), "tokstage")]
     if corpus.sources or not folders:
+        if sharding.remap:
+            raise OptionError("--remap is for a corpus of shards. Leave it out.")
         for name in (name for name in folders if Path(name).resolve() != out.resolve()):
             message = f"{name} holds shards, which are skipped, since the corpus also has text."
             warnings.warn(message, stacklevel=first_frame_outside())
@@ -220,7 +226,16 @@ def feed_for(
         raise OptionError(
             f"{folders[0]} holds shards, which are encoded again alone. Name only it."
         )
-    shards = Shards.open(folders[0], tokenizer)
+    if sharding.remap:
+        shards, old = whole_shards(Path(folders[0])), vocabulary_of(tokenizer)
+        remap = read_remap(sharding.remap, old)
+        if len(remap) < shards.manifest["vocab_size"]:
+            raise OptionError(f"{sharding.remap} maps fewer IDs than {folders[0]} has. Check both.")
+        message = f"It cannot be checked that {folders[0]} is of the store that was rebased."
+        warnings.warn(message, stacklevel=first_frame_outside())
+    else:
+        shards, remap = Shards.open(folders[0], tokenizer), None
+        old = writer_of(shards, tokenizer)
     unfit = [
         "chat_template",
         "allowed_special",
@@ -232,7 +247,7 @@ def feed_for(
             f"{folders[0]} holds shards, whose text and splits stay as they are. "
             f"Leave {flag_of(given[0])} out."
         )
-    feed = ShardFeed(shards, writer_of(shards, tokenizer), sharding)
+    feed = ShardFeed(shards, old, sharding, remap)
     by_document = {
         "--shuffle": sharding.shuffle is not None,
         "--val": sharding.val,

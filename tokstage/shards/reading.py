@@ -45,15 +45,8 @@ class Shards:
     @classmethod
     def open(cls, folder: StrPath, tokenizer: Tokenizer) -> Self:
         """Checks that `tokenizer` wrote them or is a later version, and that no file is short."""
-        shards = cls(Path(folder), read_manifest(Path(folder)))
-        if shards.manifest["fingerprint"] != tokenizer.fingerprint:
-            writer_of(shards, tokenizer)
-        for split in shards.manifest["splits"].values():
-            for entry in split["files"]:
-                size = entry["offset"] + entry["tokens"] * shards._dtype.itemsize
-                _require_size(shards.folder / entry["name"], size)
-                if "mask" in entry:
-                    _require_size(shards.folder / entry["mask"], entry["tokens"])
+        shards = cls(Path(folder), whole_shards(Path(folder)).manifest)
+        writer_of(shards, tokenizer)
         return shards
 
     def arrays(self, split: str = "train") -> list[NDArray[Any]]:
@@ -107,6 +100,18 @@ class Shards:
             yield np.memmap(self.folder / entry["name"], self._dtype, "r", entry["offset"])
 
 
+def whole_shards(folder: Path) -> Shards:
+    """Of whatever vocabulary."""
+    shards = Shards(folder, read_manifest(folder))
+    for split in shards.manifest["splits"].values():
+        for entry in split["files"]:
+            size = entry["offset"] + entry["tokens"] * shards._dtype.itemsize
+            _require_size(folder / entry["name"], size)
+            if "mask" in entry:
+                _require_size(folder / entry["mask"], entry["tokens"])
+    return shards
+
+
 def _require_size(path: Path, size: int) -> None:
     if not path.is_file() or path.stat().st_size != size:
         raise ShardError(f"{path} is missing or has the wrong size. Copy it again.")
@@ -125,6 +130,7 @@ def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:
     raise ShardError(
         f"{shards.folder} was encoded with the vocabulary {fingerprint[:12]}, and "
         f"{tokenizer.fingerprint[:12]} is neither that nor a later version of it. Load one that is."
+        " After a rebase, convert them with `tokstage shard --remap`."
     )
 
 

@@ -12,7 +12,7 @@ from tokstage.corpus.sources import Paths, empty_corpus
 from tokstage.errors import OutputError, UnknownCharacterWarning
 from tokstage.files import StrPath
 from tokstage.keywords import ShardKeywords, Texts
-from tokstage.options import Reading, Resources, Sharding, reject_rest, take
+from tokstage.options import Expecting, Reading, Resources, Sharding, reject_rest, take
 from tokstage.shards.assembly import assemble
 from tokstage.shards.dealing import Deal
 from tokstage.shards.feeds import Feed, feed_for
@@ -46,6 +46,7 @@ def write_shards(
     rest = dict(options)
     sharding, reading = take(Sharding, rest), take(Reading, rest)
     resources = take(Resources, rest, without=("memory",))
+    take(Expecting, rest).require(tokenizer.fingerprint)
     reject_rest(rest)
     vocabulary, out = vocabulary_of(tokenizer), Path(out)
     dtype = id_type(sharding, len(vocabulary))

@@ -156,3 +156,9 @@ def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
         connection.execute("BEGIN")
         require_current(connection, path)
         yield connection
+
+
+def can_retire(connection: sqlite3.Connection) -> bool:
+    """Formats 1 and 2 have no place for retirements, or for a version's details."""
+    query = "SELECT count(*) FROM sqlite_master WHERE name = 'retirements'"
+    return bool(connection.execute(query).fetchone()[0])

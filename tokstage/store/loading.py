@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from tokstage.errors import StoreError, VocabularyError
-from tokstage.store.connection import damaged
+from tokstage.store.connection import can_retire, damaged
 from tokstage.text.profile import PROFILES, Profile
 from tokstage.vocabulary import (
     KINDS,
@@ -28,9 +28,23 @@ if TYPE_CHECKING:
 
 def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, ...]:
     query = "SELECT number, name, stages, size, fingerprint FROM versions ORDER BY number"
-    if versions := tuple(map(Version._make, connection.execute(query))):
-        return versions
-    raise damaged(path, "it has no version")
+    versions = {row[0]: Version(*row) for row in connection.execute(query)}
+    if not versions:
+        raise damaged(path, "it has no version")
+    if can_retire(connection):
+        retired = connection.execute("SELECT version, id FROM retirements ORDER BY version, id")
+        details = connection.execute("SELECT version, formerly, rules FROM version_details")
+        try:
+            for number, rows in groupby(retired, lambda row: row[0]):
+                versions[number] = versions[number]._replace(retired=tuple(id for _, id in rows))
+            for number, formerly, rules in details:
+                json.loads(rules).keys()
+                versions[number] = versions[number]._replace(
+                    formerly=tuple(formerly.split()), rules=rules
+                )
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise damaged(path, "a retirement or a detail belongs to no version") from error
+    return tuple(versions.values())
 
 
 def read_profile(connection: sqlite3.Connection, path: Path) -> Profile:
@@ -51,7 +65,7 @@ def read_vocabulary(
         original = _read_original(connection) if profile.scheme.borrowed else None
         kinds, values = _read_tokens(connection, version.size, original)
         vocabulary = Vocabulary(profile, kinds, values, versions[: version.number], original)
-        found = vocabulary.digest(version.stages, kinds, values)
+        found = vocabulary.digest()
     except (AttributeError, LookupError, TypeError, ValueError, VocabularyError) as error:
         raise damaged(path, "its tokens cannot be read") from error
     if found != version.fingerprint:

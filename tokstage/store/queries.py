@@ -25,7 +25,7 @@ def opened_at(path: Path, at: VersionRef) -> Iterator[tuple[Connection, Version]
 
 
 def has_partial_counts(connection: Connection) -> bool:
-    borrowed = exists().where(schema.runs.c.action.in_(["import", "rebase"]))
+    borrowed = exists().where(schema.runs.c.action.in_(["import", "rebase", "redact"]))
     return bool(connection.scalar(select(borrowed)))
 
 
@@ -72,6 +72,7 @@ def info(connection: Connection, version: Version) -> Info:
         units=connection.scalar(select(func.count()).select_from(schema.word_frequencies)) or 0,
         partial_counts=has_partial_counts(connection),
         rules=stored_rules(connection, version),
+        retired=sum(entry.retired for entry in log(connection, version)),
     )
 
 
@@ -81,7 +82,8 @@ def log(connection: Connection, version: Version) -> list[LogEntry]:
     columns = (versions.number, versions.name, versions.note, versions.stages, versions.size, added)
     query = select(*columns, versions.fingerprint, versions.created_at)
     rows = connection.execute(query.where(versions.number <= version.number).order_by("number"))
-    return list(map(LogEntry._make, rows))
+    found = zip(rows, read_versions(driver_of(connection), Path()), strict=False)
+    return [LogEntry(*row).with_retired(len(each.retired)) for row, each in found]
 
 
 def top(

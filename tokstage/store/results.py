@@ -1,7 +1,7 @@
 """What the queries of a store return."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tokstage.vocabulary import Kind
 
@@ -27,11 +27,24 @@ class Info:
     """Whether some tokens were learned from text that this store has not counted."""
     rules: dict[str, Any]
     """The learner's rules, which an extension follows unless told otherwise."""
+    retired: int = 0
+    """How many IDs are no longer produced."""
 
 
-class LogEntry(NamedTuple):
-    """One version, and how many IDs it added."""
+class WithRetired:
+    """Gives a named tuple the attribute `retired`. It still unpacks as its first release did."""
 
+    retired: Any = ()
+
+    def with_retired(self, retired: object) -> Self:
+        self.retired = retired
+        return self
+
+    def _asdict(self) -> dict[str, Any]:
+        return {**super()._asdict(), "retired": self.retired}  # type: ignore[misc]
+
+
+class _LogEntry(NamedTuple):
     version: int
     name: str | None
     note: str | None
@@ -40,6 +53,10 @@ class LogEntry(NamedTuple):
     added: int
     fingerprint: str
     created_at: str | None
+
+
+class LogEntry(WithRetired, _LogEntry):
+    """One version, and how many IDs it added. `retired` says how many it retired."""
 
 
 class Frequency(NamedTuple):

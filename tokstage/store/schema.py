@@ -19,6 +19,12 @@ metadata = MetaData(
     }
 )
 
+
+def _of_a_version() -> ForeignKey:
+    """A version's own row is written last, and closes it."""
+    return ForeignKey("versions.number", deferrable=True, initially="DEFERRED")
+
+
 versions = Table(
     "versions",
     metadata,
@@ -39,12 +45,7 @@ id_allocations = Table(
     Column("id", Integer, primary_key=True),
     Column("stage", Integer, nullable=False),
     Column("kind", Text, nullable=False),
-    Column(
-        "version",
-        Integer,
-        ForeignKey("versions.number", deferrable=True, initially="DEFERRED"),
-        nullable=False,
-    ),
+    Column("version", Integer, _of_a_version(), nullable=False),
     CheckConstraint(
         "stage IS CASE kind WHEN 'word' THEN 2 WHEN 'piece' THEN 2 WHEN 'composition' THEN 3 "
         "WHEN 'char' THEN 1 WHEN 'byte' THEN 1 WHEN 'special' THEN 0 END",
@@ -82,6 +83,21 @@ originals = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("tokenizer", Text, nullable=False),
+)
+
+retirements = Table(
+    "retirements",
+    metadata,
+    Column("id", Integer, ForeignKey("id_allocations.id"), primary_key=True),
+    Column("version", Integer, _of_a_version(), nullable=False),
+)
+
+version_details = Table(
+    "version_details",
+    metadata,
+    Column("version", Integer, _of_a_version(), primary_key=True),
+    Column("formerly", Text, nullable=False),
+    Column("rules", Text, nullable=False),
 )
 
 word_frequencies = Table(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.errors import StoreError
-from tokstage.store.connection import snapshot
+from tokstage.store.connection import can_retire, snapshot
 from tokstage.store.loading import read_versions
 from tokstage.vocabulary import VersionRef, find_version
 
@@ -67,9 +67,15 @@ def _hide_later_versions(connection: sqlite3.Connection, path: Path, at: Version
     version = find_version(read_versions(connection, path), at)
     conditions = {name: f"{column} < {version.size:d}" for name, column in _ID_COLUMNS.items()}
     conditions["versions"] = f"number <= {version.number:d}"
+    columns = dict.fromkeys(conditions, "*")
+    if can_retire(connection):
+        for name in ("retirements", "version_details"):
+            columns[name], conditions[name] = "*", f"version <= {version.number:d}"
+        retired = f"CASE WHEN retired <= {version.number:d} THEN retired END AS retired"
+        columns["vocabulary"] = f"id, stage, kind, text, version, frequency, {retired}"
     for name, condition in conditions.items():
         connection.execute(
-            f"CREATE TEMP VIEW {name} AS SELECT * FROM main.{name} WHERE {condition}"
+            f"CREATE TEMP VIEW {name} AS SELECT {columns[name]} FROM main.{name} WHERE {condition}"
         )
 
 

@@ -1,6 +1,7 @@
 """Checks a store from the file's pages up to each version's fingerprint."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection, create_engine
@@ -72,8 +73,9 @@ def _in_ids(connection: Connection) -> Iterator[str]:
 
 def _in_versions(vocabulary: Vocabulary) -> Iterator[str]:
     for number, version in enumerate(vocabulary.versions, 1):
-        kinds, values = vocabulary.kinds[: version.size], vocabulary.values[: version.size]
-        found = vocabulary.digest(version.stages, kinds, values)
+        found = replace(
+            vocabulary.prefix(version.size), versions=vocabulary.versions[:number]
+        ).digest()
         if (version.number, version.fingerprint) != (number, found):
             yield f"Version {version.number} is out of order or does not match its fingerprint."
 

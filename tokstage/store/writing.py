@@ -10,8 +10,10 @@ from sqlalchemy import Connection, Table, insert
 
 from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
-from tokstage.errors import VocabularyError
+from tokstage.errors import StoreError, VocabularyError
 from tokstage.store import schema
+from tokstage.store.connection import can_retire
+from tokstage.store.transactions import driver_of
 from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
 from tokstage.vocabulary.rules import fault_since
 
@@ -40,7 +42,9 @@ def append_versions(
         connection.execute(insert(schema.originals), {"tokenizer": vocabulary.original.serialize()})
     for version in vocabulary.versions[stored:]:
         _append_tokens(connection, vocabulary, start, version)
-        row = version._asdict() | {"profile": vocabulary.profile.name, "created_at": _now()}
+        _append_details(connection, version)
+        row = dict(zip(Version._fields[:5], version, strict=False))
+        row |= {"profile": vocabulary.profile.name, "created_at": _now()}
         row["note"] = note if version == vocabulary.version else None
         connection.execute(insert(schema.versions), row)
         start = version.size
@@ -66,6 +70,20 @@ def record_run(
     if receipts:
         rows = [receipt._asdict() | {"run_id": run_id} for receipt in receipts]
         connection.execute(insert(schema.sources), rows)
+
+
+def _append_details(connection: Connection, version: Version) -> None:
+    """An older format does without the rules, which only travel."""
+    if not can_retire(driver_of(connection)):
+        if version.retired or version.formerly:
+            raise StoreError("This store's format has no retirements. Run `tokstage db upgrade`.")
+        return
+    _insert(
+        connection, schema.retirements, [version.retired, [version.number] * len(version.retired)]
+    )
+    if version.formerly or version.rules != "{}":
+        row = [version.number], [" ".join(version.formerly)], [version.rules]
+        _insert(connection, schema.version_details, row)
 
 
 def _append_tokens(

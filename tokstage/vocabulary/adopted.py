@@ -11,7 +11,7 @@ from tokstage.text.byte_level import BYTE_LEVEL
 from tokstage.text.profile import ADOPTED
 from tokstage.text.trie_regex import split_on, tries_of
 from tokstage.vocabulary.original import Original
-from tokstage.vocabulary.pipeline import Json, steps_of, without_prefix
+from tokstage.vocabulary.pipeline import TWIN, Json, replacing, steps_of, without_prefix
 from tokstage.vocabulary.vocabulary import STAGE_OF, Entry, Recipe, Roles, Value, Vocabulary
 
 _UNSTORABLE = re.compile("[\0\udc80-\udcff]")
@@ -81,6 +81,10 @@ class AdoptedVocabulary(Vocabulary):
             runs.append(sum((runs[id - size] if id >= size else (id,) for id in parts), ()))
         return runs
 
+    def for_encoding(self) -> Self:
+        """Its tokenizer.json leaves the retired tokens out already."""
+        return self
+
     def without_prefix(self) -> Self:
         tokenizer = without_prefix(self.original.tokenizer)
         if tokenizer is self.original.tokenizer:
@@ -91,8 +95,16 @@ class AdoptedVocabulary(Vocabulary):
     def merges(self) -> list[Any]:
         """The original's, then the later ones. Under SentencePiece, a phrase is a merge too."""
         last_stage = 2 if self.original.pipeline.is_byte_level else 3
-        later = self.entries(len(self.original.names))
+        first = self.own_start
+        later = [
+            each for id, each in enumerate(self.entries(first), first) if id not in self.retired
+        ]
         return self.original.merges + [v for kind, v in later if 0 < STAGE_OF[kind] <= last_stage]
+
+    @cached_property
+    def phrases(self) -> list[str]:
+        ids = set(self.composition_ids.values()) - self.retired
+        return sorted(self.written[id].decode() for id in ids)
 
     def tokenizer_json(self, names: list[str] | None = None) -> Json:
         """The original's, patched no more than this version needs.
@@ -107,9 +119,11 @@ class AdoptedVocabulary(Vocabulary):
             spelled = self.special_ids.keys() | self.special_ids.values()
             own = self.names
             merges = [(a, b) for a, b in merges if spelled.isdisjoint((a, b, own[a] + own[b]))]
-        names = names or self.names
+        names = (names or self.names).copy()
+        for id in self.retired:  # so that no pre-token is looked up as one
+            names[id] += "" if self.is_blank(id) else TWIN
         added = list(original.added.values())
-        new = (id for id in self.special_ids.values() if id >= first)
+        new = (id for id in self.spellable_specials.values() if id >= first)
         added += [{"id": id, "content": "", **PLAIN_SPECIAL} for id in new]
         model = original.tokenizer["model"] | {
             "vocab": {name: id for id, name in enumerate(names) if id not in outside},
@@ -118,8 +132,11 @@ class AdoptedVocabulary(Vocabulary):
         if (unknown := model.get("unk_token")) in original.ids:
             model["unk_token"] = names[original.ids[unknown]]
         added = [token | {"content": names[token["id"]]} for token in added]
-        content = original.tokenizer | {"added_tokens": added, "model": model}
-        if original.pipeline.is_byte_level and self.composition_ids:
+        content: Json = original.tokenizer | {"added_tokens": added, "model": model}
+        if self.retired:
+            decoders = [replacing("", String=TWIN), *steps_of(content.get("decoder"))]
+            content["decoder"] = {"type": "Sequence", "decoders": decoders}
+        if original.pipeline.is_byte_level and self.phrases:
             model["ignore_merges"] = True
             content["pre_tokenizer"] = self._phrases_first()
         return content
@@ -129,8 +146,9 @@ class AdoptedVocabulary(Vocabulary):
         assert pipeline.family
         *steps, byte_level = steps_of(self.original.tokenizer["pre_tokenizer"])
         pattern = GPT_2 if byte_level.get("use_regex", True) else steps.pop()["pattern"]["Regex"]
-        phrases = sorted(self.written[id].decode() for id in self.composition_ids.values())
-        split = split_on(f"(?:{'|'.join(tries_of(phrases))}){pipeline.family.ending}|{pattern}")
+        split = split_on(
+            f"(?:{'|'.join(tries_of(self.phrases))}){pipeline.family.ending}|{pattern}"
+        )
         last = BYTE_LEVEL | byte_level | {"use_regex": False}
         return {"type": "Sequence", "pretokenizers": [*steps, split, last]}
 

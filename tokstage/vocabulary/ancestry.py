@@ -1,7 +1,10 @@
 """How two copies of a vocabulary relate, judged by their tokens and never by version numbers."""
 
+from itertools import accumulate, product
+
 from tokstage.errors import VocabularyError
 from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+from tokstage.vocabulary.vocabulary import blank
 
 
 def shared_size(ours: Vocabulary, theirs: Vocabulary) -> int:
@@ -16,8 +19,16 @@ def shared_size(ours: Vocabulary, theirs: Vocabulary) -> int:
 def last_common_version(ours: Vocabulary, theirs: Vocabulary) -> Version | None:
     """Our newest version that `theirs` holds whole."""
     size = shared_size(ours, theirs)
-    held = [each for each in ours.versions if each.size <= size and each.stages <= theirs.stages]
-    return held[-1] if held else None
+    held = None
+    for each in ours.versions:
+        if (
+            each.size > size
+            or each.stages > theirs.stages
+            or not theirs.retired.issuperset(each.retired)
+        ):
+            break
+        held = each
+    return held
 
 
 def contains(newer: Vocabulary, older: Vocabulary) -> bool:
@@ -26,8 +37,12 @@ def contains(newer: Vocabulary, older: Vocabulary) -> bool:
 
 def ancestor(vocabulary: Vocabulary, digest: str, size: int) -> Vocabulary | None:
     """Its first `size` tokens, if they have that fingerprint. They need not be a version here."""
-    for stages in range(vocabulary.stages, 1, -1):
-        older = vocabulary.prefix(0).extended(vocabulary.entries()[:size], stages)
+    for version in vocabulary.versions:
+        if version.is_known_as(digest):
+            return vocabulary.at(version.number)
+    so_far = accumulate((version.retired for version in vocabulary.versions), initial=())
+    for retired, stages in product(dict.fromkeys(so_far), range(vocabulary.stages, 1, -1)):
+        older = vocabulary.prefix(0).extended(vocabulary.entries()[:size], stages, None, retired)
         if older.versions and older.version.fingerprint == digest:
             return older
     return None
@@ -38,11 +53,15 @@ def fast_forward(ours: Vocabulary, theirs: Vocabulary) -> Vocabulary:
 
     A version loses its name if ours has that name already.
     """
+    retired: set[int] = set()
     for version in theirs.versions:
-        if version.size >= len(ours) and version.stages >= ours.stages:
+        retired.update(version.retired)
+        if version.size >= len(ours) and version.stages >= ours.stages and retired >= ours.retired:
             taken = any(own.name == version.name for own in ours.versions)
             entries = theirs.entries(len(ours))[: version.size - len(ours)]
-            ours = ours.extended(entries, version.stages, None if taken else version.name)
+            new = ours.extended(entries, version.stages, None if taken else version.name, retired)
+            if new is not ours:
+                ours = new.with_version(formerly=version.formerly, rules=version.rules)
     return ours
 
 
@@ -67,8 +86,14 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
     for id in sorted(range(len(ours)), key=appending_order):
         kind, value = ours.kinds[id], ours.values[id]
         entry = (kind, tuple(new_ids[part] for part in value) if type(value) is tuple else value)
-        if (identity := ours.identity(id, entry)) not in ids:
+        identity = ours.identity(id, entry)
+        if identity not in ids:
+            entry = blank(len(ids)) if ours.is_blank(id) else entry
             ids[identity] = len(ids)
             added.append(entry)
         new_ids[id] = ids[identity]
-    return theirs.extended(added, max(ours.stages, theirs.stages)), new_ids
+    stages = max(ours.stages, theirs.stages)
+    retired = theirs.extended(added, stages).with_holders(
+        [*theirs.retired, *(new_ids[id] for id in ours.retired)]
+    )
+    return theirs.extended(added, stages, None, retired), new_ids

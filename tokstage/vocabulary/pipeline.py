@@ -8,6 +8,8 @@ from tokstage.text.adopted import DIGIT, FAMILIES, GPT_2, Family
 Json = dict[str, Any]
 
 SPACE = "▁"
+TWIN = "\ufdd0"
+"""Ends the string of a token that must not be looked up. The decoder takes it off."""
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 _PREFIXING = {"type": "Prepend", "prepend": SPACE}
@@ -40,11 +42,15 @@ class Pipeline(NamedTuple):
 
 
 def steps_of(step: Json | None) -> list[Json]:
-    """A normalizer or a pre-tokenizer, with its sequences laid flat."""
+    """A normalizer, a pre-tokenizer or a decoder, with its sequences laid flat."""
     if step and step["type"] == "Sequence":
-        inner = step.get("normalizers") or step.get("pretokenizers") or []
+        inner = step.get("normalizers") or step.get("pretokenizers") or step.get("decoders") or []
         return [each for one in inner for each in steps_of(one)]
     return [step] if step else []
+
+
+def replacing(content: str, **pattern: str) -> Json:
+    return {"type": "Replace", "pattern": pattern, "content": content}
 
 
 def pipeline_of(tokenizer: Json) -> Pipeline:

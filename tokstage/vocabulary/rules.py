@@ -9,6 +9,7 @@ from tokstage.vocabulary import (
     KINDS,
     LONGEST_COMPOSITION,
     RESERVED,
+    STAGE_OF,
     WORD_BOUND,
     Entry,
     Kind,
@@ -49,7 +50,26 @@ def fault_since(vocabulary: Vocabulary, size: int) -> str | None:
     """The first fault in the tokens from `size` on, as a sentence without its end."""
     old = vocabulary.prefix(size)
     found = first_fault(old, vocabulary.entries(size), vocabulary.stages)
+    found = found or fault_in_retirements(vocabulary)
     return found and f"Token {found[0]} {found[1]}"
+
+
+def why_permanent(vocabulary: Vocabulary, id: int) -> str | None:
+    """Why a token cannot retire."""
+    if id not in range(len(vocabulary)):
+        return "does not exist"
+    if id < vocabulary.own_start:
+        return "is the original tokenizer's"
+    kind = vocabulary.kinds[id]
+    return None if STAGE_OF[kind] >= 2 or vocabulary.is_blank(id) else f"is a {kind}"
+
+
+def fault_in_retirements(vocabulary: Vocabulary) -> tuple[int, str] | None:
+    for id in sorted(vocabulary.retired):
+        if reason := why_permanent(vocabulary, id):
+            return id, f"{reason}, and cannot retire"
+    holders = set(vocabulary.with_holders(vocabulary.retired)) - vocabulary.retired
+    return (min(holders), "has a retired part") if holders else None
 
 
 class TokenRules:

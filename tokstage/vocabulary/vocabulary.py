@@ -1,7 +1,7 @@
 """Tokens, versions and their fingerprints."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
@@ -67,13 +67,22 @@ class Token(NamedTuple):
 
 
 class Version(NamedTuple):
-    """A prefix of the ID space, and the number of stages that it encodes with."""
+    """A prefix of the ID space, the number of stages that it encodes with, and its retirements."""
 
     number: int
     name: str | None
     stages: int
     size: int
     fingerprint: str
+    retired: tuple[int, ...] = ()
+    """The IDs that are no longer produced from this version on."""
+    formerly: tuple[str, ...] = ()
+    """Its fingerprints before it was redacted."""
+    rules: str = "{}"
+    """As JSON, the learner's rules that may travel with it."""
+
+    def is_known_as(self, fingerprint: object) -> bool:
+        return fingerprint in (self.fingerprint, *self.formerly)
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,6 +123,27 @@ class Vocabulary:
     def stages(self) -> int:
         return self.version.stages if self.versions else self.profile.default_stages
 
+    @cached_property
+    def retired(self) -> frozenset[int]:
+        return frozenset(id for version in self.versions for id in version.retired)
+
+    @cached_property
+    def retired_texts(self) -> frozenset[str]:
+        return frozenset(map(self.text, self.retired))
+
+    def with_holders(self, ids: Iterable[int]) -> list[int]:
+        """These IDs, and those of the tokens that are made of any of them."""
+        found = set(ids)
+        for id, value in enumerate(self.values) if found else ():
+            if isinstance(value, tuple) and not found.isdisjoint(value):
+                found.add(id)
+        return sorted(found)
+
+    @property
+    def own_start(self) -> int:
+        """The first ID that is no adopted tokenizer's."""
+        return len(self.original.names) if self.original else 0
+
     @property
     def roles(self) -> Roles:
         return OWN_ROLES
@@ -143,7 +173,8 @@ class Vocabulary:
     @cached_property
     def spellable_specials(self) -> dict[str, int]:
         """Those that a text may be allowed to spell."""
-        return {text: id for text, id in self.special_ids.items() if id != self.roles.word_bound}
+        barred = self.retired | {self.roles.word_bound}
+        return {text: id for text, id in self.special_ids.items() if id not in barred}
 
     @cached_property
     def byte_ids(self) -> dict[int, int]:
@@ -220,6 +251,19 @@ class Vocabulary:
         """What makes it the same token in a copy that grew apart, where it is `entry`."""
         return entry
 
+    def for_encoding(self) -> "Vocabulary":
+        """With a special in place of each retired token, since no text encodes to one."""
+        return self.with_blanks(self.retired) if self.retired else self
+
+    def with_blanks(self, ids: Iterable[int]) -> Self:
+        kinds, values = list(self.kinds), list(self.values)
+        for id in ids:
+            kinds[id], values[id] = blank(id)
+        return replace(self, kinds=tuple(kinds), values=tuple(values))
+
+    def is_blank(self, id: int) -> bool:
+        return (self.kinds[id], self.values[id]) == blank(id)
+
     def without_prefix(self) -> Self:
         """Encodes and decodes the middle of a text, before which no space is put."""
         return self
@@ -229,20 +273,31 @@ class Vocabulary:
         """Two vocabularies can share tokens only if they share this."""
         return self.profile.name, self.original.digest if self.original else None
 
-    def extended(self, entries: Sequence[Entry], stages: int, name: str | None = None) -> Self:
-        """Appends `entries` as a new version, unless that would change nothing."""
-        if not entries and stages == self.stages:
+    def extended(
+        self,
+        entries: Sequence[Entry],
+        stages: int,
+        name: str | None = None,
+        retired: Iterable[int] = (),
+    ) -> Self:
+        """Appends `entries` and retires IDs in a new version, unless that would change nothing."""
+        retired = tuple(sorted(set(retired) - self.retired))
+        if not entries and not retired and stages == self.stages:
             return self
         kinds = self.kinds + tuple([kind for kind, _ in entries])
         values = self.values + tuple([value for _, value in entries])
-        digest = self.digest(stages, kinds, values)
-        version = Version(len(self.versions) + 1, name, stages, len(kinds), digest)
-        return replace(self, kinds=kinds, values=values, versions=(*self.versions, version))
+        version = Version(len(self.versions) + 1, name, stages, len(kinds), "", retired)
+        new = replace(self, kinds=kinds, values=values, versions=(*self.versions, version))
+        return new.with_version(fingerprint=new.digest())
 
-    def digest(self, stages: int, kinds: Sequence[Kind], values: Sequence[Value]) -> str:
-        """The fingerprint of a version with these tokens."""
-        more = {"original": self.original.digest} if self.original else {}
-        return fingerprint(self.profile, stages, kinds, values, more)
+    def with_version(self, **changes: Any) -> Self:
+        return replace(self, versions=(*self.versions[:-1], self.version._replace(**changes)))
+
+    def digest(self) -> str:
+        """What its fingerprint should be."""
+        more: dict[str, object] = {"original": self.original.digest} if self.original else {}
+        more |= {"retired": sorted(self.retired)} if self.retired else {}
+        return fingerprint(self.profile, self.stages, self.kinds, self.values, more)
 
     def at(self, ref: VersionRef) -> Self:
         """This vocabulary as it was at an earlier version."""
@@ -252,6 +307,11 @@ class Vocabulary:
     def prefix(self, size: int) -> Self:
         """Its first tokens, in no version."""
         return replace(self, kinds=self.kinds[:size], values=self.values[:size], versions=())
+
+
+def blank(id: int) -> Entry:
+    """What a redacted token becomes."""
+    return "special", f"<|redacted_{id}|>"
 
 
 def fingerprint(
@@ -273,7 +333,10 @@ def find_version(versions: Sequence[Version], ref: VersionRef) -> Version:
     text = str(ref)
     found = [version for version in versions if text in (str(version.number), version.name)]
     if not found and isinstance(ref, str) and len(ref) >= 4:
-        found = [version for version in versions if version.fingerprint.startswith(ref.lower())]
+        start = ref.lower()
+        found = [
+            v for v in versions if any(f.startswith(start) for f in (v.fingerprint, *v.formerly))
+        ]
     if len(found) == 1:
         return found[0]
     if found:

@@ -56,7 +56,7 @@ REFERENCE = interface.Engine(
     name="Python",
     counter=_counter,
     encoder=lambda vocabulary, on_unknown: methods_for(vocabulary.scheme).encoder(
-        vocabulary, on_unknown
+        vocabulary.for_encoding(), on_unknown
     ),
     decoder=lambda vocabulary: Decoder(vocabulary, methods_for(vocabulary.scheme).writer),
     matcher=Matcher.from_columns,

@@ -24,7 +24,7 @@ def _add_vocabulary(writer: Any, any_vocabulary: Vocabulary, types: Any) -> None
     vocabulary = as_adopted(any_vocabulary)
     original, pipeline = vocabulary.original, vocabulary.original.pipeline
     writer.add_tokenizer_model("gpt2" if pipeline.is_byte_level else "llama")
-    writer.add_token_list(vocabulary.names)
+    writer.add_token_list(_names_of(vocabulary))
     writer.add_token_types(_types_of(vocabulary, types))
     if not pipeline.is_byte_level:
         writer.add_token_scores([-rank for rank in _ranks_of(vocabulary)])
@@ -48,7 +48,15 @@ def _types_of(vocabulary: AdoptedVocabulary, types: Any) -> list[int]:
     found = [by_kind.get(kind, types.NORMAL) for kind in vocabulary.kinds]
     for id in (id for id, token in vocabulary.original.added.items() if not token["special"]):
         found[id] = types.USER_DEFINED
-    return list(map(int, found))
+    return [
+        int(types.UNUSED if id in vocabulary.retired else each) for id, each in enumerate(found)
+    ]
+
+
+def _names_of(vocabulary: AdoptedVocabulary) -> list[str]:
+    """llama.cpp would find a retired token by its name."""
+    retired = vocabulary.retired
+    return [f"[PAD{id}]" if id in retired else name for id, name in enumerate(vocabulary.names)]
 
 
 def _merges_of(vocabulary: AdoptedVocabulary) -> list[str]:
@@ -101,12 +109,14 @@ def _into_converted(
 def _patched(
     vocabulary: AdoptedVocabulary, values: dict[str, Any], source: Path, types: Any
 ) -> dict[str, Any]:
-    original, names, tokens = vocabulary.original, vocabulary.names, values[_TOKENS]
+    original, names, tokens = vocabulary.original, _names_of(vocabulary), values[_TOKENS]
     first, size = len(original.names), len(vocabulary)
     if len(tokens) < size:
         raise ModelError(f"{source} {too_few_rows(len(tokens), vocabulary)}")
     for id, (ours, theirs) in enumerate(zip(names, tokens, strict=False)):
-        is_padding = id >= first and values[_TYPES][id] == types.UNUSED
+        is_padding = id in vocabulary.retired or (
+            id >= first and values[_TYPES][id] == types.UNUSED
+        )
         if ours != theirs and not is_padding and id not in original.added:
             raise ModelError(
                 f"{source} has {theirs!r} as ID {id}, where this vocabulary has {ours!r}. Convert "

@@ -16,9 +16,9 @@ def _add_vocabulary(writer: Any, vocabulary: Vocabulary, types: Any) -> None:
     for text, id in vocabulary.special_ids.items():
         # llama.cpp looks for a special as it is written here, and reads a backslash as an escape.
         texts[id], kinds[id] = text.replace("\\", "\\\\"), types.CONTROL
-    # No text holds the byte 0xFF, so none is read as this token.
-    unused = vocabulary.role("word_bound")
-    texts[unused], kinds[unused] = _escaped(b"\xff") + texts[unused], types.UNUSED
+    # No text holds the byte 0xFF, so none is read as these tokens.
+    for id in (vocabulary.role("word_bound"), *vocabulary.retired):
+        texts[id], kinds[id] = _escaped(b"\xff") + texts[id], types.UNUSED
     writer.add_tokenizer_model("rwkv")
     writer.add_token_list(texts)
     writer.add_token_types(kinds)

@@ -15,7 +15,9 @@ def _config(vocabulary: Vocabulary) -> Json:
     if isinstance(config.get("extra_special_tokens"), list):  # which only transformers 5 reads
         config["additional_special_tokens"] = config.pop("extra_special_tokens")
     config.setdefault("model_input_names", ["input_ids", "attention_mask"])
-    new = {id: text for text, id in vocabulary.special_ids.items() if id >= len(original.names)}
+    new = {
+        id: text for text, id in vocabulary.spellable_specials.items() if id >= len(original.names)
+    }
     if new and "added_tokens_decoder" in config:
         added = {str(id): {"content": text, **PLAIN_SPECIAL} for id, text in new.items()}
         config["added_tokens_decoder"] = config["added_tokens_decoder"] | added

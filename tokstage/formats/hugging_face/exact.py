@@ -9,12 +9,12 @@ from itertools import groupby
 
 from tokstage.errors import VocabularyError
 from tokstage.formats.hugging_face.files import Form
-from tokstage.formats.hugging_face.parts import frame, own_config, replacing, without_merges
+from tokstage.formats.hugging_face.parts import frame, own_config, without_merges
 from tokstage.text.classes import class_ranges
 from tokstage.text.profile import EXACT
 from tokstage.text.trie_regex import split_on
 from tokstage.vocabulary import RESERVED, UNK, WORD_BOUND, Vocabulary
-from tokstage.vocabulary.pipeline import Json
+from tokstage.vocabulary.pipeline import TWIN, Json, replacing
 
 _NONCHARACTERS = [chr(point) for point in range(0xFDD0, 0xFDF0)]
 
@@ -29,11 +29,15 @@ def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     _require_expressible(vocabulary)
     marker, unknown, *_ = (each for each in _NONCHARACTERS if each not in vocabulary.char_ids)
     names = _distinct_names(vocabulary, marker)
+    decoders = _decoders(marker, unknown)
+    if vocabulary.retired:  # so that no unit is looked up as one
+        names = [n + TWIN if id in vocabulary.retired else n for id, n in enumerate(names)]
+        decoders.insert(0, replacing("", Regex=f"(?<=[\\s\\S]){TWIN}\\z"))
     has_bytes = "byte" in vocabulary.kinds
     return frame(vocabulary, _added(vocabulary), add_bos) | {
         "normalizer": {"type": "Sequence", "normalizers": _normalizers(marker)},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": _pre_tokenizers(marker)},
-        "decoder": {"type": "Sequence", "decoders": _decoders(marker, unknown)},
+        "decoder": {"type": "Sequence", "decoders": decoders},
         "model": without_merges(
             names, unk_token=RESERVED[UNK], fuse_unk=False, byte_fallback=has_bytes
         ),
@@ -45,7 +49,7 @@ def _names_beside(vocabulary: Vocabulary, theirs: list[str]) -> list[str]:
 
 
 def _added(vocabulary: Vocabulary) -> list[int]:
-    return [id for id in vocabulary.special_ids.values() if id not in (UNK, WORD_BOUND)]
+    return [id for id in vocabulary.spellable_specials.values() if id != UNK]
 
 
 FORM = Form(_content, own_config, _names_beside, limits=(_LIMITS,))

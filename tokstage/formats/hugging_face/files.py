@@ -8,7 +8,7 @@ from pathlib import Path
 from tokstage.errors import OutputError
 from tokstage.files import is_blank, write_together, write_whole
 from tokstage.formats.export import Export, Saved
-from tokstage.formats.hugging_face.fitting import names_in, require_fit
+from tokstage.formats.hugging_face.fitting import names_beside, names_in, require_fit
 from tokstage.formats.hugging_face.model_folder import (
     GENERATION_CONFIG,
     MODEL_CONFIG,
@@ -83,6 +83,12 @@ class Form:
         configs[GENERATION_CONFIG] = with_token_ids(
             folder.read(GENERATION_CONFIG), vocabulary, turn_end
         )
+        if vocabulary.retired:
+            suppressed = {
+                *(configs[GENERATION_CONFIG].get("suppress_tokens") or ()),
+                *vocabulary.retired,
+            }
+            configs[GENERATION_CONFIG]["suppress_tokens"] = sorted(suppressed)
         if folder.config:
             configs[MODEL_CONFIG] = with_token_ids(folder.config, vocabulary, turn_end) | stamp
         files |= {
@@ -97,7 +103,7 @@ class Form:
             return True
         try:
             theirs = names_in(json.loads(path.read_bytes()))
-            return self.names(vocabulary, theirs)[: len(theirs)] == theirs
+            return names_beside(vocabulary, theirs)[: len(theirs)] == theirs
         except (LookupError, RecursionError, TypeError, ValueError, AttributeError):
             return False
 
@@ -112,7 +118,7 @@ class Form:
 
 def _overriding(folder: ModelFolder, vocabulary: Vocabulary) -> list[str]:
     kind = folder.config.get("model_type")
-    if kind not in _OVERRIDING_TYPES or (vocabulary.original and not vocabulary.composition_ids):
+    if kind not in _OVERRIDING_TYPES or (vocabulary.original and vocabulary.stages == 2):
         return []
     return [
         f"Warning: beside a model of type {kind}, AutoTokenizer puts its own rules in place of "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, repeat
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from tokstage.formats.hugging_face.sources import CONFIG, TOKENIZER
 from tokstage.formats.reading import read_saved
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import ancestor, contains
-from tokstage.vocabulary.pipeline import steps_of
+from tokstage.vocabulary.pipeline import TWIN, steps_of
 
 _PADDINGS = [2**n for n in range(11)]
 _OWN_FILE = "tokstage.jsonl"
@@ -48,14 +49,24 @@ def form_of(vocabulary: Vocabulary) -> Any:
     return resolve_name(vocabulary.profile.exports["huggingface"].partition(":")[0]).FORM
 
 
+def names_beside(vocabulary: Vocabulary, theirs: list[str]) -> list[str]:
+    """Our string for each ID. Where a token has since retired, been redacted or become the twin
+    of a special, it is that of `theirs`."""
+    ours: list[str] = form_of(vocabulary).names(vocabulary, theirs)
+    return [
+        other
+        if other and (vocabulary.is_blank(id) or own.rstrip(TWIN) == other.rstrip(TWIN))
+        else own
+        for id, (own, other) in enumerate(zip(ours, chain(theirs, repeat("")), strict=False))
+    ]
+
+
 def is_padded(size: int, rows: int) -> bool:
     return rows in [math.ceil(size / step) * step for step in _PADDINGS]
 
 
 def stamped_version(vocabulary: Vocabulary, stamp: object, rows: int | None) -> Vocabulary | None:
-    sizes = [each.size for each in vocabulary.versions if each.fingerprint == stamp]
-    size = sizes[0] if sizes else rows
-    return ancestor(vocabulary, str(stamp), size) if size else None
+    return ancestor(vocabulary, str(stamp), rows or 0)
 
 
 def fit_of(folder: ModelFolder, vocabulary: Vocabulary) -> Fit:
@@ -120,9 +131,9 @@ def _was_resized(old: Vocabulary, new: Vocabulary, rows: int) -> bool:
 def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabulary | None:
     another = ModelError("holds the tokenizer of another vocabulary. Check --db and --at.")
     if not folder.tokenizer:
-        if not (folder.path / _OWN_FILE).is_file():
-            return None
-        if not contains(vocabulary, saved := read_saved(folder.path / _OWN_FILE).vocabulary):
+        own = folder.path / _OWN_FILE
+        saved = read_saved(own).vocabulary if own.is_file() else None
+        if saved and not contains(vocabulary, saved):
             raise another
         return saved
     if "huggingface" not in vocabulary.profile.exports:
@@ -130,7 +141,7 @@ def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabular
     form = form_of(vocabulary)
     try:
         theirs = names_in(folder.tokenizer)
-        ours, rules = form.names(vocabulary, theirs), _rules_in(folder.tokenizer)
+        ours, rules = names_beside(vocabulary, theirs), _rules_in(folder.tokenizer)
     except _MALFORMED:
         raise another from None
     shared = next(
@@ -149,6 +160,10 @@ def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabular
         with suppress(VocabularyError):
             if _rules_in(form.content(version, False)) == rules:
                 return version
+    if any(
+        vocabulary.is_blank(id) and theirs[id] != vocabulary.text(id) for id in range(len(theirs))
+    ):
+        return _versions_of_size(vocabulary, len(theirs))[-1]  # from before it was redacted
     raise ModelError(
         f"has a {TOKENIZER} with our tokens, but with other rules for splitting or merging. "
         "Remove it, and export again."
@@ -173,9 +188,9 @@ def stale_files(folder: ModelFolder, fit: Fit) -> Iterator[str]:
     if not (version := fit.version):
         return
     fingerprint = version.version.fingerprint
-    if fit.tokenizer and fit.tokenizer.version.fingerprint != fingerprint:
+    if fit.tokenizer and len(fit.tokenizer) != len(version):
         yield f"has a tokenizer of {len(fit.tokenizer):,} IDs that is not its model's version."
-    elif folder.read(CONFIG).get(STAMP, fingerprint) != fingerprint:
+    elif not version.version.is_known_as(folder.read(CONFIG).get(STAMP, fingerprint)):
         yield f"has another stamp in {CONFIG} than its model's."
     template, turn_end = folder.chat_template, None
     if isinstance(template, str):

@@ -5,22 +5,19 @@ The model only looks each match up, or spells a character that has no token in b
 """
 
 from tokstage.formats.hugging_face.files import Form
-from tokstage.formats.hugging_face.parts import frame, own_config, replacing, without_merges
+from tokstage.formats.hugging_face.parts import frame, own_config, without_merges
 from tokstage.text.byte_level import BYTE_LEVEL, name_of_bytes
 from tokstage.text.trie_regex import split_on, tries_of
 from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.pipeline import Json
-
-_TWIN = "\ufdd0"
-"""Ends the string of a token that is spelled like a special. The decoder takes it off."""
+from tokstage.vocabulary.pipeline import TWIN, Json, replacing
 
 
 def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     names = _names(vocabulary)
     # ID 4 is never produced, and is no added token, which text could spell. So it writes nothing.
     decoders = [replacing("", Regex=f"^{names[vocabulary.role('word_bound')]}$")]
-    if any(name.endswith(_TWIN) for name in names):
-        decoders.append(replacing("", String=_TWIN))
+    if any(name.endswith(TWIN) for name in names):
+        decoders.append(replacing("", String=TWIN))
     decoder = {"type": "Sequence", "decoders": [*decoders, BYTE_LEVEL]}
     regex = _longest_of(_texts(vocabulary))
     return frame(vocabulary, vocabulary.spellable_specials.values(), add_bos) | {
@@ -35,14 +32,15 @@ def _names(vocabulary: Vocabulary) -> list[str]:
     names = list(map(name_of_bytes, vocabulary.token_bytes))
     specials = vocabulary.special_ids
     return [
-        name + _TWIN if name in specials else name or vocabulary.text(id)
+        name + TWIN if name in specials else name or vocabulary.text(id)
         for id, name in enumerate(names)
     ]
 
 
 def _texts(vocabulary: Vocabulary) -> list[str]:
     """Of the tokens with more than one character, sorted."""
-    pairs = zip(vocabulary.kinds, vocabulary.spelled_values, strict=True)
+    live = vocabulary.for_encoding()
+    pairs = zip(live.kinds, live.spelled_values, strict=True)
     return sorted(str(text) for kind, text in pairs if kind not in ("special", "byte", "char"))
 
 
@@ -52,11 +50,5 @@ def _longest_of(texts: list[str]) -> str:
     return "|".join([*tries, r"(?=[\s\S])[\s\S]" if len(tries) > 1 else r"[\s\S]"])
 
 
-def _names_beside(vocabulary: Vocabulary, theirs: list[str]) -> list[str]:
-    """A token may have become the twin of a special since."""
-    plain = set(theirs)
-    return [name if name in plain else name.removesuffix(_TWIN) for name in _names(vocabulary)]
-
-
-FORM = Form(_content, own_config, _names_beside)
+FORM = Form(_content, own_config, lambda vocabulary, _: _names(vocabulary))
 FILE, FOLDER = FORM.as_file(), FORM.as_folder()

@@ -28,10 +28,6 @@ def own_config(vocabulary: Vocabulary) -> Json:
     }
 
 
-def replacing(content: str, **pattern: str) -> Json:
-    return {"type": "Replace", "pattern": pattern, "content": content}
-
-
 def without_merges(names: list[str], **settings: object) -> Json:
     """A model in which a string is one token, or else its characters."""
     ids = {name: id for id, name in enumerate(names)}

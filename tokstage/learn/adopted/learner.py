@@ -36,7 +36,7 @@ def _with_stages(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, A
     obstacle = adopted.original.why_no_phrases
     if growth.stages == 3 and obstacle:
         raise OptionError(f"This tokenizer can have no phrases: {obstacle}. Pass --stages 2.")
-    is_first = len(adopted.merges) == len(adopted.original.merges)
+    is_first = all(kind == "special" for kind in adopted.kinds[adopted.own_start :])
     if is_first and not (growth.stages or obstacle) and (growth.has_size or growth.tokens):
         return replace(growth, stages=3)
     return growth
@@ -130,7 +130,7 @@ def _contest(
 ) -> tuple[int, list[str]]:
     stream, weights, floor = evidence
     base = reader.vocabulary
-    existing = {base.text(id) for id in base.composition_ids.values()}
+    existing = set(base.phrases)
     candidates = candidates_in(stream, weights, room + len(existing))
     texts = np.array(texts_of(stream, candidates, reader.texts.__getitem__), object)
     is_fixed = np.array([text in existing for text in texts], bool)

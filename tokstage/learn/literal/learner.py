@@ -146,7 +146,7 @@ def _fill(draft: Draft, task: Task) -> None:
     vocabulary, counts, growth = task.vocabulary, task.counts, task.growth
     stages, is_denied = growth.stages or vocabulary.stages, _denial_test(task)
     base = vocabulary.extended(task.required, stages)
-    fixed = list(filter(None, base.token_bytes))
+    fixed = list(filter(None, base.for_encoding().token_bytes))
     top = _units(counts.units, task, is_denied)
     units, forced = Evidence.of([top], task.threads), len(draft.added)
     seen = sorted({*counts.characters, *units.data.decode(errors="ignore")})

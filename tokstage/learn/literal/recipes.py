@@ -10,7 +10,7 @@ class Draft:
     """The tokens that a version will add. It takes only strings that lower IDs can spell."""
 
     def __init__(self, vocabulary: Vocabulary, required: list[Entry]) -> None:
-        self._vocabulary = vocabulary
+        self._vocabulary, self._retired = vocabulary.for_encoding(), vocabulary.retired_texts
         self._entries = required.copy()
         self._recipes: dict[str, list[str]] = {}
         self._texts = {str(text) for kind, text in self._lower() if kind not in ("special", "byte")}
@@ -26,6 +26,7 @@ class Draft:
         that cannot be spelled.
         """
         kinds = {text: kind_of(text) for text in texts if text not in self._texts}
+        kinds = {text: kind for text, kind in kinds.items() if text not in self._retired}
 
         def parts_first(text: str) -> tuple[int, int]:
             stage = STAGE_OF[kinds[text]]

@@ -84,7 +84,7 @@ def shape_test(
     """Tells whether a string may become a token."""
     forbidden = forbidden_characters(growth).encode()
     is_free, is_one_word = growth.free, growth.max_words == 1
-    specials = {*RESERVED, *vocabulary.special_ids, *growth.specials}
+    taken = {*RESERVED, *vocabulary.special_ids, *growth.specials, *vocabulary.retired_texts}
     most_bytes = growth.max_token_bytes or _USUAL["max_token_bytes"]
     most_words = growth.max_words or most_bytes
 
@@ -102,7 +102,7 @@ def shape_test(
             and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
             and not (is_one_word and _START_OF_A_WORD.search(text))
             and len(text.split()) <= most_words
-            and text not in specials
+            and text not in taken
             and not (len(text) >= SHORTEST_KEY and holds_a_key(text))
             and not (is_denied and is_denied(text))
             and (stages == 3 or kind_of(text) != "composition")

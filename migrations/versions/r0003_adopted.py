@@ -33,7 +33,8 @@ INSERT_RULES = {
         "a recipe grows one position at a time": """NEW.position = (
         SELECT coalesce(max(position) + 1, 0) FROM recipes WHERE token_id = NEW.token_id)""",
         "a part is a lower ID": """NEW.part_id < NEW.token_id
-        AND NEW.part_id >= CASE WHEN EXISTS (SELECT 1 FROM originals) THEN 0 ELSE 4 END""",
+        AND (NEW.part_id >= CASE WHEN EXISTS (SELECT 1 FROM originals) THEN 0 ELSE 4 END
+            OR NEW.part_id = 1 AND EXISTS (SELECT 1 FROM versions WHERE profile = 'mse-glm/1'))""",
     },
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -9,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import case, files_here
+from tests.support import ROOT, case, files_here
 from tokstage import Store, Tokenizer
 from tokstage.corpus.sources import find_corpus
-from tokstage.errors import VocabularyError
+from tokstage.errors import StoreError, VocabularyError
 from tokstage.interop import mse_glm
 from tokstage.interop.mse_glm import CharacterVocabulary, CharWordTokenizer, TokenVocabulary
 from tokstage.options import Reading
@@ -222,9 +223,66 @@ def test_a_tokenizer_follows_what_is_built_through_its_stages():
     tokenizer.chars.build(["a"], min_next_id=tokenizer.vocab_size_actual)
     tokenizer.words.build({"ax": 1})
     assert tokenizer.encode("ox ax a") == [2, 7, 9, 4, 8]
-    tokenizer.words.build({"yak": 1})
-    with pytest.raises(VocabularyError, match="'yak' uses 'y'"):
+    tokenizer.words.add("Ox", 10)
+    with pytest.raises(VocabularyError, match="'Ox' is not in lower case"):
         tokenizer.encode("ox")
+
+
+def built_by_stages(tokenizer, text):
+    """As MSE-GLM's training script does."""
+    words = Counter(mse_glm.segment(text))
+    tokenizer.chars.build(words, min_next_id=tokenizer._next_free_id())
+    tokenizer.words.build(words)
+    return tokenizer
+
+
+def test_the_next_free_id_follows_both_stages():
+    assert CharWordTokenizer()._next_free_id() == 5
+    tokenizer = trained("ox")
+    assert tokenizer._next_free_id() == tokenizer.vocab_size_actual == 8
+
+
+def test_a_word_keeps_unk_for_a_letter_that_had_no_id(engine, cli):
+    tokenizer = built_by_stages(CharWordTokenizer(), "The cat sat. Queen Zoe ran.")
+    queen = tokenizer.token_to_id["queen"]
+    recipe = [1, *map(tokenizer.chars.encode_char, "ueen")]
+    for later in ("", "quiz"):
+        built_by_stages(tokenizer, later)
+        content = saved(tokenizer)
+        assert content["words"]["id_to_chars"][str(queen)] == recipe
+        cli("db", "import", "saved.json")
+        cli("db", "export", "v.jsonl")
+        for each in (
+            tokenizer,
+            CharWordTokenizer.load("saved.json"),
+            CharWordTokenizer.load("v.jsonl"),
+            CharWordTokenizer.load_store("tokstage.db"),
+            pickle.loads(pickle.dumps(tokenizer)),
+        ):
+            assert (each.encode("Queen"), each.decode([queen])) == ([2, queen], "queen")
+            assert each.words.to_dict() == content["words"]
+        store = Store.open("tokstage.db")
+        assert [part.id for part in store.lineage("queen")[0].parts] == recipe
+        assert store.verify() == []
+
+
+def test_a_store_takes_such_a_word_in_a_later_version():
+    tokenizer = trained("ox")
+    tokenizer.save_store("a.db")
+    built_by_stages(tokenizer, "Yak").save_store("a.db")
+    store = Store.open("a.db")
+    assert (store.lineage("yak")[0].parts[0].text, store.verify()) == ("<UNK>", [])
+
+
+def test_a_released_store_must_be_upgraded_for_such_a_word():
+    shutil.copy(ROOT / "tests" / "fixtures" / "release-0.2.0-mse-glm.db", "a.db")
+    tokenizer = CharWordTokenizer.load_store("a.db")
+    tokenizer.words.build({"a#": 1})
+    with pytest.raises(StoreError, match="tokstage db upgrade"):
+        tokenizer.save_store("a.db")
+    Store.upgrade("a.db")
+    tokenizer.save_store("a.db")
+    assert Store.open("a.db").verify() == []
 
 
 def test_a_character_with_a_words_id_is_refused():

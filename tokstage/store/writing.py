@@ -14,7 +14,7 @@ from tokstage.errors import StoreError, VocabularyError
 from tokstage.store import schema
 from tokstage.store.connection import can_retire
 from tokstage.store.transactions import driver_of
-from tokstage.vocabulary import STAGE_OF, Version, Vocabulary
+from tokstage.vocabulary import STAGE_OF, UNK, Version, Vocabulary
 from tokstage.vocabulary.rules import fault_since
 
 # Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
@@ -100,6 +100,8 @@ def _append_tokens(
     _insert(connection, schema.tokens, [tokens, list(map(vocabulary.text, tokens))])
 
     recipes = list(map(vocabulary.recipe, tokens))
+    if not can_retire(driver_of(connection)) and any(UNK in recipe for recipe in recipes):
+        raise StoreError("This store's format has no <UNK> in recipes. Run `tokstage db upgrade`.")
     sizes = list(map(len, recipes))
     columns = map(repeat, tokens, sizes), map(range, sizes), recipes
     _insert(connection, schema.recipes, [list(chain.from_iterable(column)) for column in columns])

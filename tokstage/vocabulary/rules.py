@@ -135,6 +135,9 @@ class TokenRules:
             return "has fewer than two characters"
         if self.profile.scheme.fold(text) != text:
             return "is not in lower case"
+        return self.fault_in_spelling(text)
+
+    def fault_in_spelling(self, text: str) -> str | None:
         if self._characters.issuperset(text):
             return None
         return f"uses {min(set(text) - self._characters, key=text.index)!r}, which has no lower ID"
@@ -154,6 +157,10 @@ class TokenRules:
 
 class MseGlmRules(TokenRules):
     kinds = ("char", "word")
+
+    def fault_in_spelling(self, text: str) -> str | None:
+        """A word's recipe holds `<UNK>` for a character that has no lower ID."""
+        return None
 
 
 class LiteralRules(TokenRules):

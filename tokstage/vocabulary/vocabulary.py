@@ -225,7 +225,8 @@ class Vocabulary:
     def recipe(self, id: int) -> Recipe:
         value = self.values[id]
         if isinstance(value, str) and STAGE_OF[self.kinds[id]] == 2:
-            return tuple(map(self.char_ids.__getitem__, value))
+            known = self.char_ids  # a later one leaves the recipe as it was
+            return tuple([part if (part := known.get(c, id)) < id else UNK for c in value])
         return value if isinstance(value, tuple) else ()
 
     def starts_word(self, id: int) -> bool:

@@ -138,6 +138,10 @@ class CharWordTokenizer:
     def id_to_token(self) -> dict[int, str]:
         return self.words.id_to_token
 
+    def _next_free_id(self) -> int:
+        """MSE-GLM's training script calls this."""
+        return self.vocab_size_actual
+
     def _ids_of(self, word: str) -> list[int]:
         if (id := self.token_to_id.get(MSE_GLM.scheme.fold(word))) is not None:
             return [id]
@@ -204,8 +208,5 @@ def _grown(old: Vocabulary, entries: list[Entry]) -> Vocabulary:
         old = _EMPTY
     if found := first_fault(old, entries[len(old) :], 2):
         id, fault = found
-        raise VocabularyError(
-            f"The token {entries[id][1]!r} {fault}. Leave that word out, or build its characters "
-            "and their lower-case forms first."
-        )
+        raise VocabularyError(f"The token {entries[id][1]!r} {fault}. Leave it out.")
     return old.extended(entries[len(old) :], 2)

@@ -94,8 +94,9 @@ def test_the_search_is_the_fourth_stop_and_arrows_move_among_tokens(visit):
     for key in [*["Shift+Tab"] * 3, "ArrowRight", "Enter"]:
         page.keyboard.press(key)
     second = page.locator("#sample .token").nth(1)
-    expect(second).to_be_focused()
     expect(page.locator("#lineage .token").first).to_have_text(second.text_content())
+    page.keyboard.press("Escape")
+    expect(second).to_be_focused()
 
 
 @pytest.mark.parametrize(

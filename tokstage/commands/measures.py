@@ -61,7 +61,10 @@ def audit(
     threads: Threads = None,
     **options: Unpack[ReadingKeywords],
 ) -> None:
-    """Find tokens that a model would hardly learn, or that could leak the corpus."""
+    """Find tokens that a model would hardly learn, or that could leak the corpus.
+
+    Give it the text to train on, or its folder of shards.
+    """
     from tokstage.measures import auditing
 
     say_if_slow(quiet)
@@ -71,6 +74,7 @@ def audit(
             tokenizer,
             corpus,
             chat_template=chat_template,
+            store=db,
             threads=threads,
             progress=progress,
             **options,
@@ -79,13 +83,16 @@ def audit(
         print_json(found)
     else:
         put(f"Read {counted(found.documents, 'document')}, {counted(found.bytes, 'byte')}.")
-        for _, meaning, flag, tokens in found.findings:
+        for finding in found.findings:
+            _, meaning, advice, tokens = finding
             put(
                 f"\n{meaning}: {counted(len(tokens), 'token')}."
-                + (f" Prevented by {flag}." if tokens else "")
+                + (f" Prevented by {advice}." if advice else "")
             )
-            if tokens[:top]:
-                print_table(["id", "text", "uses", "documents"], tokens[:top])
+            if listed := auditing.worst_first(finding)[:top]:
+                print_table(["id", "text", "uses", "documents"], listed)
+    for note in found.notes:
+        say(note)
     report_skipped(() if quiet else found.skipped)
     report_dropped(found.dropped)
 
@@ -129,8 +136,8 @@ def compare(
             ],
             plain=("folder", "tokenizer"),
         )
-    for each in (each for each in found.total.spending if each.unknown_ids):
-        say(f"{each.tokenizer} loses text: it gives {counted(each.unknown_ids, 'unknown ID')}.")
+    for note in found.notes:
+        say(note)
     report_skipped(() if quiet else found.skipped)
     report_dropped(found.dropped)
 

@@ -24,7 +24,16 @@ from tokstage.tokenizer import Tokenizer
 @with_options(Reading)
 def report(
     corpus: Annotated[
-        list[str] | None, typer.Argument(metavar="[CORPUS]...", help="Text to measure it on.")
+        list[str] | None,
+        typer.Argument(metavar="[CORPUS]...", help="Held-out text to measure it on."),
+    ] = None,
+    train: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CORPUS",
+            help="The training text, for the curve of sizes and the audit; repeatable. "
+            "By default the corpus.",
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page to write.")] = None,
     others: Others = None,
@@ -42,13 +51,16 @@ def report(
     from tokstage.counts.sample import Sample, sample_size_for
     from tokstage.measures.comparing import compare
     from tokstage.measures.sizes import size_curve
+    from tokstage.measures.training import training_of
     from tokstage.measures.usage import usage_of
-    from tokstage.report.figures import corpus_figures, figures_of
+    from tokstage.report.corpus import Measured, SizeCurve, corpus_figures
+    from tokstage.report.figures import figures_of
     from tokstage.report.page import render
     from tokstage.store.statistics import counts_version, frequency_histogram, token_frequencies
 
     if not (out or as_json):
         raise OptionError("Name the page with --out report.html, or ask for --json.")
+    corpus = corpus or train
     if others and not corpus:
         raise OptionError("--with compares on a corpus. Name one.")
     if out:
@@ -58,7 +70,9 @@ def report(
     vocabulary = load_vocabulary(database, at)
     if corpus:
         say_if_slow(quiet)
-        found = find_corpus(corpus, take(Reading, dict(options)))
+        reading = take(Reading, dict(options))
+        found = find_corpus(corpus, reading)
+        apart = find_corpus(train, reading) if train and train != corpus else None
         if others and found.size is None:
             raise OptionError("--with reads the corpus a second time. Save it as a file.")
         with progress_bar("Measuring", quiet) as progress:
@@ -74,10 +88,18 @@ def report(
                     **options,
                 )
             sample = Sample(sample_size_for(len(vocabulary)))
-            usage = usage_of(vocabulary, found, threads, progress, sample if sizes else None)
-            curve = size_curve(vocabulary, store.info(at=at).rules, sample, thread_count(threads))
-            measured = corpus_figures(vocabulary, usage, list(curve), comparison)
-        report_skipped(() if quiet else found.skipped)
+            trained = usage_of(
+                vocabulary, apart or found, threads, progress, sample if sizes else None
+            )
+            held_out = usage_of(vocabulary, found, threads, progress) if apart else trained
+            points = size_curve(vocabulary, store.info(at=at).rules, sample, thread_count(threads))
+            curve = SizeCurve(list(points), sample.size) if sizes else None
+            measured = corpus_figures(
+                vocabulary,
+                training_of(database, vocabulary),
+                Measured(held_out, trained, curve, comparison),
+            )
+        report_skipped(() if quiet else found.skipped + (apart.skipped if apart else ()))
         report_dropped(measured.dropped)
     histogram = frequency_histogram(database)
     figures = as_plain(figures_of(vocabulary, histogram, counts_version(database), measured))

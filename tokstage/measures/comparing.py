@@ -43,6 +43,8 @@ class Comparison:
     folders: tuple[Part, ...]
     dropped: Dropped = field(default_factory=Dropped)
     skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()
+    """One for each tokenizer that spends less by losing text."""
 
 
 def compare(
@@ -73,7 +75,19 @@ def compare(
     if not total.bytes:
         raise empty_corpus(found, reader.dropped.reasons)
     folders = tuple(_part(folder, tally, rivals) for folder, tally in tallies.items())
-    return Comparison(total, folders, reader.dropped, found.skipped)
+    return Comparison(total, folders, reader.dropped, found.skipped, tuple(_losses(rivals, total)))
+
+
+def _losses(rivals: Sequence[Rival], total: Part) -> Iterator[str]:
+    for rival, spent in zip(rivals, total.spending, strict=True):
+        if unknown := spent.unknown_ids:
+            yield f"{rival.name} loses text: it gives {unknown:,} unknown ID{_plural(unknown)}."
+        elif lost := rival.losses.characters.total():
+            yield f"{rival.name} loses text: it has no ID for {lost:,} character{_plural(lost)}."
+
+
+def _plural(count: int) -> str:
+    return "" if count == 1 else "s"
 
 
 def _batches(documents: Iterable[Document]) -> Iterator[list[bytes]]:
@@ -113,7 +127,7 @@ def _tally(texts: list[bytes], rivals: Sequence[Rival]) -> dict[object, int]:
 
 def _part(folder: str, tally: Counter[object], rivals: Sequence[Rival]) -> Part:
     size, words, spending = tally["bytes"], tally["words"], []
-    for number, (name, vocab_size, _) in enumerate(rivals):
+    for number, (name, vocab_size, *_) in enumerate(rivals):
         ids, unknown = tally[number, "ids"], tally[number, "unknown"]
         ratios = size / ids if ids else None, ids / words if words else None
         spending.append(Spending(name, vocab_size, ids, unknown, *ratios))

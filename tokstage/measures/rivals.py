@@ -13,6 +13,7 @@ from tokstage.errors import VocabularyError
 from tokstage.formats.hugging_face.sources import read_object, tokenizer_file
 from tokstage.operations.loading import load_vocabulary
 from tokstage.store.connection import is_database
+from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 
 
@@ -21,17 +22,20 @@ class Rival(NamedTuple):
     vocab_size: int
     spend: Callable[[list[bytes]], tuple[int, int]]
     """How many IDs these texts take, and how many of them mean "unknown"."""
+    losses: Losses
+    """The characters for which it had no ID, where it tells."""
 
 
 def own_rival(name: str, vocabulary: Vocabulary, threads: int) -> Rival:
-    encoder = document_encoder(vocabulary)
+    losses = Losses()
+    encoder = document_encoder(vocabulary, losses)
 
     def spend(texts: list[bytes]) -> tuple[int, int]:
         stream = encoder.encode(([text] for text in texts), threads=threads)
         ids = np.frombuffer(b"".join([block for block, _ in stream]), np.uint32)
         return len(ids), int(np.count_nonzero(ids == vocabulary.roles.unk))
 
-    return Rival(name, len(vocabulary), spend)
+    return Rival(name, len(vocabulary), spend, losses)
 
 
 def rival_named(name: str, threads: int) -> Rival:
@@ -50,16 +54,19 @@ def _is_hugging_face(path: Path) -> bool:
 
 
 def _from_hugging_face(name: str, path: Path) -> Rival:
+    """Text that spells a special is ordinary text, as it is for ours."""
     content = read_object(path)
     try:
-        tokenizer = LibraryTokenizer(content, "compare")
+        ids = LibraryTokenizer(content, "compare").ids_by_name()
+        added = [each for each in content.get("added_tokens") or () if not each.get("special")]
+        tokenizer = LibraryTokenizer(content | {"added_tokens": added}, "compare")
     except VocabularyError as error:
         raise type(error)(f"{path}: {error}") from error
-    model, ids = content["model"], tokenizer.ids_by_name()
+    model = content["model"]
     unknown = ids.get(model.get("unk_token"), model.get("unk_id"))
 
     def spend(texts: list[bytes]) -> tuple[int, int]:
         rows = tokenizer.encode_batch(list(map(bytes.decode, texts)))
         return sum(map(len, rows)), sum(row.count(unknown) for row in rows)
 
-    return Rival(name, len(ids), spend)
+    return Rival(name, len(ids), spend, Losses())

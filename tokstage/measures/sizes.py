@@ -44,13 +44,19 @@ def size_curve(
     )
     counts = count_documents(([text] for text in passages), census, Resources(threads))
     least = len(learner.required(base, counts, growth))
+
+    def point(grown: Vocabulary) -> SizePoint:
+        ids, _ = own_rival("", grown, threads).spend(held_out)
+        return SizePoint(len(grown), sum(map(len, held_out)) / max(ids, 1))
+
+    if base.original:
+        yield point(base)
     for size in (round((learned or _USUAL_GROWTH) * factor) for factor in _FACTORS):
         if least < size <= _LARGEST:
             entries = learn(
                 base, counts, replace(growth, vocab_size=len(base) + size), threads
             ).entries
-            grown = base.extended(entries, growth.stages or base.stages)
-            ids, _ = own_rival("", grown, threads).spend(held_out)
-            yield SizePoint(len(grown), sum(map(len, held_out)) / max(ids, 1))
+            if entries:
+                yield point(base.extended(entries, growth.stages or base.stages))
             if len(entries) < size:
                 return

@@ -1,18 +1,23 @@
-"""Encodes a corpus, and tallies how each ID is used."""
+"""Tallies how each ID is used, in a corpus or in shards."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.reader import Dropped, Progress, Receipt
 from tokstage.corpus.sources import Corpus, empty_corpus
 from tokstage.counts.sample import Sample
+from tokstage.errors import ShardError
+from tokstage.shards.reading import Shards
 from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.vocabulary import Vocabulary
 
 _OPENING_IDS = 300
+_TALLIED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,24 @@ class Usage:
     """For each ID, how many documents use it."""
     documents: int
     bytes: int
-    unknown: Counter[str]
-    dropped: Dropped
-    opening: list[int]
+    unknown: Counter[str] = field(default_factory=Counter)
+    dropped: Dropped = field(default_factory=Dropped)
+    opening: Sequence[int] = ()
     """The first IDs of the first document that has any."""
+    receipts: Sequence[Receipt] = ()
+
+
+class _Tally:
+    def __init__(self, size: int) -> None:
+        self.uses, self.in_documents, self._last_document = np.zeros((3, size), np.int64)
+        self.documents = 0
+
+    def add(self, ids: NDArray[Any]) -> None:
+        """More of the current document."""
+        np.add.at(self.uses, ids, 1)
+        new = ids[self._last_document[ids] <= self.documents]
+        self.in_documents[new] += 1  # once, however often an ID is there
+        self._last_document[new] = self.documents + 1
 
 
 def usage_of(
@@ -37,21 +56,33 @@ def usage_of(
 ) -> Usage:
     """`sample` is offered all the text."""
     encoder = CorpusEncoder(vocabulary, corpus, progress, sample.offer if sample else None)
-    uses, in_documents, last_document = np.zeros((3, len(vocabulary)), np.int64)
-    documents = size = 0
+    tally, size, is_opening = _Tally(len(vocabulary)), 0, True
     opening: list[int] = []
-    is_opening = True
     for block, document_size in encoder.encode(threads=threads):
-        ids = np.frombuffer(block, np.uint32)
-        np.add.at(uses, ids, 1)
-        new = ids[last_document[ids] <= documents]
-        in_documents[new] += 1  # once, however often an ID is there
-        last_document[new] = documents + 1
+        tally.add(np.frombuffer(block, np.uint32))
         if is_opening:
             opening += block[: _OPENING_IDS - len(opening)]
         if document_size is not None:
-            documents, size, is_opening = documents + 1, size + document_size, not opening
-    unknown, dropped = encoder.losses.characters, encoder.reader.dropped
-    if not uses.any():
-        raise empty_corpus(corpus, dropped.reasons)
-    return Usage(uses, in_documents, documents, size, unknown, dropped, opening)
+            tally.documents += 1
+            size, is_opening = size + document_size, not opening
+    unknown, reader = encoder.losses.characters, encoder.reader
+    if not tally.uses.any():
+        raise empty_corpus(corpus, reader.dropped.reasons)
+    counts = tally.uses, tally.in_documents, tally.documents, size
+    return Usage(*counts, unknown, reader.dropped, opening, reader.receipts)
+
+
+def usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
+    """Of their training splits, as they were written."""
+    tally = _Tally(len(vocabulary))
+    for shards in folders:
+        for ids in shards.documents():
+            try:
+                for at in range(0, len(ids), _TALLIED_AT_ONCE):
+                    tally.add(ids[at : at + _TALLIED_AT_ONCE])
+            except IndexError:
+                raise ShardError(f"{shards.folder} holds an unknown ID. Copy it again.") from None
+            tally.documents += 1
+    splits = [shards.manifest["splits"]["train"] for shards in folders]
+    documents, size = (sum(each.get(key, 0) for each in splits) for key in ("documents", "bytes"))
+    return Usage(tally.uses, tally.in_documents, documents, size)

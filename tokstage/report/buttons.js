@@ -18,15 +18,16 @@ function colourOf(id) {
 
 // An escape reads from the left even within text that reads from the right.
 function isolatingEscapes(label) {
-  return label.split(/(\\[nrt]|\\u\{\w+\})/).map((part, at) => (at % 2 ? element("bdi", "", part) : part));
+  return label.split(/(\\[nrt\\]|\\u\{\w+\})/).map((part, at) => (at % 2 ? element("bdi", "", part) : part));
 }
 
 function token(id, direction = directionOf(id)) {
   const button = element("button", `token ${colourOf(id)}`, ...isolatingEscapes(labelOf(id)));
-  button.title = `${kindOf(id)} ${id}`;
+  button.title = `${kindOf(id)} ${id}${id in retiredIn ? " (retired)" : ""}`;
+  button.classList.toggle("retired", id in retiredIn);
   button.dir = direction && !isMarker(id) ? direction : "ltr";
   button.tabIndex = -1;
-  button.addEventListener("click", () => openLineage(id));
+  button.addEventListener("click", () => openLineage(id, button));
   return button;
 }
 

@@ -45,18 +45,19 @@ function grid(xAxis, yAxis, x, y) {
 
 // Draws at the width of `parent`, so that the labels keep their size on a narrow screen.
 function lineChart(parent, { name, points, xAxis = logAxis(points[0][0], points.at(-1)[0]), yAxis, describe, startAt }) {
-  const width = Math.max(parent.clientWidth, NARROWEST);
+  let width, chosen;
   const x = value => LEFT + xAxis.place(value) * (width - RIGHT_MARGIN - LEFT);
   const y = value => BOTTOM - yAxis.place(value) * (BOTTOM - TOP);
-  const svg = shape("svg", {
-    viewBox: `0 0 ${width} ${HEIGHT}`, tabindex: 0, role: "slider", "aria-label": name, "aria-valuemax": points.length - 1,
-  });
+  const svg = shape("svg", { tabindex: 0, role: "slider", "aria-label": name, "aria-valuemax": points.length - 1 });
   const dot = shape("circle", { r: 4.5 }), readout = document.createElement("div");
-  const line = points.map(([across, up]) => `${x(across)},${y(up)}`).join(" ");
-  svg.append(...grid(xAxis, yAxis, x, y), shape("polyline", { class: "curve", points: line }), dot);
   parent.append(svg, readout);
 
-  let chosen;
+  function draw() {
+    width = Math.max(parent.clientWidth, NARROWEST);
+    const line = points.map(([across, up]) => `${x(across)},${y(up)}`).join(" ");
+    svg.setAttribute("viewBox", `0 0 ${width} ${HEIGHT}`);
+    svg.replaceChildren(...grid(xAxis, yAxis, x, y), shape("polyline", { class: "curve", points: line }), dot);
+  }
   function choose(index) {
     chosen = index;
     dot.setAttribute("cx", x(points[index][0]));
@@ -76,5 +77,10 @@ function lineChart(parent, { name, points, xAxis = logAxis(points[0][0], points.
   svg.addEventListener("pointerdown", follow);
   svg.addEventListener("pointermove", follow);
   svg.addEventListener("keydown", event => stepByKey(event, chosen, points.length, choose));
+  addEventListener("resize", () => {
+    draw();
+    choose(chosen);
+  });
+  draw();
   chooseNearest(x(startAt));
 }

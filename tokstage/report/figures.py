@@ -5,16 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from tokstage.corpus.reader import Dropped
-from tokstage.measures.auditing import audit_of
-from tokstage.measures.comparing import Comparison
-from tokstage.measures.sizes import SizePoint
-from tokstage.measures.usage import Usage
+from tokstage.report.corpus import CorpusFigures
 from tokstage.vocabulary import STAGE_OF, Vocabulary
 
-_EXAMPLES = 30
 _POINTS_PER_DOUBLING = 8
 
 
@@ -24,6 +17,7 @@ class VersionFigures(NamedTuple):
     stages: int
     vocab_size: int
     added_by_stage: list[int]
+    retired: int
 
 
 class CurvePoint(NamedTuple):
@@ -35,36 +29,6 @@ class CurvePoint(NamedTuple):
     """The size of a two-stage vocabulary that would just reach it."""
     coverage: float
     """The share of their occurrences that would then be one token."""
-
-
-class Found(NamedTuple):
-    """A finding of the audit, with only its first tokens."""
-
-    kind: str
-    meaning: str
-    prevented_by: str
-    total: int
-    examples: list[int]
-
-
-@dataclass(frozen=True)
-class CorpusFigures:
-    documents: int
-    bytes: int
-    ids: int
-    bytes_per_id: float
-    share_by_stage: list[float]
-    """Stage 1 includes `<WORD_BOUND>` and `<UNK>`, which belong to spellings."""
-    byte_ids: int
-    """How many of the IDs are byte tokens."""
-    unknown_ids: int
-    """How many of the IDs are `<UNK>`."""
-    unknown_characters: dict[str, int]
-    dropped: Dropped
-    sample: list[int]
-    sizes: list[SizePoint]
-    audit: list[Found]
-    comparison: Comparison | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +44,9 @@ class Figures:
     counts_version: int | None
     """The version whose counts the curve shows, which can be a later one."""
     corpus: CorpusFigures | None
+    retired: int
+    original_ids: int
+    """How many of the IDs are an adopted tokenizer's."""
 
 
 def figures_of(
@@ -90,10 +57,9 @@ def figures_of(
 ) -> Figures:
     """`histogram` has each frequency, falling, and how many units have it."""
     versions, start = [], 0
-    for number, name, stages, size, *_ in vocabulary.versions:
-        versions.append(
-            VersionFigures(number, name, stages, size, _by_stage(vocabulary, start, size))
-        )
+    for number, name, stages, size, _, retired, *_ in vocabulary.versions:
+        added = _by_stage(vocabulary, start, size)
+        versions.append(VersionFigures(number, name, stages, size, added, len(retired)))
         start = size
     by_stage = _by_stage(vocabulary, 0, len(vocabulary))
     return Figures(
@@ -107,6 +73,8 @@ def figures_of(
         curve=list(_curve(histogram, by_stage[0] + by_stage[1])),
         counts_version=counts_version,
         corpus=corpus,
+        retired=len(vocabulary.retired),
+        original_ids=vocabulary.own_start,
     )
 
 
@@ -126,33 +94,3 @@ def _curve(histogram: Sequence[tuple[int, int]], lower_ids: int) -> Iterator[Cur
             step = max(rank // _POINTS_PER_DOUBLING, 1)
             rank = min(rank + step, last) if rank < last else last + 1
         passed, covered = passed + units, covered + frequency * units
-
-
-def corpus_figures(
-    vocabulary: Vocabulary, usage: Usage, sizes: list[SizePoint], comparison: Comparison | None
-) -> CorpusFigures:
-    stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
-    unk, word_bound = vocabulary.roles.unk, vocabulary.roles.word_bound
-    stages[[id for id in (unk, word_bound) if id is not None]] = 1
-    uses, total = usage.uses, int(usage.uses.sum())
-    findings = audit_of(vocabulary, usage).findings
-    return CorpusFigures(
-        documents=usage.documents,
-        bytes=usage.bytes,
-        ids=total,
-        bytes_per_id=usage.bytes / total,
-        share_by_stage=[int(uses[stages == stage].sum()) / total for stage in range(4)],
-        byte_ids=int(uses[list(vocabulary.byte_ids.values())].sum()),
-        unknown_ids=0 if unk is None else int(uses[unk]),
-        unknown_characters=dict(
-            sorted(usage.unknown.items(), key=lambda each: (-each[1], each[0]))
-        ),
-        dropped=usage.dropped,
-        sample=usage.opening,
-        sizes=sizes,
-        audit=[
-            Found(kind, meaning, flag, len(tokens), [token.id for token in tokens[:_EXAMPLES]])
-            for kind, meaning, flag, tokens in findings
-        ],
-        comparison=comparison,
-    )

@@ -24,14 +24,20 @@ function showLineage(id) {
   fillGroup(byId("lineage"), element("ul", "", tree(id)));
 }
 
-function openLineage(id) {
+let opener;
+
+function openLineage(id, button) {
+  const lineage = byId("lineage");
+  if (!lineage.contains(button)) opener = button;
   showLineage(id);
-  byId("lineage").scrollIntoView({ block: "nearest" });
+  lineage.scrollIntoView({ block: "nearest" });
+  lineage.querySelector(".token").focus();
 }
 
 function search() {
   const query = byId("search").value;
-  const found = query ? find(query) : [...texts.keys()].filter(id => stageOf(id) === figures.stages);
+  const found = query ? find(query) : [...texts.keys()].filter(id => stageOf(id) === figures.stages && !(id in retiredIn));
+  byId("no-match").hidden = !query || found.length > 0;
   const shown = found.length > MOST_RESULTS ? `, the first ${MOST_RESULTS} shown` : "";
   byId("matches").textContent = `${whole(found.length)} ${query ? "found" : `in Stage ${figures.stages}`}${shown}`;
   fillGroup(byId("results"), ...found.slice(0, MOST_RESULTS).map(id => token(id)));
@@ -40,8 +46,23 @@ function search() {
 }
 
 const byStage = amounts => amounts.map((amount, stage) => ({ name: STAGES[stage], colour: `stage-${stage}`, amount }));
-const row = (tag, cells) => element("tr", "", ...cells.map(cell => element(tag, "", cell)));
 const swatch = colour => element("span", `swatch ${colour}`);
+
+// On a narrow screen a row is a block, in which each figure shows its column's name.
+function fillTable(table, names, columns, rows) {
+  const cell = (content, at) => {
+    const node = element("td", at < names ? "name" : "", content);
+    node.dataset.column = columns[at];
+    return node;
+  };
+  const heads = columns.map((column, at) => element("th", at < names ? "name" : "", column));
+  table.append(element("tr", "head", ...heads), ...rows.map(cells => element("tr", "", ...cells.map(cell))));
+}
+
+function showNotes(section, notes) {
+  byId(section).hidden = false;
+  byId(section).querySelector("h2").after(...notes.map(note => element("p", "notice", visible(note))));
+}
 
 function bar(parts, total) {
   const segment = ({ colour, amount }) => {
@@ -56,15 +77,16 @@ function showLegend() {
   const colour = (className, name) => [swatch(className), name], mark = text => [element("code", "", text)];
   const word = fixedStrings ? "A word with the space before it, or a piece of one." : "A word, a separator, or a piece of one.";
   const entries = [
-    [colour("stage-0", STAGES[0]), "A marker, such as <EOS>."],
+    [colour("stage-0", STAGES[0]), eosId === null ? "A marker." : `A marker, such as ${labelOf(eosId)}.`],
     [colour("stage-1", STAGES[1]), "One character."],
     [colour("stage-2", STAGES[2]), dropsText ? "A word, in lower case." : word],
     figures.stages === 3 && [colour("stage-3", STAGES[3]), "A composition of lower IDs."],
     hasBytes && [colour("byte", "Bytes"), "Stage 1 tokens, such as <0xE2>, that spell a character without an ID."],
-    !hasBytes && [colour("unknown", "Unknown"), "<UNK>, in place of a character without an ID."],
+    !hasBytes && unknownId !== null && [colour("unknown", "Unknown"), "<UNK>, in place of a character without an ID."],
     !fixedStrings && [mark("▁"), "The start of a word, where a space is implied. Alone, it is <WORD_BOUND>."],
     !dropsText && [mark("␣"), "A space at either end of a token."],
-    !dropsText && [mark("\\n"), "A line feed. Other unseen characters are \\t, \\r or a code point, as in \\u{a0}."],
+    !dropsText && [mark("\\n"), "A line feed. Other unseen characters are \\t, \\r or a code point, as in \\u{a0}. A backslash is \\\\."],
+    figures.retired && [[element("s", "", "Retired")], "A token that still decodes, and is no longer produced."],
   ];
   const entry = ([term, meaning]) => element("div", "", element("dt", "", ...term), element("dd", "note", meaning));
   byId("legend").append(...entries.filter(Boolean).map(entry));
@@ -76,6 +98,8 @@ function showTotals() {
   byId("totals").append(
     card(whole(figures.vocab_size), "IDs"),
     ...stages.map((count, stage) => card(whole(count), swatch(`stage-${stage}`), STAGES[stage])),
+    ...(figures.original_ids ? [card(whole(figures.vocab_size - figures.original_ids), "Added to the original")] : []),
+    ...(figures.retired ? [card(whole(figures.retired), "Retired")] : []),
     ...(figures.corpus ? [card(figures.corpus.bytes_per_id.toFixed(2), "Bytes per ID")] : []));
 }
 
@@ -93,11 +117,11 @@ function showShares({ ids, share_by_stage: shares, byte_ids: bytes, unknown_ids:
 }
 
 function showUnknown({ unknown_characters: characters, byte_ids: bytes }) {
-  if (bytes) {
+  const unknown = Object.entries(characters).sort((a, b) => b[1] - a[1]);
+  if (bytes && !unknown.length) {
     byId("unknown").append(`Nothing is lost: characters without an ID took ${whole(bytes)} byte tokens.`);
     return;
   }
-  const unknown = Object.entries(characters).sort((a, b) => b[1] - a[1]);
   const named = unknown.slice(0, MOST_UNKNOWN).flatMap(([character, count], at) =>
     [at ? ", " : "", element("bdi", "", visible(character)), ` ×${whole(count)}`]);
   const more = unknown.length > MOST_UNKNOWN ? ` and ${whole(unknown.length - MOST_UNKNOWN)} more` : "";
@@ -105,39 +129,45 @@ function showUnknown({ unknown_characters: characters, byte_ids: bytes }) {
   if (dropsText) byId("unknown").append(" This profile drops all but ASCII words and punctuation, and what it drops is in no share.");
 }
 
-function showSizes(sizes) {
-  byId("size-curve").hidden = false;
-  const points = sizes.map(point => [point.vocab_size, point.bytes_per_id]);
+// An adopted vocabulary has a choice only of how many IDs to add.
+function showSizes(sizes, notes) {
+  if (sizes.length || notes.length) showNotes("size-curve", notes);
+  byId("size-method").hidden = sizes.length < 2;
+  if (sizes.length < 2) return;
+  const first = figures.original_ids, points = sizes.map(point => [point.vocab_size - first, point.bytes_per_id]);
+  if (first) byId("size-curve").querySelector("h2").textContent = "Bytes per ID by added IDs";
   lineChart(byId("sizes"), {
-    name: "Bytes per ID by vocabulary size", points, startAt: figures.vocab_size,
+    name: byId("size-curve").querySelector("h2").textContent, points, startAt: figures.vocab_size - first,
     xAxis: linearAxis(points.at(-1)[0]), yAxis: linearAxis(Math.max(...points.map(([, ratio]) => ratio))),
-    describe: (size, ratio) => `${whole(size)} IDs give ${ratio.toFixed(2)} bytes per ID.`,
+    describe: (size, ratio) => `${whole(size)} ${first ? "added " : ""}IDs give ${ratio.toFixed(2)} bytes per ID.`,
   });
 }
 
-function showComparison({ folders, total }) {
-  byId("comparison").hidden = false;
-  byId("rivals").append(row("th", ["Folder", "Tokenizer", "Size", "IDs", "Unknown", "Bytes per ID", "IDs per word"]));
-  for (const { folder, spending } of folders.length > 1 ? [...folders, total] : [total]) {
-    for (const each of spending) {
-      const ratios = [each.bytes_per_id, each.ids_per_word].map(ratio => ratio?.toFixed(3) ?? "");
-      const counts = [each.vocab_size, each.ids, each.unknown_ids].map(whole);
-      byId("rivals").append(row("td", [visible(folder), visible(each.tokenizer), ...counts, ...ratios]));
-    }
-  }
+function showComparison({ folders, total }, notes) {
+  showNotes("comparison", notes);
+  const rows = (folders.length > 1 ? [...folders, total] : [total]).flatMap(({ folder, spending }) => spending.map(each => [
+    ...[folder, each.tokenizer].map(visible),
+    ...[each.vocab_size, each.ids, each.unknown_ids].map(whole),
+    ...[each.bytes_per_id, each.ids_per_word].map(ratio => ratio?.toFixed(3) ?? ""),
+  ]));
+  fillTable(byId("rivals"), 2, ["Folder", "Tokenizer", "Size", "IDs", "Unknown", "Bytes per ID", "IDs per word"], rows);
 }
 
-function showAudit(findings) {
-  byId("audit").hidden = false;
-  for (const { meaning, prevented_by: flag, total, examples } of findings) {
-    const advice = total ? element("span", "note", " Prevented by ", element("code", "", flag), ".") : "";
-    byId("audit").append(element("p", "", `${meaning}: ${whole(total)}.`, advice));
-    if (!total) continue;
-    const group = element("div", "results");
-    Object.assign(group, { role: "toolbar", ariaLabel: meaning });
-    byId("audit").append(group);
-    fillGroup(group, ...examples.map(id => token(id)));
-  }
+function showFinding({ kind, meaning, prevented_by: flag, total, examples, uses }) {
+  const advice = flag ? element("span", "note", " Prevented by ", element("code", "", flag), ".") : "";
+  const which = kind === "rare" ? `${examples.length} rarest` : `first ${examples.length}`;
+  byId("audit").append(element("p", "", `${meaning}: ${whole(total)}${total > examples.length ? `, the ${which} shown` : ""}.`, advice));
+  if (!total) return;
+  const group = element("div", "results");
+  Object.assign(group, { role: "toolbar", ariaLabel: meaning });
+  byId("audit").append(group);
+  const counted = (id, at) => element("span", "", token(id), uses[at] ? element("span", "note", `×${whole(uses[at])}`) : "");
+  fillGroup(group, ...examples.map(counted));
+}
+
+function showAudit({ audit, notes, too_little_text: tooLittle }) {
+  showNotes("audit", notes.audit);
+  audit.filter(({ kind }) => !tooLittle || kind === "unreachable" || kind === "personal").forEach(showFinding);
 }
 
 function showCorpus(corpus) {
@@ -147,9 +177,9 @@ function showCorpus(corpus) {
   showShares(corpus);
   fillGroup(byId("sample"), inReadingOrder("", sample));
   showUnknown(corpus);
-  if (corpus.sizes.length > 1) showSizes(corpus.sizes);
-  if (corpus.comparison) showComparison(corpus.comparison);
-  showAudit(corpus.audit);
+  showSizes(corpus.sizes, corpus.notes.sizes);
+  if (corpus.comparison) showComparison(corpus.comparison, corpus.notes.comparison);
+  showAudit(corpus);
 }
 
 function showWhoseCounts() {
@@ -165,7 +195,9 @@ function showCurves(curve) {
   }
   const coverage = curve.map(point => [point.vocab_size, point.coverage]);
   const ranks = curve.map(point => [point.rank, point.frequency]);
-  lineChart(byId("coverage"), {
+  // Coverage is of a vocabulary built from nothing.
+  if (figures.original_ids) byId("coverage-curve").hidden = true;
+  else lineChart(byId("coverage"), {
     name: "Coverage by vocabulary size", points: coverage, yAxis: shareAxis, startAt: figures.vocab_size,
     describe: (size, share) => `${whole(size)} IDs cover ${percent(share)}.`,
   });
@@ -177,12 +209,14 @@ function showCurves(curve) {
 }
 
 function showVersions() {
-  byId("versions").append(row("th", ["Version", "IDs", ...STAGES, ""]));
-  for (const { version, name, vocab_size: size, added_by_stage: added } of figures.versions) {
-    const label = name ? `${version} (${visible(name)})` : `${version}`;
-    const cells = added.map(count => (count ? `+${whole(count)}` : ""));
-    byId("versions").append(row("td", [label, whole(size), ...cells, bar(byStage(added), figures.vocab_size)]));
-  }
+  const rows = figures.versions.map(({ version, name, vocab_size: size, added_by_stage: added, retired }) => [
+    name ? `${version} (${visible(name)})` : `${version}`,
+    whole(size),
+    ...added.map(count => (count ? `+${whole(count)}` : "")),
+    ...(figures.retired ? [retired ? `−${whole(retired)}` : ""] : []),
+    bar(byStage(added), figures.vocab_size),
+  ]);
+  fillTable(byId("versions"), 1, ["Version", "IDs", ...STAGES, ...(figures.retired ? ["Retired"] : []), ""], rows);
 }
 
 byId("title").textContent = title;
@@ -196,4 +230,5 @@ if (countsAreLater) showWhoseCounts();
 showCurves(figures.curve);
 showVersions();
 byId("search").addEventListener("input", search);
+byId("lineage").addEventListener("keydown", event => event.key === "Escape" && (opener?.isConnected ? opener : byId("search")).focus());
 search();

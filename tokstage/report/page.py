@@ -23,6 +23,7 @@ def render(
         "texts": list(map(vocabulary.text, range(len(vocabulary)))),
         "recipes": _recipes(vocabulary),
         "unknownId": None if vocabulary.original else vocabulary.roles.unk,
+        "eosId": vocabulary.roles.eos,
         "wordBoundId": vocabulary.roles.word_bound,
         "fixedStrings": vocabulary.scheme.own_bytes,
         "dropsText": vocabulary.scheme.drops_text,
@@ -40,5 +41,14 @@ def render(
 
 def _recipes(vocabulary: Vocabulary) -> dict[int, Recipe]:
     """Those that are more than a token's characters."""
-    ids = range(len(vocabulary)) if vocabulary.original else vocabulary.composition_ids.values()
-    return {id: recipe for id in ids if (recipe := vocabulary.recipe(id))}
+    recipes = ((id, vocabulary.recipe(id)) for id in range(len(vocabulary)))
+    return {
+        id: recipe
+        for id, recipe in recipes
+        if recipe
+        and (
+            vocabulary.original
+            or vocabulary.kinds[id] == "composition"
+            or vocabulary.roles.unk in recipe
+        )
+    }

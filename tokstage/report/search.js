@@ -1,10 +1,10 @@
 // Finds tokens by their text, by the way the page writes them, or by ID.
 
-const UNESCAPES = { "\\n": "\n", "\\r": "\r", "\\t": "\t", "␣": " ", "▁": " " };
+const UNESCAPES = { "\\n": "\n", "\\r": "\r", "\\t": "\t", "\\\\": "\\", "␣": " ", "▁": " " };
 
 function unescaped(query) {
   const character = (found, hex) => (hex ? String.fromCodePoint(parseInt(hex, 16)) : UNESCAPES[found]);
-  return query.replace(/[␣▁]|\\[nrt]|\\u\{((?:10|[\da-fA-F])?[\da-fA-F]{1,4})\}/g, character);
+  return query.replace(/[␣▁]|\\[nrt\\]|\\u\{((?:10|[\da-fA-F])?[\da-fA-F]{1,4})\}/g, character);
 }
 
 let searchable;

@@ -2,7 +2,7 @@
 
 const {
   title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings, dropsText, unknownId, wordBoundId,
-  retiredIn,
+  eosId, retiredIn,
 } = JSON.parse(document.getElementById("data").textContent);
 const hasBytes = kinds.includes(kindNames.indexOf("byte"));
 const kindOf = id => kindNames[kinds[id]];
@@ -15,15 +15,15 @@ texts.forEach((text, id) => kindOf(id) === "char" && charIds.set(text, id));
 // Whether a space may be implied before it. A fixed string holds its own.
 function startsWord(id) {
   if (fixedStrings) return false;
-  return recipes[id] ? startsWord(recipes[id][0]) : isWordBound(id) || kindOf(id) === "word";
+  return stageOf(id) === 3 ? startsWord(recipes[id][0]) : isWordBound(id) || kindOf(id) === "word";
 }
 
-const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t", "\\": "\\\\" };
 
 // Escapes what cannot be seen, and what could be taken for one of the page's own marks.
 function visible(text) {
   const escaped = found => ESCAPES[found] ?? `\\u{${found.codePointAt(0).toString(16)}}`;
-  return text.replace(/(?! )[\p{C}\p{Z}▁␣]/gu, escaped).replace(/^ +| +$/g, run => "␣".repeat(run.length));
+  return text.replace(/(?! )[\p{C}\p{Z}▁␣\\]/gu, escaped).replace(/^ +| +$/g, run => "␣".repeat(run.length));
 }
 
 const labelOf = id => (isWordBound(id) ? "▁" : (startsWord(id) ? "▁" : "") + visible(texts[id]));

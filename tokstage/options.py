@@ -329,7 +329,7 @@ class Reading(Options):
     field: tuple[str, ...] = option(
         (),
         f"The field or column that holds each document; by default `{DEFAULT_FIELD}`. "
-        "Repeat it to join several.",
+        "Repeat it to join several. `a[].b` makes each item of the list `a` a document.",
         keyword="str | Iterable[str] | None",
     )
     join: str = option(

@@ -8,23 +8,31 @@ import tempfile
 from array import array
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import pyarrow
 import pyarrow.parquet
+from typer.main import get_command
 
+from tests.adopted import tiny
 from tests.engine.test_longest import BYTES, pool_and_passages
 from tests.engine.test_twins import VARIANTS, encoded, vocabulary
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
+from tokstage import Store, Tokenizer
+from tokstage.commands.config import read_config
+from tokstage.commands.program import app
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import find_corpus
 from tokstage.engine import engine_named
 from tokstage.engine.interface import Search
 from tokstage.engine.reference import REFERENCE
-from tokstage.errors import CorpusError, VocabularyError
+from tokstage.errors import CorpusError, OptionError, VocabularyError
 from tokstage.formats import mse_glm_json, vocabulary_file
+from tokstage.formats.hugging_face.reading import original_of
 from tokstage.options import Reading
 from tokstage.text.profile import LITERAL, MSE_GLM
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.original import checked_original
 from tokstage.vocabulary.rules import first_fault
 
 NAMES = list(VARIANTS)
@@ -189,7 +197,46 @@ def mse_glm(data):
         works_on_both_engines(saved.vocabulary)
 
 
+def tokenizer_json(data):
+    try:
+        original = original_of(json.loads(data), {})
+    except (RecursionError, ValueError, VocabularyError):
+        return
+    assert checked_original(json.loads(original.serialize())).names == original.names
+
+
+def toml(data):
+    with tempfile.NamedTemporaryFile() as file, suppress(OptionError):
+        file.write(data)
+        file.flush()
+        values = read_config(Path(file.name), _build_parameters())
+        assert values.keys() <= {each.name for each in _build_parameters()}
+
+
+@cache
+def _build_parameters():
+    return get_command(app).commands["db"].commands["build"].params
+
+
+def _adopted_files():
+    """A tokenizer.json, and the vocabulary file of a store that grew from it."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store.adopt(Path(folder, "a.db"), tiny.saved("llama-bpe", Path(folder, "model")))
+        store.extend(texts=[tiny.NEW_TEXT * 2, tiny.NEW_TEXT], add=20)
+        store.retire(ids=[store.info().vocab_size - 1])
+        store.export(Path(folder, "a.jsonl"))
+        return [Path(folder, name).read_bytes() for name in ("model/tokenizer.json", "a.jsonl")]
+
+
+def adopted_lines(data):
+    if words := parsed(vocabulary_file, data):
+        assert vocabulary_file.parse(vocabulary_file.serialize(words).decode(), "file") == words
+        tok = Tokenizer(words)
+        assert tok.decode(tok.encode("the tty")) == "the tty"
+
+
 def _seeds():
+    original, adopted = _adopted_files()
     small = vocabulary_of("ox ox", specials=["<s>"]).extended([("composition", (9, 4, 7))], 3, "b")
     lossy = vocabulary_of("Ox, yak's", profile=MSE_GLM).extended([("char", "e"), ("word", "ee")], 2)
     nested = literal_with("ab", "é").extended(
@@ -212,6 +259,9 @@ def _seeds():
             vocabulary_file.serialize(words)
             for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36), nested)
         ],
+        tokenizer_json: [original],
+        adopted_lines: [adopted],
+        toml: [b'corpus = ["a"]\nvocab-size = 9\nfree = true\n[weight]\n"*.py" = 2.5\n'],
         mse_glm: [mse_glm_json.serialize(lossy, 5)],
     }
 

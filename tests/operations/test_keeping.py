@@ -149,3 +149,14 @@ def test_a_corpus_with_shards_in_it_or_beside_it_is_read_as_text(cli, store):
     tok = Tokenizer.load(store)
     for name in ("both", "again"):
         assert list(map(tok.decode, Shards.open(name, tok).documents())) == ["the cat", "the dog"]
+
+
+def test_what_text_like_the_kept_would_use_is_passed_over():
+    old = ["red fox. blue owl. red hen. blue cat. old fox. old owl. " * 9]
+    store = Store.build("a.db", texts=old, profile="literal", vocab_size=400, max_words=1)
+    before = Tokenizer.load(store)
+    new = ["so red owl! Ζέφυρος " * 9, "a red owl? Ζέφυρος " * 9]
+    store.extend(texts=new, add=40, max_words=4, keep=saved(old[0].encode()))
+    after, unseen = Tokenizer.load(store), "old hen. red owl. "
+    assert after.encode(unseen) == before.encode(unseen)
+    assert len(after.encode(" Ζέφυρος")) < 3

@@ -167,3 +167,17 @@ def test_a_store_works_from_a_read_only_folder(store):
         copy.path.chmod(0o444)
         Path(folder).chmod(0o555)
         assert in_child(use_without_rights) == 0
+
+
+def test_a_flipped_bit_gives_findings_or_a_message(store):
+    data = store.path.read_bytes()
+    ((root,),) = rows(store.path, "SELECT rootpage FROM sqlite_master WHERE name = 'recipes'")
+    ((size,),) = rows(store.path, "PRAGMA page_size")
+    found = 0
+    for at in range(root * size - 40, root * size):
+        Path("flipped.db").write_bytes(data[:at] + bytes([data[at] ^ 64]) + data[at + 1 :])
+        try:
+            found += bool(Store("flipped.db").verify())
+        except StoreError:
+            found += 1
+    assert found == 40

@@ -94,12 +94,8 @@ def _fields_of(change: Change) -> list[tuple[str, str]]:
     if change.spelled_share is not None:
         rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
     if change.changed_share is not None:
-        rows.append(
-            (
-                "Changed",
-                f"{change.changed_share:.1%} of the given text's passages encode differently",
-            )
-        )
+        changed = f"{change.changed_share:.1%} of the given text's passages encode differently"
+        rows.append(("Changed", changed))
     for number, (folder, share) in enumerate(change.saved_shares.items()):
         rows.append(("" if number else "Saved", f"{share:.1%} of the IDs of {folder}"))
     if change.retired:

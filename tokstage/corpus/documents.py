@@ -15,7 +15,7 @@ from tokstage.corpus.records.json_records import json_lines, json_records
 from tokstage.corpus.records.record import Records
 from tokstage.corpus.records.table_records import arrow_records, parquet_records
 from tokstage.corpus.records.texts import ChatWriter, OnDrop, RecordReader
-from tokstage.corpus.sniffing import table_format
+from tokstage.corpus.sniffing import require_fetched, table_format
 from tokstage.corpus.sources import Source, Span, blocks_of, name_of
 from tokstage.errors import CorpusError
 from tokstage.options import DEFAULT_FIELD, Reading, flag_of
@@ -44,7 +44,7 @@ class DocumentFinder:
         """`raw` is the source's bytes, which are read to their end."""
         name, fields, first = name_of(source), self._records.fields, next(raw, b"")
         is_packed, content = is_compressed(name, first), unpacked(name, chain([first], raw))
-        first = next(content, b"")
+        require_fetched(name, first := next(content, b""))
         if table := table_format(source.name, first, source.format):
             if is_packed:
                 raise CorpusError(f"{name} is {table.title()} in an archive. Unpack it first.")

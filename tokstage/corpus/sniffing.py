@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from tokstage.errors import OutputError
+from tokstage.errors import CorpusError, OutputError
 from tokstage.files import is_blank
 
 HEAD_SIZE = 4096
@@ -50,6 +50,9 @@ _TABLES = {
     "parquet": (rb"PAR1\x15", (".parquet",)),
     "arrow": (rb"ARROW1\0\0|\xff{4}[\0-\xff]{3}\0\x10\0\0\0\0\0\x0a\0", (".arrow", ".feather")),
 }
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\s+(?:ext-.*\s+)*oid sha256:\w+\s+size \d+\s*\Z"
+)
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 
@@ -63,6 +66,14 @@ def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
         return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+
+
+def require_fetched(name: str, head: bytes) -> None:
+    if _LFS_POINTER.match(head):
+        raise CorpusError(
+            f"{name} is a Git LFS pointer, and not the file itself. Run `git lfs pull`, or leave "
+            "it out with --exclude."
+        )
 
 
 def is_own(path: Path, output: str) -> bool:

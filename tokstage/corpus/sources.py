@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokstage.callers import first_frame_outside
 from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
-from tokstage.corpus.data_sets import no_data_among
+from tokstage.corpus.data_sets import held_out_among, no_data_among
 from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
@@ -221,7 +221,12 @@ def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
         return [Source.named(STDIN, None, reading)]
     status = os.stat(name)  # noqa: PTH116 - a Path would take "" for "."
     if stat.S_ISDIR(status.st_mode):
-        return _Walk(name, reading).folder(name, ancestors=(_identity(status),))
+        found = list(_Walk(name, reading).folder(name, ancestors=(_identity(status),)))
+        sources = [each for each in found if isinstance(each, Source)]
+        data = [each.name for each in sources if each.format or each.name.endswith("README.md")]
+        if message := held_out_among(name, data):
+            warnings.warn(message, stacklevel=first_frame_outside())
+        return found
     return [Source.named(name, status.st_size if stat.S_ISREG(status.st_mode) else None, reading)]
 
 

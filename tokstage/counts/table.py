@@ -3,10 +3,12 @@
 import hashlib
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tokstage.callers import first_frame_outside
 from tokstage.corpus.reader import listed_texts
 from tokstage.counts.counts import Counts
 from tokstage.engine.reference.records import pack_rows, sort_key
@@ -24,6 +26,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 
 def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]:
     words: Counter[str] = Counter()
+    total = last = 0
     for place, word, count in _rows(table, reading):
         if fault := fault_in_text(word):
             raise CorpusError(f"{place}: the word {fault}. Mend it.")
@@ -32,9 +35,21 @@ def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]
                 f"{place}: {count!r} is not a count. Give a whole number to 10**15, in digits."
             )
         words[word] += int(count)
+        total, last = total + int(count), int(count)
+    if len(words) > 1 and 0 < last == total - last and _may_be_a_total(word, words):
+        message = (
+            f"{place}: {word!r} has the sum of the rows above it, and is counted as a word. "
+            "If it is a total, remove the row."
+        )
+        warnings.warn(message, stacklevel=first_frame_outside())
     if not words.total():
         raise CorpusError("The table of counts is empty. Give words that occur at least once.")
     return +words
+
+
+def _may_be_a_total(word: str, words: Counter[str]) -> bool:
+    """In a table of a few rows, the sum may be chance."""
+    return len(words) > 5 or "total" in word.lower() or "sum" in word.lower()
 
 
 def digest_of(words: Mapping[str, int]) -> str:

@@ -93,10 +93,11 @@ def train_inputs(
     table = runner.embedding.weight[: runner.known]
     features = features_of(table, parts)
     start = input_start(features) if tied_start is None else tied_start
-    centred = (features - table.mean(0).float()).flatten(1)
+    # What all tokens have in common would let the map move every row at once, and far.
+    centred = torch.nn.functional.normalize((features - features.mean(0)).flatten(1))
     own = torch.zeros_like(start, requires_grad=True)
     shared = start.new_zeros(centred.shape[1], start.shape[1], requires_grad=True)
-    rates = method.own_rate * float(table.std()), method.shared_rate * 576 / start.shape[1]
+    rates = method.own_rate * float(table.std()), method.shared_rate * float(table.std()) / centred.shape[1] ** 0.5
     optimizer = torch.optim.Adam(
         [{"params": [own]}, {"params": [shared]}], betas=(method.beta, 0.99)
     )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Method:
-    passages: int = 2
-    length: int = 192
+    passages: int = 4
+    length: int = 96
     lean: float = 0
     own_rate: float = 0.075
-    shared_rate: float = 3e-4
+    shared_rate: float = 0.1
     beta: float = 0.9
     decay: float = 0.5
     truth: float = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, empty_corpus
@@ -14,9 +15,14 @@ from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.text.partition import Partition
 from tokstage.vocabulary import Entry, Vocabulary
 
+if TYPE_CHECKING:
+    from tokstage.learn.sequences import Array
+    from tokstage.operations.likelihood import Likelihood
+
 PASSAGE = 2000
 """In characters."""
 _MEASURED = 1 << 20
+_LIKELY = 1e-10  # for each ID; far below one use, since so many tokens each have that chance
 _GAP = b"\xff"
 
 
@@ -25,6 +31,7 @@ class KeptCorpus:
 
     def __init__(self, corpus: Corpus, census: Census, threads: int) -> None:
         self._threads = threads
+        self._likelihood: Likelihood | None = None
         reader = Reader(corpus.reading, chat=corpus.chat)
 
         def blocks() -> Iterator[bytes]:
@@ -49,11 +56,13 @@ class KeptCorpus:
         """Which entries would leave its IDs as they are, alone or in any combination.
 
         A token changes a text only by being used in it. One can hide another, so those that are
-        used are taken out until none is.
+        used are taken out until none is. So are fixed strings that more such text might use.
         """
         import numpy as np
 
         passing = np.arange(len(entries))
+        if vocabulary.scheme.longest_match and entries and entries[0][0] != "char":
+            passing = passing[self._rates(vocabulary, [str(text) for _, text in entries]) < _LIKELY]
         while len(passing):
             trial = vocabulary.extended([entries[n] for n in passing.tolist()], vocabulary.stages)
             is_used = np.zeros(len(trial), bool)
@@ -64,6 +73,15 @@ class KeptCorpus:
             passing = passing[~is_used[len(vocabulary) :]]
         passes: list[bool] = np.isin(np.arange(len(entries)), passing).tolist()
         return passes
+
+    def _rates(self, vocabulary: Vocabulary, texts: Sequence[str]) -> "Array":
+        from tokstage.operations.likelihood import Likelihood
+
+        self._likelihood = self._likelihood or Likelihood(
+            self._encoded(vocabulary), len(vocabulary)
+        )
+        encode = document_encoder(vocabulary).encoder.encode
+        return self._likelihood.rates(list(map(encode, texts)))
 
     def require_unchanged(self, old: Vocabulary, new: Vocabulary) -> None:
         """The learner adds only what passes, but a flag can demand more."""

@@ -1,5 +1,6 @@
 """Copies the encoded documents into each split's files, in their order or shuffled."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -16,8 +17,8 @@ from tokstage.shards.layouts import (
     files_for,
     id_type,
     mask_name,
+    nanogpt_meta,
     write_megatron_index,
-    write_nanogpt_meta,
 )
 from tokstage.shards.masking import COUNTS
 from tokstage.shards.segments import Tape
@@ -43,13 +44,7 @@ def assemble(
     for split in ["train", "val"] if deal.fraction or deal.cut else ["train"]:
         documents, tokens = deal.totals(split)
         files = files_for(sharding, split, tokens, dtype)
-        listed = [{"name": name, "offset": len(header), "tokens": n} for name, header, n in files]
-        if is_masked:
-            listed = [
-                entry | {"mask": mask_name(file.name)}
-                for entry, file in zip(listed, files, strict=True)
-            ]
-        splits[split] = {"documents": documents, "tokens": tokens, "files": listed}
+        splits[split] = {"documents": documents, "tokens": tokens, "files": []}
         splits[split]["bytes"] = sizes[split]
         writers[split] = _Writer(folder, files, dtype, is_masked)
         orders[split] = partial(deal.places, split)
@@ -60,13 +55,15 @@ def assemble(
         if sharding.format == "megatron":
             write_megatron_index(folder / f"{split}.idx", partial(_lengths, orders[split]), dtype)
     if sharding.format == "bin":
-        write_nanogpt_meta(folder, tokenizer.vocab_size)
+        (folder / "meta.pkl").write_bytes(nanogpt_meta(tokenizer.vocab_size))
     if sharding.shuffle is None:
         _copy_and_release(tape, deal, writers)
     else:
         for split, writer in writers.items():
             for starts, stops in _small_groups(orders[split]()):
                 writer.write(np.frombuffer(tape.gather(starts, stops), tape.dtype))
+    for split, writer in writers.items():
+        splits[split]["files"] = list(writer.entries())
     return splits
 
 
@@ -134,18 +131,24 @@ class _Writer:
     def __init__(
         self, folder: Path, files: list[ShardFile], dtype: np.dtype[Any], is_masked: bool
     ) -> None:
-        self._folder, self._files, self._dtype, self._is_masked = (
-            folder,
-            iter(files),
-            dtype,
-            is_masked,
-        )
+        self._folder, self._dtype, self._is_masked = folder, dtype, is_masked
+        self._files, self._waiting = files, iter(files)
         self._name, self._room = "", 0
+        self._checksums: dict[str, int] = {}
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        """The manifest's, once all is written."""
+        for name, header, tokens in self._files:
+            entry = {"name": name, "offset": len(header), "tokens": tokens}
+            entry["crc32"] = self._checksums[name]
+            if self._is_masked:
+                entry |= {"mask": mask_name(name), "mask_crc32": self._checksums[mask_name(name)]}
+            yield entry
 
     def write(self, ids: NDArray[Any]) -> None:
         while len(ids):
             if not self._room:
-                self._name, header, self._room = next(self._files)
+                self._name, header, self._room = next(self._waiting)
                 self._append(self._name, header)
             some, ids = ids[: self._room], ids[self._room :]
             self._room -= len(some)
@@ -157,6 +160,7 @@ class _Writer:
     def _append(self, name: str, data: bytes | memoryview) -> None:
         with (self._folder / name).open("ab") as file:
             file.write(data)
+        self._checksums[name] = zlib.crc32(data, self._checksums.get(name, 0))
 
 
 def _decoded_size(tokenizer: Tokenizer, tape: Tape, start: int, end: int) -> int:

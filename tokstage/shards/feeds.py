@@ -24,7 +24,8 @@ from tokstage.keywords import Texts
 from tokstage.options import Reading, Resources, Sharding, flag_of
 from tokstage.shards.assembly import CONTEXT
 from tokstage.shards.dealing import Deal
-from tokstage.shards.layouts import MANIFEST
+from tokstage.shards.layouts import MANIFEST, OUR_FILES
+from tokstage.shards.manifest import require_content
 from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
 from tokstage.shards.reading import Shards, whole_shards, writer_of
 from tokstage.text.partition import COUNTED, UNCOUNTED, Partition, with_marks
@@ -199,6 +200,12 @@ def _in_blocks(arrays: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
 Feed = CorpusFeed | ShardFeed
 
 
+def _holds_shards(folder: Path) -> bool:
+    """Also where the manifest is too damaged to be known by its start."""
+    is_ours = (OUR_FILES.fullmatch(path.name) for path in folder.glob("train*"))
+    return is_own(folder / MANIFEST, "tokstage") or ((folder / MANIFEST).exists() and any(is_ours))
+
+
 def feed_for(
     tokenizer: Tokenizer,
     paths: Paths,
@@ -211,8 +218,9 @@ def feed_for(
     """Shards are the corpus only where there is no text."""
     names = names_of(paths)
     corpus = find_corpus(names, reading, texts)
-    folders = [name for name in names if is_own(Path(name, MANIFEST), "tokstage")]
-    if corpus.sources or not folders:
+    folders = [name for name in names if _holds_shards(Path(name))]
+    manifests = {Path(name, MANIFEST) for name in folders}
+    if not folders or any(Path(source.name) not in manifests for source in corpus.sources):
         if sharding.remap:
             raise OptionError("--remap is for a corpus of shards. Leave it out.")
         for name in (name for name in folders if Path(name).resolve() != out.resolve()):
@@ -247,6 +255,7 @@ def feed_for(
             f"{folders[0]} holds shards, whose text and splits stay as they are. "
             f"Leave {flag_of(given[0])} out."
         )
+    require_content(shards.folder, shards.manifest)
     feed = ShardFeed(shards, old, sharding, remap)
     by_document = {
         "--shuffle": sharding.shuffle is not None,

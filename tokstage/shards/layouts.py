@@ -21,6 +21,7 @@ OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx|mask)|meta\.pkl")
 _DEFAULT_SHARD_TOKENS = 100_000_000
 _INT32_MAX = 2**31 - 1
 _MEGATRON_NARROW = 65_500
+_MEGATRON_HEADER = "<9sQBQQ"
 _MEGATRON_TYPES = {"uint16": 8, "int32": 4}
 _LLMC_MAGIC, _LLMC_VERSION, _LLMC_HEADER_SIZE = 20240520, 1, 1024
 
@@ -80,8 +81,13 @@ def _llmc_header(tokens: int, dtype: np.dtype[Any]) -> bytes:
     return struct.pack("<3i", _LLMC_MAGIC, _LLMC_VERSION, tokens).ljust(_LLMC_HEADER_SIZE, b"\0")
 
 
-def write_nanogpt_meta(folder: Path, vocab_size: int) -> None:
-    (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocab_size}, protocol=4))
+def nanogpt_meta(vocab_size: int) -> bytes:
+    return pickle.dumps({"vocab_size": vocab_size}, protocol=4)
+
+
+def megatron_index_size(documents: int) -> int:
+    """The header, each one's length and offset, and the bounds between them."""
+    return struct.calcsize(_MEGATRON_HEADER) + documents * (4 + 8) + (documents + 1) * 8
 
 
 def write_megatron_index(
@@ -91,7 +97,9 @@ def write_megatron_index(
     count = sum(map(len, lengths()))
     with path.open("wb") as file:
         file.write(
-            struct.pack("<9sQBQQ", b"MMIDIDX", 1, _MEGATRON_TYPES[dtype.name], count, count + 1)
+            struct.pack(
+                _MEGATRON_HEADER, b"MMIDIDX", 1, _MEGATRON_TYPES[dtype.name], count, count + 1
+            )
         )
         for block in lengths():
             if block.max(initial=0) > _INT32_MAX:

@@ -1,6 +1,5 @@
 """Maps a folder of shards back into memory."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,14 @@ from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.errors import ShardError
 from tokstage.files import StrPath
-from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT
+from tokstage.shards.manifest import (
+    read_manifest,
+    require_checksums,
+    require_content,
+    require_side_files,
+    require_sizes,
+    type_of,
+)
 from tokstage.shards.windows import Windows
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
@@ -21,15 +27,6 @@ from tokstage.vocabulary.ancestry import ancestor
 from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 _SCANNED_AT_ONCE = 1 << 22
-_KEYS = {
-    "fingerprint",
-    "vocab_size",
-    "dtype",
-    "corpus_sha256",
-    "unknown_characters",
-    "dropped_documents",
-    "splits",
-}
 
 
 @dataclass(frozen=True)
@@ -49,9 +46,14 @@ class Shards:
         writer_of(shards, tokenizer)
         return shards
 
+    def verify(self) -> None:
+        """Reads every file, and raises a `ShardError` if one is not as it was written."""
+        require_side_files(self.folder, self.manifest)
+        require_content(self.folder, self.manifest)
+
     def arrays(self, split: str = "train") -> list[NDArray[Any]]:
         """Each file's IDs, mapped read-only."""
-        return list(self._arrays(split))
+        return list(map(self._mapped, self._files(split)))
 
     @property
     def has_masks(self) -> bool:
@@ -68,9 +70,11 @@ class Shards:
         return Windows(self, length, split)
 
     def documents(self, split: str = "train") -> Iterator[NDArray[Any]]:
-        """The IDs between one `<EOS>` and the next, across files."""
+        """The IDs between one `<EOS>` and the next, across files, each checked as it comes."""
         pending: list[NDArray[Any]] = []
-        for ids in self._arrays(split):
+        for entry in self._files(split):
+            require_checksums(self.folder, self.manifest, entry)
+            ids = self._mapped(entry)
             for at in range(0, len(ids), _SCANNED_AT_ONCE):
                 block = np.asarray(ids[at : at + _SCANNED_AT_ONCE])
                 *ended, rest = np.split(block, np.flatnonzero(block == self._eos) + 1)
@@ -86,35 +90,20 @@ class Shards:
         """Only a manifest of another numbering than ours names it."""
         return self.manifest.get("eos_id", OWN_ROLES.eos)
 
-    @property
-    def _dtype(self) -> np.dtype[Any]:
-        return np.dtype("<" + np.dtype(str(self.manifest["dtype"])).str[1:])
-
     def _files(self, split: str) -> list[dict[str, Any]]:
         if split not in self.manifest["splits"]:
             raise ShardError(f"{self.folder} has no split {split!r}. Write it with --val.")
         return list(self.manifest["splits"][split]["files"])
 
-    def _arrays(self, split: str) -> Iterator[NDArray[Any]]:
-        for entry in self._files(split):
-            yield np.memmap(self.folder / entry["name"], self._dtype, "r", entry["offset"])
+    def _mapped(self, entry: dict[str, Any]) -> NDArray[Any]:
+        return np.memmap(self.folder / entry["name"], type_of(self.manifest), "r", entry["offset"])
 
 
 def whole_shards(folder: Path) -> Shards:
     """Of whatever vocabulary."""
     shards = Shards(folder, read_manifest(folder))
-    for split in shards.manifest["splits"].values():
-        for entry in split["files"]:
-            size = entry["offset"] + entry["tokens"] * shards._dtype.itemsize
-            _require_size(folder / entry["name"], size)
-            if "mask" in entry:
-                _require_size(folder / entry["mask"], entry["tokens"])
+    require_sizes(folder, shards.manifest)
     return shards
-
-
-def _require_size(path: Path, size: int) -> None:
-    if not path.is_file() or path.stat().st_size != size:
-        raise ShardError(f"{path} is missing or has the wrong size. Copy it again.")
 
 
 def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:
@@ -132,25 +121,3 @@ def writer_of(shards: Shards, tokenizer: Tokenizer) -> Vocabulary:
         f"{tokenizer.fingerprint[:12]} is neither that nor a later version of it. Load one that is."
         " After a rebase, convert them with `tokstage shard --remap`."
     )
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-    except OSError as error:
-        raise ShardError(
-            f"Cannot read {path}: {error.strerror}. If `tokstage shard` was stopped, run it again."
-        ) from error
-    except ValueError:
-        manifest = None
-    if not (
-        isinstance(manifest, dict)
-        and manifest.keys() >= _KEYS
-        and manifest.items() >= MANIFEST_FORMAT.items()
-    ):
-        raise ShardError(
-            f"{path} is not a manifest that this release can read. "
-            "Choose another folder, or upgrade tokstage."
-        )
-    return manifest

@@ -18,9 +18,10 @@ from tokstage.shards.dealing import Deal
 from tokstage.shards.feeds import Feed, feed_for
 from tokstage.shards.folder import other_vocabulary, publish, remove_spent_work, work_folder
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
+from tokstage.shards.manifest import read_manifest
 from tokstage.shards.masking import MASKED_TAPE
 from tokstage.shards.portions import PortionEncoder
-from tokstage.shards.reading import Shards, read_manifest
+from tokstage.shards.reading import Shards
 from tokstage.shards.segments import Tape
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
@@ -63,6 +64,7 @@ def write_shards(
     if (out / MANIFEST).exists():
         _require_same(out, manifest, feed)
         finished = Shards.open(out, tokenizer)
+        finished.verify()
         remove_spent_work(out, tokenizer.fingerprint)
         if lost := finished.manifest["unknown_characters"]:
             message = f"These shards were already written, and lost characters to <UNK>: {lost:,}."

@@ -1,5 +1,6 @@
 """Checks a store from the file's pages up to each version's fingerprint."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -81,21 +82,23 @@ def _in_versions(vocabulary: Vocabulary) -> Iterator[str]:
 
 
 def _in_rows(connection: Connection, vocabulary: Vocabulary) -> Iterator[str]:
-    """The rows that no fingerprint covers, against what the tokens imply."""
-    size = (len(vocabulary),)
-    recipes: list[tuple[tuple[int, int], ...]] = [()] * len(vocabulary)
-    query = "SELECT token_id, position, part_id FROM recipes WHERE token_id BETWEEN 0 AND ? - 1"
-    for id, position, part in connection.exec_driver_sql(f"{query} ORDER BY 1, 2", size):
+    """The rows that no fingerprint covers, against what the tokens imply. In a damaged file, a
+    query may give rows that it did not ask for."""
+    recipes: defaultdict[object, tuple[tuple[int, int], ...]] = defaultdict(tuple)
+    query = "SELECT token_id, position, part_id FROM recipes ORDER BY 1, 2"
+    for id, position, part in connection.exec_driver_sql(query):
         recipes[id] += ((position, part),)
     versions: list[int] = []
     for version in vocabulary.versions:
         versions += [version.number] * (version.size - len(versions))
-    query = """
-        SELECT id, stage, version, text FROM id_allocations LEFT JOIN tokens USING (id)
-        WHERE id BETWEEN 0 AND ? - 1"""
-    for id, *row in connection.exec_driver_sql(query, size):
-        kind = vocabulary.kinds[id]
-        if row != [STAGE_OF[kind], versions[id], None if kind == "char" else vocabulary.text(id)]:
+    query = "SELECT id, stage, version, text FROM id_allocations LEFT JOIN tokens USING (id)"
+    rows = {id: row for id, *row in connection.exec_driver_sql(query)}
+    for id, kind in enumerate(vocabulary.kinds):
+        if rows.get(id) != [
+            STAGE_OF[kind],
+            versions[id],
+            None if kind == "char" else vocabulary.text(id),
+        ]:
             yield f"Token {id} has the wrong stage, version or text."
         if recipes[id] != tuple(enumerate(vocabulary.recipe(id))):
             yield f"The recipe of token {id} does not spell it."

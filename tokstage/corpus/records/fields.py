@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tokstage.corpus.records.record import BadRecord, key_for, missing_field
+from tokstage.errors import OptionError
 from tokstage.options import DEFAULT_FIELD
 
 CHAT_FIELDS, TOOLS = ("messages", "conversations", DEFAULT_FIELD), "tools"
@@ -29,6 +30,28 @@ class Chat(NamedTuple):
 class Unfit(Exception):  # noqa: N818 - it never reaches a user
     def __init__(self, bad: BadRecord) -> None:
         self.bad = bad
+
+
+def list_and_fields(named: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """With `[]`, each item of a list is a record of its own.
+
+    >>> list_and_fields(["data[].title", "data[].text"]), list_and_fields(["a.b"])
+    (('data', ('title', 'text')), ('', ('a.b',)))
+    """
+    parts = [field.partition("[].") for field in named]
+    if not any(mark for _, mark, _ in parts):
+        return "", tuple(named)
+    if len({(holder, mark) for holder, mark, _ in parts}) > 1:
+        raise OptionError("With [] in one --field, all must be of that list. Change the others.")
+    return parts[0][0], tuple(field for _, _, field in parts)
+
+
+def items_of(record: Any, field: str) -> list[Any]:
+    try:
+        items = [record] if isinstance(record, BadRecord) else _value(record, field, field)
+    except Unfit as unfit:
+        return [unfit.bad]
+    return items if isinstance(items, list) else [BadRecord(f"the field {field!r} is no list")]
 
 
 def text_in(record: Any, fields: Sequence[str], join: str) -> str:

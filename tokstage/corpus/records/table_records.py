@@ -1,7 +1,7 @@
 """Some columns of a Parquet or Arrow file, a few rows at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from tokstage.extras import how_to_install
 
 _BATCH_ROWS = 256
 _READ_BUFFER = 1 << 20
+_PARQUET_FRAME = 12
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -33,23 +34,46 @@ def row_groups(name: str) -> list[tuple[int, int]]:
 def arrow_records(name: str, fields: Columns) -> Iterator[Records]:
     """From a stream, as `datasets` saves it, or from a Feather file."""
     with _opened(name, "Arrow") as source:
-        from pyarrow import ipc
-
-        if source.read_at(6, 0) == b"ARROW1":
-            reader = ipc.open_file(source)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        elif source.read_at(8, max(source.size() - 8, 0)) == _END_OF_STREAM:
-            source.seek(0)
-            batches = reader = ipc.open_stream(source)
-        else:
-            raise OSError("it ends too soon")
-        columns = _columns(name, fields, reader.schema.names)
         slices = (
             batch.slice(start, _BATCH_ROWS)
-            for batch in (_checked(each.select(columns)) for each in batches)
+            for batch in _arrow_batches(name, source, fields)
             for start in range(0, batch.num_rows, _BATCH_ROWS)
         )
         yield from _numbered(name, slices, 1)
+
+
+def _arrow_batches(name: str, source: Any, fields: Columns) -> Iterator[Any]:
+    """Streams may follow one another. A file's footer lists only its own batches."""
+    from pyarrow import ipc
+
+    def of(reader: Any, batches: Iterable[Any]) -> Iterator[Any]:
+        columns = _columns(name, fields, reader.schema.names)
+        return (_checked(each.select(columns)) for each in batches)
+
+    if source.read_at(6, 0) == b"ARROW1":
+        if _holds(source, b"ARROW1ARROW1\0\0\xff\xff\xff\xff", source.size()):
+            raise _joined(name)
+        reader = ipc.open_file(source)
+        yield from of(reader, map(reader.get_batch, range(reader.num_record_batches)))
+        return
+    if source.read_at(8, max(source.size() - 8, 0)) != _END_OF_STREAM:
+        raise OSError("it ends too soon, or goes on past its end")
+    source.seek(0)
+    while source.tell() < source.size():
+        reader = ipc.open_stream(source)
+        yield from of(reader, reader)
+
+
+def _holds(source: Any, seam: bytes, stop: int) -> bool:
+    """`seam` is where one file of a format ends and another begins."""
+    return any(
+        seam in source.read_at(min(_READ_BUFFER, stop - at) + len(seam), at)
+        for at in range(0, stop, _READ_BUFFER)
+    )
+
+
+def _joined(name: str) -> CorpusError:
+    return CorpusError(f"{name} is several files joined into one. Give them one by one.")
 
 
 @contextmanager
@@ -75,9 +99,20 @@ def _parquet_file(name: str) -> Iterator[Any]:
     with _opened(name, "Parquet") as source:
         from pyarrow.parquet import ParquetFile
 
-        yield ParquetFile(
+        file = ParquetFile(
             source, buffer_size=_READ_BUFFER, pre_buffer=False, page_checksum_verification=True
         )
+        if _has_a_second_start(source, file.metadata):
+            raise _joined(name)
+        yield file
+
+
+def _has_a_second_start(source: Any, metadata: Any) -> bool:
+    """The last footer of joined files would be applied to the first one's bytes."""
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    held = sum(g.column(n).total_compressed_size for g in groups for n in range(g.num_columns))
+    spare = source.size() - held - metadata.serialized_size
+    return spare > _PARQUET_FRAME and _holds(source, b"\0PAR1PAR1\x15", spare)
 
 
 def _columns(name: str, fields: Columns, names: list[str]) -> list[str]:

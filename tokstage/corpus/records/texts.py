@@ -6,7 +6,16 @@ from contextlib import suppress
 from typing import Any
 
 from tokstage.corpus.decoding import tidied
-from tokstage.corpus.records.fields import CHAT_FIELDS, TOOLS, Chat, Unfit, chat_in, text_in
+from tokstage.corpus.records.fields import (
+    CHAT_FIELDS,
+    TOOLS,
+    Chat,
+    Unfit,
+    chat_in,
+    items_of,
+    list_and_fields,
+    text_in,
+)
 from tokstage.corpus.records.record import BadRecord, Columns, Records
 from tokstage.errors import CorpusError
 from tokstage.options import DEFAULT_FIELD, Reading
@@ -23,12 +32,15 @@ ChatWriter = Callable[[Chat], Iterable[tuple[str, bytes]]]
 class RecordReader:
     def __init__(self, reading: Reading, chat: ChatWriter | None, on_drop: OnDrop) -> None:
         self._reading, self._chat, self._on_drop = reading, chat, on_drop
-        self.fields = reading.field or (DEFAULT_FIELD,)
+        self._list, self._named = list_and_fields(reading.field)
+        self.fields = self._named or (DEFAULT_FIELD,)
         self.columns = Columns(self.fields)
         if chat:
             self.columns = Columns((*(reading.field or CHAT_FIELDS), DEFAULT_FIELD), extra=TOOLS)
+        if self._list:
+            self.columns = Columns([self._list])
         changes_text = reading.newlines != "keep" or reading.normalize != "keep"
-        self._is_plain = len(self.fields) == 1 and not chat and not changes_text
+        self._is_plain = len(self.fields) == 1 and not (chat or changes_text or self._list)
 
     def texts(self, place: str, records: Records) -> list[bytes]:
         """`place` is the file and the word for its numbers, as in `a.csv, line`."""
@@ -39,21 +51,22 @@ class RecordReader:
         return list(self._one_by_one(place, records))
 
     def _one_by_one(self, place: str, records: Records) -> Iterator[bytes]:
-        for number, value in zip(*records, strict=True):
-            try:
-                yield self._text(value)
-            except Unfit as unfit:
-                fault, way_out = unfit.bad
-                if way_out and self._reading.errors != "skip":
-                    raise CorpusError(f"{place} {number}: {fault}. {way_out}") from None
-                self._on_drop(f"{place} {number}: {fault}")
+        for number, record in zip(*records, strict=True):
+            for value in items_of(record, self._list) if self._list else [record]:
+                try:
+                    yield self._text(value)
+                except Unfit as unfit:
+                    fault, way_out = unfit.bad
+                    if way_out and self._reading.errors != "skip":
+                        raise CorpusError(f"{place} {number}: {fault}. {way_out}") from None
+                    self._on_drop(f"{place} {number}: {fault}")
 
     def _text(self, value: Any) -> bytes:
         if isinstance(value, BadRecord):
             raise Unfit(value)
         if not self._chat:
             return self._encoded(text_in(value, self.fields, self._reading.join))
-        found = chat_in(value, self._reading.field, self._reading.join)
+        found = chat_in(value, self._named, self._reading.join)
         if isinstance(found, str):
             return self._encoded(found)
         return b"".join(self._encoded(text) + marker for text, marker in self._chat(found))

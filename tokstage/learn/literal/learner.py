@@ -47,6 +47,7 @@ _LEAST_FIELD = 2000  # a small extension must still see many candidates to find 
 # A sequence must occur once in so many bytes for each ID, or it could never win one.
 _BYTES_PER_USE = 100
 _LEADERS = 0.9  # of the winners
+_MOST_STRINGS = 2_000_000  # in one contest; the C engine's tree holds not many more
 _WORD = re.compile(r" ?[^\W\d_]{2,}")
 
 
@@ -124,13 +125,14 @@ class _Field:
 
     def _new(self, found: Iterable[bytes], known: dict[bytes, None], limit: int) -> list[bytes]:
         """The first that are allowed and not known, which they then become."""
-        fresh = []
+        fresh: list[bytes] = []
+        limit = min(limit, _MOST_STRINGS - len(known))
         for text in found:
+            if len(fresh) >= limit:
+                break
             if text not in known and self.is_allowed(text):
                 known[text] = None
                 fresh.append(text)
-                if len(fresh) == limit:
-                    break
         return fresh
 
 

@@ -38,6 +38,12 @@ INSERT_RULES = {
     },
 }
 
+RETIRED_VIEW = """
+CREATE VIEW retired AS
+SELECT id, stage, kind, text, frequency, retirements.version
+FROM retirements JOIN vocabulary USING (id)
+"""
+
 
 def upgrade() -> None:
     op.create_table(
@@ -63,7 +69,7 @@ def upgrade() -> None:
         of_a_version("version_details"),
     )
     replace_recipes()
-    add_retired_to_the_view()
+    op.execute(RETIRED_VIEW)
     for table, rules in INSERT_RULES.items():
         create_guards(table, rules)
 
@@ -76,14 +82,6 @@ def of_a_version(table: str) -> sa.ForeignKeyConstraint:
         deferrable=True,
         initially="DEFERRED",
     )
-
-
-def add_retired_to_the_view() -> None:
-    query = "SELECT sql FROM sqlite_master WHERE name = 'vocabulary'"
-    view = op.get_bind().exec_driver_sql(query).scalar_one()
-    column = "(SELECT version FROM retirements WHERE id = a.id) AS retired"
-    op.execute("DROP VIEW vocabulary")
-    op.get_bind().exec_driver_sql(view.replace("AS frequency", f"AS frequency,\n    {column}"))
 
 
 def replace_recipes() -> None:

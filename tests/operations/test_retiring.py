@@ -129,7 +129,7 @@ def test_the_commands_show_a_retirement(cli):
     assert [token.id for token in store.diff(1).retired] == ids
     assert f"{len(ids)} retired" in cli("db", "diff", "1").stdout
     assert store.info().retired == len(ids)
-    query = "SELECT id FROM vocabulary WHERE retired = 2"
+    query = "SELECT id FROM retired WHERE version = 2 ORDER BY id"
     assert (store.sql(query).rows, store.sql(query, at=1).rows) == ([(id,) for id in ids], [])
     assert "No token that could retire" in cli("db", "retire", "--match", NAME).stderr
     with pytest.raises(OptionError, match="is retired"):

@@ -62,7 +62,8 @@ class DocumentFinder:
         if format == "text":
             yield from self.in_text(name, blocks)
         elif format in ("json", "jsonl"):
-            yield from self._batches(name, "line", json_records(name, blocks, format))
+            records = json_records(name, blocks, format, self._records.only_key)
+            yield from self._batches(name, "line", records)
         else:
             yield from self._batches(name, "line", csv_records(name, blocks, fields, format))
 
@@ -75,7 +76,7 @@ class DocumentFinder:
         blocks = utf8_excerpt(name, blocks_of(source), span.start, self._reading.errors)
         if source.format == "text":
             return self.in_text(name, blocks, span.first)
-        return self._batches(name, "line", json_lines(blocks, span.first))
+        return self._batches(name, "line", json_lines(blocks, span.first, self._records.only_key))
 
     def in_text(self, name: str, blocks: Document, first: int = 1) -> Iterator[Document]:
         self._warn_of({"field", "join"}, f"{name} is plain text")

@@ -115,6 +115,8 @@ class Engine:
     """Takes IDs, and for each of the vocabulary how far it moves the end and how wide it is."""
     valid_prefix: Callable[[Bytes], int]
     """The size of the longest prefix that is whole, valid UTF-8."""
+    json_texts: Callable[[Sequence[bytes], str], list[bytes] | None]
+    """The string under a key in each line of UTF-8. None if any line needs a closer look."""
     merge_records: Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]
     """Merges two sorted blocks until one runs out; also gives what is left of each."""
     unpack_records: Callable[[bytes], Columns]

@@ -54,6 +54,7 @@ def native_engine(*, portable: bool) -> Engine:
         find_sequences=c.find_sequences,
         spans=c.spans,
         valid_prefix=c.valid_prefix,
+        json_texts=c.json_texts,
         merge_records=c.merge_records,
         unpack_records=c.unpack_records,
     )

@@ -8,10 +8,10 @@ import torch
 from tokstage.errors import ModelError
 from tokstage.models.embeddings import Parts, Tensor, mean_of_parts, tables_of
 from tokstage.models.lessons import Lesson
-from tokstage.models.method import Method
 
 _LARGEST_MEMORY = 1 << 30  # for the states that are kept
-_WARM_UP = 0.03
+_OWN_RATE, _SHARED_RATE = 0.075, 0.2  # of the embedding's deviation
+_WARM_UP, _COOL_DOWN = 0.03, 0.5  # of the training
 
 
 class States(NamedTuple):
@@ -23,7 +23,6 @@ class States(NamedTuple):
     """The log-sum-exp of the known rows' logits."""
     targets: Tensor
     """The row that came next."""
-    weights: Tensor
 
 
 def features_of(rows: Tensor, parts: Parts) -> Tensor:
@@ -54,7 +53,7 @@ class Runner:
         self._factor = (getattr(config, "logit_scale", None) or 1) / (
             getattr(config, "logits_scaling", None) or 1
         )
-        logits, last, _ = self(heaviest.view(1, 1))
+        logits, last = self(heaviest.view(1, 1))
         if not torch.allclose(
             self.finished(self.head(last).float())[..., :known], logits.float(), 0.03, 0.03
         ):
@@ -65,9 +64,7 @@ class Runner:
         products = products if self._factor == 1 else products * self._factor
         return torch.tanh(products / self._cap) * self._cap if self._cap else products
 
-    def __call__(
-        self, rows: Tensor, new: Tensor = None, hidden: bool = False
-    ) -> tuple[Tensor, Tensor, Any]:
+    def __call__(self, rows: Tensor, new: Tensor = None) -> tuple[Tensor, Tensor]:
         """The known rows' logits, and what the head read."""
         inputs = self.embedding(rows.clamp(max=self.known - 1))
         if new is not None:
@@ -77,15 +74,14 @@ class Runner:
             )
         read: list[Tensor] = []
         with self.head.register_forward_pre_hook(lambda _, given: read.append(given[0])):
-            found = self.model(inputs_embeds=inputs, use_cache=False, output_hidden_states=hidden)
-        return found.logits[..., : self.known], read[0], found.hidden_states
+            found = self.model(inputs_embeds=inputs, use_cache=False)
+        return found.logits[..., : self.known], read[0]
 
 
 def train_inputs(
     runner: Runner,
     parts: Parts,
     lessons: Iterable[tuple[float, Lesson]],
-    method: Method,
     tied_start: Tensor = None,
 ) -> tuple[Tensor, States]:
     """Each lesson comes with the share of the training that is done. Given `tied_start`, the rows
@@ -97,41 +93,24 @@ def train_inputs(
     centred = torch.nn.functional.normalize((features - features.mean(0)).flatten(1))
     own = torch.zeros_like(start, requires_grad=True)
     shared = start.new_zeros(centred.shape[1], start.shape[1], requires_grad=True)
-    rates = method.own_rate * float(table.std()), method.shared_rate * float(table.std()) / centred.shape[1] ** 0.5
-    optimizer = torch.optim.Adam(
-        [{"params": [own]}, {"params": [shared]}], betas=(method.beta, 0.99)
-    )
+    rates, deviation = (_OWN_RATE, _SHARED_RATE / centred.shape[1] ** 0.5), float(table.std())
+    optimizer = torch.optim.Adam([{"params": [own]}, {"params": [shared]}], betas=(0.9, 0.99))
     kept: list[States] = []
 
     for done, lesson in lessons:
+        pace = min(done / _WARM_UP + 0.1, 1, (1 - done) / _COOL_DOWN + 0.02)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * min(done / _WARM_UP + 0.1, 1, (1 - done) / method.decay + 0.02)
-        student, teacher, (lines, here, there), weights = (
+            group["lr"] = rate * deviation * pace
+        student, teacher, (lines, here, there) = (
             torch.from_numpy(each).to(runner.device) for each in lesson
         )
         rows = start + own + centred @ shared
         with torch.no_grad():
-            wanted, _, wanted_hidden = runner(teacher, hidden=bool(method.matching))
-            wanted = wanted[lines, there].float().softmax(-1)
-            if method.truth:
-                wanted *= 1 - method.truth
-                wanted[
-                    torch.arange(len(lines)),
-                    teacher[lines, (there + 1).clamp(max=teacher.shape[1] - 1)],
-                ] += method.truth
-        logits, last, hidden = runner(student, rows, hidden=bool(method.matching))
+            wanted = runner(teacher)[0][lines, there].float().softmax(-1)
+        logits, last = runner(student, rows)
         logits = logits.float()
         known = logits.logsumexp(-1)
         loss = (known[lines, here] - (wanted * logits[lines, here]).sum(-1)).mean()
-        if method.matching:
-            for layer in (len(hidden) // 3, 2 * len(hidden) // 3):
-                a, b = (
-                    hidden[layer][lines, here].float(),
-                    wanted_hidden[layer][lines, there].float(),
-                )
-                loss = (
-                    loss + method.matching * ((a - b).square().sum(-1) / b.square().sum(-1)).mean()
-                )
         if tied_start is not None:
             new_logits = runner.finished(last[:, :-1].float() @ rows.T)
             both = torch.cat([logits[:, :-1], new_logits], -1)
@@ -141,14 +120,8 @@ def train_inputs(
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        if done >= method.stale:
-            columns = (
-                last[:, :-1],
-                known[:, :-1],
-                student[:, 1:],
-                weights[:, None].expand_as(known[:, 1:]).float(),
-            )
-            kept.append(States(*(each.detach().flatten(0, 1) for each in columns)))
-            del kept[: -max(_LARGEST_MEMORY // kept[-1].last.nbytes, 1)]
+        columns = last[:, :-1], known[:, :-1], student[:, 1:]
+        kept.append(States(*(each.detach().flatten(0, 1) for each in columns)))
+        del kept[: -max(_LARGEST_MEMORY // kept[-1].last.nbytes, 1)]
     rows = (start + own + centred @ shared).detach()
     return rows, States(*map(torch.cat, zip(*kept, strict=True)))

@@ -26,8 +26,6 @@ class Lesson(NamedTuple):
     """In the known rows, with padding at the end."""
     meetings: Array
     """Three lines: a passage, and a position in each where both have read the same text."""
-    weights: Array
-    """For each passage, how much more of the corpus is like it than of the lessons."""
 
 
 def sampled_ids(vocabulary: Vocabulary, corpus: Corpus, between: int) -> tuple[Array, Dropped]:
@@ -65,24 +63,16 @@ def lessons_from(
     shape: tuple[int, int],
     most: int,
     seed: int,
-    lean: float,
 ) -> Iterator[Lesson]:
-    """Without end. Passages with rare new tokens come more often, and none twice before it must."""
+    """Without end, and no passage twice before it must."""
     count, length = shape
     windows = np.resize(ids, (max(len(ids) // (length - 1), 1), length - 1))
-    rows = additions.rows[windows]
-    uses = np.bincount(rows.ravel())
-    rarity = np.where(rows >= len(additions.known), 1 / np.sqrt(uses[rows]), 0).sum(1)
-    chances = (rarity / (rarity.mean() or 1) + 0.1) ** lean
-    chances /= chances.mean()
     draw, waiting = np.random.default_rng(seed), np.zeros(0, np.int64)
     while True:
         while len(waiting) < count:
-            waiting = np.r_[waiting, np.argsort(draw.exponential(size=len(rows)) / chances)]
+            waiting = np.r_[waiting, draw.permutation(len(windows))]
         chosen, waiting = waiting[:count], waiting[count:]
-        yield _lesson(additions, opening, windows[chosen], most)._replace(
-            weights=1 / chances[chosen]
-        )
+        yield _lesson(additions, opening, windows[chosen], most)
 
 
 def _lesson(additions: Additions, opening: int, windows: Array, most: int) -> Lesson:
@@ -96,4 +86,4 @@ def _lesson(additions: Additions, opening: int, windows: Array, most: int) -> Le
         ends = [np.cumsum(additions.lengths[each]) for each in (student[line], rows)]
         _, own, other = np.intersect1d(ends[0], ends[1], return_indices=True)
         meetings.append(np.stack([np.full(len(own), line), own, other]))
-    return Lesson(student, teacher, np.concatenate(meetings, 1), np.ones(len(windows)))
+    return Lesson(student, teacher, np.concatenate(meetings, 1))

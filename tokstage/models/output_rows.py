@@ -4,13 +4,16 @@ import torch
 
 from tokstage.models.embeddings import Parts, Tensor
 from tokstage.models.input_rows import Runner, States, features_of
-from tokstage.models.method import Method
 
-_BATCH = 4096
+_BATCH, _STEPS = 4096, 300
+_RIDGE = 0.01
+# For a row's own term, the shared map, the mix of parts, a row's bias, and the bias of all.
+_RATES = 0.004, 3e-3, 0.01, 0.03, 0.03
+_DECAYS = 30, 30, 0, 0.3, 0
 
 
 def fit_outputs(
-    runner: Runner, parts: Parts, uses: Tensor, states: States, method: Method, seed: int
+    runner: Runner, parts: Parts, uses: Tensor, states: States, seed: int
 ) -> tuple[Tensor, Tensor]:
     """`uses` counts each row in a larger sample. Gives the rows, and any biases."""
     table, size = runner.head.weight[: runner.known], len(states.last)
@@ -18,28 +21,28 @@ def fit_outputs(
     moments: Tensor = sum(block.T @ block for block in blocks) / sum(map(len, blocks))
     values, vectors = (each.to(moments) for each in torch.linalg.eigh(moments.cpu().double()))
     values = values.clamp(min=0)
-    whiten = vectors * (values + method.ridge * values.median() + values.sum() / size).rsqrt()
+    whiten = vectors * (values + _RIDGE * values.median() + values.sum() / size).rsqrt()
     # Every state has about 1 in this direction, so it serves as a bias.
     constant = whiten @ (whiten.T @ torch.cat(blocks).mean(0))
 
     features = features_of(table, parts)
     firsts = torch.tensor([ids[0] for ids in parts], device=runner.device)
     odds = ((uses[runner.known :] + 0.1) / (uses[firsts] + 1)).log()
-    start = features[:, 0] + (method.prior_share * odds.clamp(max=3))[:, None] * constant
+    start = features[:, 0] + odds.clamp(max=3)[:, None] * constant
     biases = None if runner.head.bias is None else runner.head.bias[firsts].detach().float()
     centred = features - table.mean(0).float()
     flat = centred.flatten(1) / centred.flatten(1).norm(dim=1).mean()
 
-    own, shared, mix, shift = parameters = [
+    own, shared, mix, shift, level = parameters = [
         start.new_zeros(shape, requires_grad=True)
         for shape in (
             start.shape,
             (flat.shape[1], start.shape[1]),
             (centred.shape[1], 1),
             (len(start), 1),
+            1,
         )
     ]
-    level = start.new_zeros(1, requires_grad=True)
 
     def rows() -> Tensor:
         return (
@@ -49,29 +52,23 @@ def fit_outputs(
             + (own + flat @ shared) @ whiten.T
         )
 
-    rates = method.out_own_rate, method.out_shared_rate, 0.01, 0.03, 0.03
-    decays = method.own_decay, method.shared_decay, 0, method.bias_decay / 10
-    optimizer = torch.optim.Adam(
-        [
-            {"params": [each], "lr": rate}
-            for each, rate in zip([*parameters, level], rates, strict=True)
-        ]
-    )
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, method.steps)
+    groups = [{"params": [each], "lr": rate} for each, rate in zip(parameters, _RATES, strict=True)]
+    optimizer = torch.optim.Adam(groups)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _STEPS)
     draw = torch.Generator().manual_seed(seed)
-    for _ in range(method.steps):
-        batch = torch.randint(size, (_BATCH,), generator=draw).to(runner.device)
-        last, known, targets, weights = (column[batch] for column in states)
+    for _ in range(_STEPS):
+        batch = torch.randint(size, (min(_BATCH, size),), generator=draw).to(runner.device)
+        last, known, targets = (column[batch] for column in states)
         products = last.float() @ rows().T
         logits = torch.cat(
             [known[:, None], runner.finished(products if biases is None else products + biases)], 1
         )
         classes = (targets - runner.known + 1).clamp(min=0)  # all known rows are one class
-        losses = torch.nn.functional.cross_entropy(logits, classes, reduction="none")
+        loss = torch.nn.functional.cross_entropy(logits, classes)
         penalty = sum(
-            decay * each.square().sum() for decay, each in zip(decays, parameters, strict=True)
+            decay * each.square().sum() for decay, each in zip(_DECAYS, parameters, strict=True)
         )
-        ((losses * weights).sum() / weights.sum() + penalty / size).backward()
+        (loss + penalty / size).backward()
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()

@@ -14,9 +14,10 @@ from tokstage.models.embeddings import Tensor, quiet_start
 from tokstage.models.input_rows import Runner, train_inputs
 from tokstage.models.lessons import Lesson, lessons_from, sampled_ids
 from tokstage.models.loading import context_of
-from tokstage.models.method import Method
 from tokstage.models.output_rows import fit_outputs
 from tokstage.options import DEFAULT_TRAIN_TOKENS, RowTraining
+
+_PASSAGES, _LENGTH = 4, 96  # in each step
 
 
 class NewRows(NamedTuple):
@@ -39,17 +40,12 @@ def train_rows(
     training: RowTraining,
     progress: Progress | None,
 ) -> Trained:
-    vocabulary, known, parts, method = (
-        additions.vocabulary,
-        len(additions.known),
-        additions.parts,
-        Method(),
-    )
+    vocabulary, known, parts = additions.vocabulary, len(additions.known), additions.parts
     roles, runner, context = vocabulary.roles, Runner(model, known), context_of(model)
     opening = vocabulary.role("eos" if roles.bos is None else "bos")
     ids, dropped = sampled_ids(vocabulary, corpus, vocabulary.role("eos"))
     most = training.train_tokens or DEFAULT_TRAIN_TOKENS
-    shape = method.passages, min(method.length, context, most // method.passages)
+    shape = _PASSAGES, min(_LENGTH, context, most // _PASSAGES)
     met = np.zeros(len(vocabulary), np.int64)
 
     def timed(lessons: Iterator[Lesson]) -> Iterator[tuple[float, Lesson]]:
@@ -65,13 +61,11 @@ def train_rows(
             if done >= 1:
                 return
 
-    lessons = timed(
-        lessons_from(ids, additions, opening, shape, context, training.seed, method.lean)
-    )
+    lessons = timed(lessons_from(ids, additions, opening, shape, context, training.seed))
     start = quiet_start(runner.head.weight[:known], parts, vocabulary) if training.tied else None
-    inputs, states = train_inputs(runner, parts, lessons, method, start)
+    inputs, states = train_inputs(runner, parts, lessons, start)
     rows = NewRows(inputs, inputs, None)
     if not training.tied:
         uses = torch.from_numpy(np.bincount(additions.rows[ids], minlength=len(met))).to(inputs)
-        rows = NewRows(inputs, *fit_outputs(runner, parts, uses, states, method, training.seed))
+        rows = NewRows(inputs, *fit_outputs(runner, parts, uses, states, training.seed))
     return Trained(rows, int(met.sum()), int(np.count_nonzero(met[known:] == 0)), dropped)

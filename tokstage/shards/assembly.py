@@ -74,9 +74,11 @@ def _copy_and_release(tape: Tape, deal: Deal, writers: dict[str, "_Writer"]) -> 
         for start in range(dealt.start, int(ends[-1]), _COPIED_AT_ONCE):
             stop = min(start + _COPIED_AT_ONCE, int(ends[-1]))
             ids = tape.read(start, stop)
-            is_val = np.repeat(dealt.is_val, np.diff(ends.clip(start, stop), prepend=start))
-            for split, writer in writers.items():
-                writer.write(ids[is_val == (split == "val")])
+            if dealt.is_val.any():
+                is_val = np.repeat(dealt.is_val, np.diff(ends.clip(start, stop), prepend=start))
+                writers["val"].write(ids[is_val])
+                ids = ids[~is_val]
+            writers["train"].write(ids)
             tape.release(stop)
 
 

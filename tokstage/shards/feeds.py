@@ -28,6 +28,7 @@ from tokstage.shards.layouts import MANIFEST, OUR_FILES
 from tokstage.shards.manifest import require_content
 from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
 from tokstage.shards.reading import Shards, whole_shards, writer_of
+from tokstage.shards.side_by_side import encode_side_by_side
 from tokstage.text.partition import COUNTED, UNCOUNTED, Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.losses import Losses
@@ -69,11 +70,7 @@ class CorpusFeed:
                 self.scheduler, self.corpus, encoder.survey, encoder, join_portions, progress
             )
             return list(encoder.with_whole_documents(parts))
-        portions, before, total = [], 0, self.corpus.size
-        for portion in self.corpus.portions():
-            portions += encoder(portion, progress_after(progress, before, total))
-            before += portion.size or 0
-        return portions
+        return encode_side_by_side(self.corpus, encoder, progress)
 
     def deal(self, portions: Sequence[Portion]) -> Deal:
         return Deal.of(portions, self.sharding.val)

@@ -7,7 +7,7 @@ import shutil
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,20 +16,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage import __version__
+from tokstage.corpus.documents import Batch, Document
 from tokstage.corpus.reader import Dropped, Progress, Reader, path_of, receipt_of_span
 from tokstage.corpus.sources import Corpus, cannot_read
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.engine import current_engine
-from tokstage.engine.documents import document_encoder
+from tokstage.engine.documents import DocumentEncoder, document_encoder
 from tokstage.engine.seams import ids_from
 from tokstage.files import sync_file, write_whole
 from tokstage.shards.masking import MaskingEncoder
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
+from tokstage.text.chunks import CHUNK_SIZE
+from tokstage.threads import map_in_order
 from tokstage.tokenizer.losses import Losses
 from tokstage.vocabulary import Vocabulary
 
-Stream = Iterable[tuple[memoryview, int | None]]
-"""IDs in order. A document's last ones come with its size in bytes."""
+Stream = Iterable[tuple[memoryview, int | NDArray[np.int64] | None]]
+"""IDs in order. A document's last ones come with its size in bytes. Many whole documents come with
+a row for each: the number of its IDs, and that size."""
 
 _BUFFERED = 1 << 20
 _LENGTHS_AT_ONCE = 1 << 16
@@ -82,6 +86,7 @@ class PortionEncoder:
     allowed_special: tuple[str, ...]
     threads: int
     is_masked: bool = False
+    kept: list[DocumentEncoder] = field(default_factory=list)
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[Portion]:
         folder = self.folder / self._key(corpus)
@@ -128,10 +133,31 @@ class PortionEncoder:
             return Portion(folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True)
         reader, losses = Reader(corpus.reading, progress, corpus.size, corpus.chat), Losses()
         marked = corpus.chat.specials if corpus.chat else ()
-        stream = self.stream(self.vocabulary, reader.documents(corpus.sources), marked, losses)
+        if marked or self.is_masked or self.allowed_special or self.vocabulary.scheme.borrowed:
+            documents = reader.documents(corpus.sources)
+            stream: Stream = self.stream(self.vocabulary, documents, marked, losses)
+        else:
+            stream = self._plain_stream(reader.batches(corpus.sources), losses)
         segments = self.write(folder, stream)
         hashes = [receipt.sha256 for receipt in reader.receipts if receipt.sha256]
         return Portion(folder, segments, hashes, losses.characters, reader.dropped)
+
+    def _plain_stream(self, found: Iterable[Document | Batch], losses: Losses) -> Stream:
+        """Where no text holds a special, records go to the engine many at a time."""
+        encoder = self.kept[0] if self.kept else document_encoder(self.vocabulary, losses)
+        if self.vocabulary.scheme.longest_match:  # it loses nothing, so portions can share it
+            self.kept[:] = [encoder]
+
+        def encode(texts: list[bytes]) -> tuple[memoryview, NDArray[np.int64]]:
+            ids, bounds = encoder.encoder.encode_batch(texts, False, True)
+            sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+            return ids, np.column_stack([np.diff(np.array(bounds, np.int64)), sizes])
+
+        for are_records, group in groupby(found, lambda each: isinstance(each, Batch)):
+            if are_records:
+                yield from map_in_order(encode, _enlarged(group), self.threads)
+            else:
+                yield from encoder.encode(group, eos=True, threads=self.threads)
 
     def stream(
         self,
@@ -187,6 +213,12 @@ class PortionEncoder:
             return block
 
         for ids, size in stream:
+            if isinstance(size, np.ndarray):
+                if held:
+                    yield flushed()
+                lengths_file.write(size.astype("<i8").data)
+                yield np.frombuffer(ids, np.uint32).astype(self.dtype)
+                continue
             held += ids
             length += len(ids)
             if size is not None:
@@ -195,6 +227,19 @@ class PortionEncoder:
             if len(held) >= _BUFFERED:
                 yield flushed()
         yield flushed()
+
+
+def _enlarged(batches: Iterable[Any]) -> Iterator[list[bytes]]:
+    texts: list[bytes] = []
+    held = 0
+    for batch in batches:
+        texts += batch
+        held += sum(map(len, batch)) + 64 * len(batch)
+        if held >= CHUNK_SIZE // 2:
+            yield texts
+            texts, held = [], 0
+    if texts:
+        yield texts
 
 
 def join_portions(lists: list[list[Portion]]) -> list[Portion]:

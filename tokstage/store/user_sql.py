@@ -67,15 +67,12 @@ def _hide_later_versions(connection: sqlite3.Connection, path: Path, at: Version
     version = find_version(read_versions(connection, path), at)
     conditions = {name: f"{column} < {version.size:d}" for name, column in _ID_COLUMNS.items()}
     conditions["versions"] = f"number <= {version.number:d}"
-    columns = dict.fromkeys(conditions, "*")
     if can_retire(connection):
-        for name in ("retirements", "version_details"):
-            columns[name], conditions[name] = "*", f"version <= {version.number:d}"
-        retired = f"CASE WHEN retired <= {version.number:d} THEN retired END AS retired"
-        columns["vocabulary"] = f"id, stage, kind, text, version, frequency, {retired}"
+        later = ("retirements", "retired", "version_details")
+        conditions |= dict.fromkeys(later, f"version <= {version.number:d}")
     for name, condition in conditions.items():
         connection.execute(
-            f"CREATE TEMP VIEW {name} AS SELECT {columns[name]} FROM main.{name} WHERE {condition}"
+            f"CREATE TEMP VIEW {name} AS SELECT * FROM main.{name} WHERE {condition}"
         )
 
 

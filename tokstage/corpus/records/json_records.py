@@ -10,6 +10,7 @@ import orjson
 
 from tokstage.corpus.records import record
 from tokstage.corpus.records.record import TOO_LARGE, BadRecord, Records, lines_of
+from tokstage.engine import current_engine
 from tokstage.errors import CorpusError, LimitError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
@@ -21,11 +22,13 @@ _NOT_SPACE = re.compile(r"\S")
 _LONGEST_LITERAL = 16
 
 
-def json_records(name: str, blocks: Iterator[bytes], format: str = "json") -> Iterator[Records]:
+def json_records(
+    name: str, blocks: Iterator[bytes], format: str = "json", key: str | None = None
+) -> Iterator[Records]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
     if has_a_record_a_line(first, format):
-        return json_lines(blocks)
+        return json_lines(blocks, key=key)
     return (Records([line], [value]) for line, value in _Stream(name, blocks).values())
 
 
@@ -35,11 +38,20 @@ def has_a_record_a_line(head: bytes, format: str) -> bool:
     )
 
 
-def json_lines(blocks: Iterator[bytes], first_line: int = 1) -> Iterator[Records]:
+def json_lines(
+    blocks: Iterator[bytes], first_line: int = 1, key: str | None = None
+) -> Iterator[Records]:
+    """Given a `key`, it takes only that from lines that are all plain."""
+    json_texts = current_engine().json_texts
     for lines in lines_of(blocks, ends=False):
         numbers = range(first_line, first_line + (1 if lines is None else len(lines)))
         first_line = numbers.stop
-        yield Records(numbers, [TOO_LARGE]) if lines is None else _parsed(numbers, lines)
+        if lines is None:
+            yield Records(numbers, [TOO_LARGE])
+        elif key and (texts := json_texts(lines, key)):
+            yield Records(numbers, texts, are_texts=True)
+        else:
+            yield _parsed(numbers, lines)
 
 
 def _parsed(numbers: range, lines: list[bytes]) -> Records:

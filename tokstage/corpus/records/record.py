@@ -23,6 +23,8 @@ class Records(NamedTuple):
     """The line or row where each begins."""
     values: Sequence[Any]
     """As JSON would give them. A `BadRecord` stands for one that could not be read."""
+    are_texts: bool = False
+    """Whether each is already the UTF-8 of its document."""
 
 
 class Columns(NamedTuple):

@@ -41,9 +41,13 @@ class RecordReader:
             self.columns = Columns([self._list])
         changes_text = reading.newlines != "keep" or reading.normalize != "keep"
         self._is_plain = len(self.fields) == 1 and not (chat or changes_text or self._list)
+        self.only_key = self.fields[0] if self._is_plain and reading.errors != "skip" else None
+        """Where nothing else is wanted of a record, and its bytes are known to be UTF-8."""
 
     def texts(self, place: str, records: Records) -> list[bytes]:
         """`place` is the file and the word for its numbers, as in `a.csv, line`."""
+        if records.are_texts:
+            return list(records.values)
         if self._is_plain:
             (field,) = self.fields
             with suppress(AttributeError, KeyError, TypeError, UnicodeEncodeError):
@@ -51,7 +55,7 @@ class RecordReader:
         return list(self._one_by_one(place, records))
 
     def _one_by_one(self, place: str, records: Records) -> Iterator[bytes]:
-        for number, record in zip(*records, strict=True):
+        for number, record in zip(records.numbers, records.values, strict=True):
             for value in items_of(record, self._list) if self._list else [record]:
                 try:
                     yield self._text(value)

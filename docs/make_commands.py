@@ -7,6 +7,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from tokstage.commands.program import app
+from tokstage.options import Reading
 
 INTRODUCTION = """# Commands
 
@@ -14,6 +15,7 @@ This page is generated from `--help` by `make_commands.py`. Results go to standa
 progress and notes to standard error. A command that only reads also takes a vocabulary file as its
 `--db`, which defaults to `TOKSTAGE_DB`. `tokstage --version` names the release and the engine.
 """
+READING = [f"`{Reading.flag(spec.name)}`" for spec in Reading.specs()]
 TABLE_HEAD = "| Flag | Default | Meaning |\n|---|---|---|"
 
 
@@ -28,12 +30,18 @@ def row(parameter):
     is_flag = parameter.opts[0].startswith("-")
     name = " ".join(filter(None, [", ".join(parameter.opts) if is_flag else "", parameter.metavar]))
     default = "required" if parameter.required else parameter.default or ""
-    cells = f"`{name}`", str(default), escaped(parameter.help)
+    default = str(default).replace("\n", r"\n")
+    cells = f"`{name}`", default, escaped(parameter.help)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 def escaped(text):
     return inspect.cleandoc(text).replace("<", r"\<")
+
+
+def grouped(flags):
+    has_all = set(READING) <= set(flags)
+    return [*(f for f in flags if f not in READING), "and those for reading"] if has_all else flags
 
 
 def page():
@@ -43,12 +51,13 @@ def page():
     )
     shared = [line for line, count in uses.items() if count > 1]
     parts = [INTRODUCTION, "## Shared flags\n", TABLE_HEAD, *shared, ""]
+    parts.append(f"The flags from {READING[0]} to {READING[-1]} are those for reading.\n")
     for path, command in commands:
         own = [row(each) for each in command.params if row(each) not in shared]
         common = [f"`{each.opts[0]}`" for each in command.params if row(each) in shared]
         parts += [f"## {path}\n", escaped(command.help) + "\n"]
         parts += [TABLE_HEAD, *own, ""] if own else []
-        parts.append(f"Shared flags: {', '.join(common)}.\n")
+        parts.append(f"Shared flags: {', '.join(grouped(common))}.\n")
     return "\n".join(parts)
 
 

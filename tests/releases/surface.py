@@ -14,7 +14,7 @@ from typing import get_args, get_type_hints
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from tokstage import Store, Tokenizer, count_words, write_shards
+from tokstage import Store, Tokenizer, count_words, models, write_shards
 from tokstage.commands.program import app
 
 MODULES = ["", ".errors", ".interop.mse_glm", ".interop.transformers"]
@@ -78,6 +78,7 @@ def of_value(name, value):
 
 
 def of_library():
+    yield from (f"tokstage.models.{name} exists" for name in models.__all__)  # they need torch
     for module in (import_module("tokstage" + suffix) for suffix in MODULES):
         for name in getattr(module, "__all__", None) or dir(module):
             if not name.startswith("_"):

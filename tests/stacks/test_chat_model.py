@@ -1,7 +1,9 @@
 """From text and chats with tool calls to a tiny model that answers and stops, in each program."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +59,16 @@ def folder(tmp_path_factory):
     )
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
     return folder
+
+
+def test_the_guide_to_a_new_model_works_as_shown():
+    module("torch")
+    shutil.copytree(ROOT / "docs", "corpus")
+    page, path = (ROOT / "docs/training.md").read_text(), str(Path(sys.executable).parent)
+    for language, block in re.findall(r"(?s)```(sh|python)\n(.*?)```", page):
+        program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+        subprocess.run([*program, block], check=True, env=os.environ | {"PATH": f"{path}:/bin"})
+    assert models.check(Tokenizer.load("tokstage.db"), "model").faults == ()
 
 
 @pytest.mark.parametrize("version", "45")

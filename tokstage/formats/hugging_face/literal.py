@@ -14,18 +14,23 @@ from tokstage.vocabulary.pipeline import TWIN, Json, replacing
 
 def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     names = _names(vocabulary)
-    # ID 4 is never produced, and is no added token, which text could spell. So it writes nothing.
-    decoders = [replacing("", Regex=f"^{names[vocabulary.role('word_bound')]}$")]
-    if any(name.endswith(TWIN) for name in names):
-        decoders.append(replacing("", String=TWIN))
-    decoder = {"type": "Sequence", "decoders": [*decoders, BYTE_LEVEL]}
     regex = _longest_of(_texts(vocabulary))
     return frame(vocabulary, vocabulary.spellable_specials.values(), add_bos) | {
         "normalizer": None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split_on(regex), BYTE_LEVEL]},
-        "decoder": decoder,
+        "decoder": _decoder(vocabulary, names),
         "model": without_merges(names),
     }
+
+
+def _decoder(vocabulary: Vocabulary, names: list[str]) -> Json:
+    """ID 4 is never produced, and is no added token, which text could spell. So it writes nothing,
+    unless a special is beyond ASCII: JavaScript garbles those in a sequence of decoders."""
+    twins = [replacing("", String=TWIN)] if any(name.endswith(TWIN) for name in names) else []
+    if not twins and not all(map(str.isascii, vocabulary.special_ids)):
+        return BYTE_LEVEL
+    silenced = replacing("", Regex=f"^{names[vocabulary.role('word_bound')]}$")
+    return {"type": "Sequence", "decoders": [silenced, *twins, BYTE_LEVEL]}
 
 
 def _names(vocabulary: Vocabulary) -> list[str]:

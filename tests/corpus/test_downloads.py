@@ -12,8 +12,9 @@ import pytest
 from tokstage import Store
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import find_corpus
+from tokstage.declaring import take
 from tokstage.errors import CorpusError, OptionError
-from tokstage.options import Reading, take
+from tokstage.options import Reading
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a1' * 32}\nsize 12345\n"
 WRITERS = {

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP, Options, flag_of
+from tokstage.declaring import Options, flag_of
+from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP
 
 DEFAULT_DB = Path("tokstage.db")
 

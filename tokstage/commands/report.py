@@ -11,12 +11,13 @@ from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import as_plain, print_json, progress_bar, say, say_if_slow
 from tokstage.corpus.sniffing import require_replaceable
 from tokstage.corpus.sources import find_corpus
+from tokstage.declaring import take
 from tokstage.errors import OptionError
 from tokstage.files import write_whole
 from tokstage.keywords import ReadingKeywords
 from tokstage.operations.facade import Store, database_of
 from tokstage.operations.loading import load_vocabulary
-from tokstage.options import Reading, take
+from tokstage.options import Reading
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer
 

@@ -33,10 +33,11 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import with_chat
 from tokstage.corpus.sources import STDIN, find_corpus
+from tokstage.declaring import take
 from tokstage.errors import OptionError
 from tokstage.keywords import ReadingKeywords
 from tokstage.operations.loading import load_vocabulary
-from tokstage.options import ALLOWED_SPECIAL_HELP, Reading, take
+from tokstage.options import ALLOWED_SPECIAL_HELP, Reading
 from tokstage.tokenizer import Tokenizer
 from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.tokenizer.losses import describe_losses

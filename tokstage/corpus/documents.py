@@ -17,8 +17,9 @@ from tokstage.corpus.records.table_records import arrow_records, parquet_records
 from tokstage.corpus.records.texts import ChatWriter, OnDrop, RecordReader
 from tokstage.corpus.sniffing import require_fetched, table_format
 from tokstage.corpus.sources import Source, Span, blocks_of, name_of
+from tokstage.declaring import flag_of
 from tokstage.errors import CorpusError
-from tokstage.options import DEFAULT_FIELD, Reading, flag_of
+from tokstage.options import DEFAULT_FIELD, Reading
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.text.partition import Partition
 

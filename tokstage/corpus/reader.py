@@ -13,9 +13,10 @@ from tokstage.corpus.documents import Batch, Document, DocumentFinder
 from tokstage.corpus.records.texts import ChatWriter, OnDrop
 from tokstage.corpus.sources import Corpus, Source, absolute, blocks_of, find_corpus, name_of
 from tokstage.corpus.strings import encoded_texts
+from tokstage.declaring import take
 from tokstage.errors import CorpusError, OptionError
 from tokstage.keywords import ReadingKeywords
-from tokstage.options import Reading, take
+from tokstage.options import Reading
 from tokstage.threads import alongside
 from tokstage.vocabulary import Vocabulary
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from tokstage.corpus.reader import Dropped, Progress, with_chat
-from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
+from tokstage.declaring import flag_of, take_all
 from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.files import StrPath
@@ -18,9 +18,8 @@ from tokstage.measures.advice import RARE, Adviser
 from tokstage.measures.training import Training, training_of
 from tokstage.measures.usage import Usage, usage_in_shards, usage_of
 from tokstage.operations.comparing import as_text
-from tokstage.options import Reading, flag_of, take_all
-from tokstage.shards.layouts import MANIFEST
-from tokstage.shards.reading import Shards, writer_of
+from tokstage.options import Reading
+from tokstage.shards.reading import Shards, is_only_shards, shard_folders, writer_of
 from tokstage.text.personal import PART_OF_AN_ADDRESS, holds_a_key
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
@@ -83,8 +82,8 @@ def audit(
     reading = take_all(Reading, options)
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
     training = training_of(None if store is None else Path(store), vocabulary)
-    folders = [name for name in found.roots if is_own(Path(name, MANIFEST), "tokstage")]
-    if folders and not found.sources:
+    if is_only_shards(found):
+        folders = shard_folders(found)
         if given := [*reading.changed(), *(["chat_template"] if chat_template else [])]:
             raise OptionError(
                 f"{folders[0]} holds shards, whose IDs are audited as they are. "

@@ -8,10 +8,11 @@ from typing import NamedTuple, Unpack
 from tokstage.corpus.documents import Document
 from tokstage.corpus.reader import Dropped, Progress, Reader
 from tokstage.corpus.sources import Paths, Skipped, empty_corpus, find_corpus, names_of
+from tokstage.declaring import take_all
 from tokstage.files import StrPath
 from tokstage.keywords import ReadingKeywords, Texts
 from tokstage.measures.rivals import Rival, own_rival, rival_named
-from tokstage.options import Reading, take_all
+from tokstage.options import Reading
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 

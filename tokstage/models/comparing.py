@@ -14,13 +14,14 @@ import torch
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths, Skipped, empty_corpus, find_corpus
 from tokstage.counts.folders import passages_by_folder
+from tokstage.declaring import reject_rest, take
 from tokstage.errors import ModelError
 from tokstage.files import StrPath
 from tokstage.formats.hugging_face.model_folder import STAMP
 from tokstage.formats.hugging_face.sources import CONFIG
 from tokstage.keywords import ModelCompareKeywords, Texts
 from tokstage.models import loading
-from tokstage.options import ModelComparing, Reading, reject_rest, take
+from tokstage.options import ModelComparing, Reading
 
 PASSAGE_SIZE = 2000
 """In bytes."""

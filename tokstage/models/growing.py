@@ -12,6 +12,7 @@ import torch
 
 from tokstage.corpus.reader import Dropped, Progress, with_chat
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
+from tokstage.declaring import reject_rest, take
 from tokstage.errors import ModelError, OptionError, OutputError
 from tokstage.files import StrPath, draft_folder
 from tokstage.formats.export import Saved
@@ -40,7 +41,7 @@ from tokstage.models.embeddings import (
 from tokstage.models.input_rows import features_of, input_start
 from tokstage.models.training import NewRows, train_rows
 from tokstage.operations.sharing import export_for
-from tokstage.options import Exporting, Reading, RowTraining, reject_rest, take
+from tokstage.options import Exporting, Reading, RowTraining
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.pipeline import TWIN

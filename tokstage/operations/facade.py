@@ -14,12 +14,13 @@ from typing import Any, Self, Unpack
 
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths
+from tokstage.declaring import take_all
 from tokstage.errors import OptionError, StoreError
 from tokstage.files import StrPath
 from tokstage.keywords import BuildKeywords, ExportKeywords, ExtendKeywords, RetireKeywords, Texts
 from tokstage.operations.loading import load_vocabulary
 from tokstage.operations.results import Change, Diff, Exported
-from tokstage.options import EXTENSION_ONLY, Exporting, take_all
+from tokstage.options import EXTENSION_ONLY, Exporting
 from tokstage.store.connection import is_database, require_file, snapshot
 from tokstage.store.results import Frequency, Info, Lineage, LogEntry, Rows
 from tokstage.text.profile import profile_named

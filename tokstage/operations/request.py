@@ -19,22 +19,13 @@ from tokstage.counts.ignoring import HOLE
 from tokstage.counts.sample import sample_size_for
 from tokstage.counts.table import counts_of, digest_of, read_table
 from tokstage.counts.weighting import count_weighted, matches
+from tokstage.declaring import bytes_in, reject_rest, take
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.learn import Learned, learner_for
 from tokstage.learn.stage1 import special_entries
 from tokstage.operations.results import Change
-from tokstage.options import (
-    PROFILE_OPTIONS,
-    Expecting,
-    Growth,
-    Lists,
-    Reading,
-    Resources,
-    bytes_in,
-    reject_rest,
-    take,
-)
+from tokstage.options import PROFILE_OPTIONS, Expecting, Growth, Lists, Reading, Resources
 from tokstage.text.partition import with_marks
 from tokstage.text.profile import Profile, families, profile_named
 from tokstage.vocabulary import KINDS, Vocabulary

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from tokstage.corpus.reader import Dropped, Progress, Reader, with_chat
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus, names_of
+from tokstage.declaring import compiled, flag_of, reject_rest, take
 from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.operations.comparing import as_text
 from tokstage.operations.request import change_between, check_label, require_free_name
 from tokstage.operations.results import Change, RetiredToken
 from tokstage.operations.rules import with_travelling_rules
-from tokstage.options import Reading, Retiring, compiled, flag_of, reject_rest, take
+from tokstage.options import Reading, Retiring
 from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_counts
 from tokstage.store.state import read_state

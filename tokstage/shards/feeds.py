@@ -16,18 +16,17 @@ from numpy.typing import NDArray
 
 from tokstage.callers import first_frame_outside
 from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after, with_chat
-from tokstage.corpus.sniffing import is_own
 from tokstage.corpus.sources import Corpus, Paths, find_corpus, names_of
+from tokstage.declaring import flag_of
 from tokstage.errors import OptionError
 from tokstage.formats.remap import read_remap
 from tokstage.keywords import Texts
-from tokstage.options import Reading, Resources, Sharding, flag_of
+from tokstage.options import Reading, Resources, Sharding
 from tokstage.shards.assembly import CONTEXT
 from tokstage.shards.dealing import Deal
-from tokstage.shards.layouts import MANIFEST, OUR_FILES
 from tokstage.shards.manifest import require_content
 from tokstage.shards.portions import Portion, PortionEncoder, Stream, join_portions
-from tokstage.shards.reading import Shards, whole_shards, writer_of
+from tokstage.shards.reading import Shards, is_only_shards, shard_folders, whole_shards, writer_of
 from tokstage.shards.side_by_side import encode_side_by_side
 from tokstage.text.partition import COUNTED, UNCOUNTED, Partition, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
@@ -197,12 +196,6 @@ def _in_blocks(arrays: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
 Feed = CorpusFeed | ShardFeed
 
 
-def _holds_shards(folder: Path) -> bool:
-    """Also where the manifest is too damaged to be known by its start."""
-    is_ours = (OUR_FILES.fullmatch(path.name) for path in folder.glob("train*"))
-    return is_own(folder / MANIFEST, "tokstage") or ((folder / MANIFEST).exists() and any(is_ours))
-
-
 def feed_for(
     tokenizer: Tokenizer,
     paths: Paths,
@@ -212,12 +205,10 @@ def feed_for(
     reading: Reading,
     resources: Resources,
 ) -> Feed:
-    """Shards are the corpus only where there is no text."""
     names = names_of(paths)
     corpus = find_corpus(names, reading, texts)
-    folders = [name for name in names if _holds_shards(Path(name))]
-    manifests = {Path(name, MANIFEST) for name in folders}
-    if not folders or any(Path(source.name) not in manifests for source in corpus.sources):
+    folders = shard_folders(corpus)
+    if not is_only_shards(corpus):
         if sharding.remap:
             raise OptionError("--remap is for a corpus of shards. Leave it out.")
         for name in (name for name in folders if Path(name).resolve() != out.resolve()):

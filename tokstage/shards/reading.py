@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.corpus.reader import Dropped
-from tokstage.corpus.sources import Skipped
+from tokstage.corpus.sniffing import is_own
+from tokstage.corpus.sources import Corpus, Skipped
 from tokstage.errors import ShardError
 from tokstage.files import StrPath
+from tokstage.shards.layouts import MANIFEST, OUR_FILES
 from tokstage.shards.manifest import (
     read_manifest,
     require_checksums,
@@ -97,6 +99,23 @@ class Shards:
 
     def _mapped(self, entry: dict[str, Any]) -> NDArray[Any]:
         return np.memmap(self.folder / entry["name"], type_of(self.manifest), "r", entry["offset"])
+
+
+def shard_folders(corpus: Corpus) -> list[str]:
+    """Of those named. A manifest may be too damaged to be known by its start."""
+
+    def holds_shards(folder: Path) -> bool:
+        is_ours = (OUR_FILES.fullmatch(path.name) for path in folder.glob("train*"))
+        manifest = folder / MANIFEST
+        return is_own(manifest, "tokstage") or (manifest.exists() and any(is_ours))
+
+    return [name for name in corpus.roots if holds_shards(Path(name))]
+
+
+def is_only_shards(corpus: Corpus) -> bool:
+    """Shards are the corpus only where there is no text."""
+    manifests = {Path(name, MANIFEST) for name in shard_folders(corpus)}
+    return bool(manifests) and all(Path(source.name) in manifests for source in corpus.sources)
 
 
 def whole_shards(folder: Path) -> Shards:

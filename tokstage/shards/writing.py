@@ -9,10 +9,11 @@ from typing import Any, Unpack
 
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, empty_corpus
+from tokstage.declaring import reject_rest, take
 from tokstage.errors import OutputError, UnknownCharacterWarning
 from tokstage.files import StrPath
 from tokstage.keywords import ShardKeywords, Texts
-from tokstage.options import Expecting, Reading, Resources, Sharding, reject_rest, take
+from tokstage.options import Expecting, Reading, Resources, Sharding
 from tokstage.shards.assembly import assemble
 from tokstage.shards.dealing import Deal
 from tokstage.shards.feeds import Feed, feed_for

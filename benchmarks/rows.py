@@ -16,8 +16,8 @@ from tokstage import Store, Tokenizer, models
 from tokstage.corpus.sources import find_corpus
 from tokstage.models import loading
 from tokstage.models.embeddings import mean_of_parts, tables_of
-from tokstage.models.input_rows import Runner
 from tokstage.models.lessons import sampled_ids
+from tokstage.models.runner import Runner
 from tokstage.options import Reading
 from tokstage.tokenizer import vocabulary_of
 
@@ -37,7 +37,7 @@ def _trained(
         optimizer.param_groups[0]["lr"] = rate * min(2 - 2 * done, 1)
         starts = draw.integers(len(ids) - _SHAPE[1], size=(_SHAPE[0], 1))
         batch = torch.from_numpy(ids[starts + np.arange(_SHAPE[1])]).to(model.device)
-        logits, last = runner(batch[:, :-1], rows[0])[:2]
+        logits, last = runner(runner.embedded(batch[:, :-1], rows[0]))
         logits = torch.cat([logits.float(), runner.finished(last.float() @ rows[1].T)], -1)
         torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten()).backward()
         optimizer.step()

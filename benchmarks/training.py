@@ -37,7 +37,11 @@ class Block(nn.Module):  # type: ignore[misc]
         )
         turning, values = heads.split([2, 1])
         turned = turning * cos.to(heads) + turning.roll(_HEAD_SIZE // 2, -1) * sin.to(heads)
-        mixed = nn.functional.scaled_dot_product_attention(*turned, values[0], is_causal=True)
+        # Spelled out, since torch's own attention is slow in bfloat16 on a CPU.
+        scores = (turned[0] @ turned[1].mT).float() * _HEAD_SIZE**-0.5
+        places = torch.arange(len(cos), device=x.device)
+        scores = scores.masked_fill(places > places[:, None], -1e9)
+        mixed = scores.softmax(-1).to(values) @ values[0]
         x = x + self.merge(mixed.transpose(1, 2).flatten(2))
         gate, value = self.up(self.norms[1](x)).chunk(2, -1)
         return x + self.down(nn.functional.silu(gate) * value)
@@ -49,15 +53,9 @@ class Model(nn.Module):  # type: ignore[misc]
 
     def __init__(self, vocab_size: int, layers: int, width: int, context: int) -> None:
         super().__init__()
-        self.embedding, self.head = (
-            nn.Embedding(vocab_size, width),
-            nn.Linear(width, vocab_size, False),
-        )
-        self.head.weight = self.embedding.weight
-        self.blocks, self.norm = (
-            nn.ModuleList(Block(width) for _ in range(layers)),
-            nn.RMSNorm(width, 1e-6),
-        )
+        self.embedding = nn.Embedding(vocab_size, width)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
+        self.norm = nn.RMSNorm(width, 1e-6)
         for weight in (each for each in self.parameters() if each.ndim == 2):
             nn.init.normal_(weight, std=0.02)
         angles = torch.arange(context)[:, None] * 10_000 ** -(
@@ -68,13 +66,21 @@ class Model(nn.Module):  # type: ignore[misc]
 
     def forward(self, rows: Tensor) -> Tensor:
         """The mean loss of each ID after the first."""
-        with torch.autocast(rows.device.type, torch.bfloat16, rows.is_cuda, cache_enabled=False):
-            x = self.embedding(rows[:, :-1])
-            for block in self.blocks:
-                x = block(x, self.cos, self.sin)
-            return nn.functional.cross_entropy(
-                self.head(self.norm(x)).flatten(0, 1), rows[:, 1:].flatten()
-            )
+        table, loss = self.embedding.weight, _loss if rows.is_cuda else _compiled_loss
+        return loss(
+            self, nn.functional.embedding(rows[:, :-1], table), table, rows[:, 1:].flatten()
+        )
+
+
+def _loss(model: Model, x: Tensor, table: Tensor, targets: Tensor) -> Tensor:
+    with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
+        for block in model.blocks:
+            x = block(x, model.cos, model.sin)
+        logits = nn.functional.linear(model.norm(x), table)
+    return nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets)
+
+
+_compiled_loss = torch.compile(_loss, dynamic=False)
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Recipe:
 
     layers: int = 3
     width: int = 128
-    context: int = 256
+    context: int = 128
     batch: int = 8
     steps: int = 4000
     rate: float = 3e-3
@@ -96,7 +102,7 @@ class Recipe:
         torch.manual_seed(seed)
         model = Model(len(text.strings), self.layers, self.width, self.context).to(self.device)
         if is_shared:
-            share_rows(model.embedding, text.strings, model.head)
+            share_rows(model.embedding, text.strings)
         rows = self.rows(text.train)
         order = np.random.default_rng(seed).permutation(len(rows))
         batches = torch.from_numpy(np.resize(order, (self.steps, self.batch))).to(self.device)
@@ -104,10 +110,10 @@ class Recipe:
             self.stepper(model, rows, batches, embedding_rate), self.steps, rows.is_cuda
         )
         if is_shared:
-            fold_rows(model.embedding, model.head)
+            fold_rows(model.embedding)
         rows = self.rows(text.test)
-        with torch.no_grad():
-            nats = sum(model(batch) * len(batch) for batch in rows.split(8 * self.batch))
+        rows = rows[: len(rows) // self.batch * self.batch]  # another shape would be compiled anew
+        nats = sum(model(batch).detach() * len(batch) for batch in rows.split(self.batch))
         return float(nats) / len(rows) * len(text.test) / text.test_bytes / math.log(2)
 
     def stepper(

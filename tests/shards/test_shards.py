@@ -14,7 +14,7 @@ import pytest
 from tests.support import PLAYING, STORY, files_here, vocabulary_of
 from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.corpus.sources import find_corpus
-from tokstage.errors import OptionError, OutputError, ShardError
+from tokstage.errors import CorpusError, OptionError, OutputError, ShardError
 from tokstage.options import Reading
 from tokstage.shards import assembly, portions, writing
 from tokstage.shards.shuffling import shuffled
@@ -159,6 +159,16 @@ def test_an_interrupted_run_resumes_and_notices_edits(tok, corpus, interrupted, 
     write_shards(tok, corpus, out="whole", val=0.2)
     assert contents("out") == contents("whole")
     assert resumed < len(encoded) - resumed
+
+
+def test_portions_side_by_side_keep_their_order_and_name_the_first_failure(tok, corpus):
+    for threads in (1, 5):
+        write_shards(tok, corpus, out=f"on-{threads}", threads=threads)
+    assert contents("on-5") == contents("on-1")
+    for name in ("30", "50"):
+        Path(corpus, name).write_bytes(b"the \xff ox" * 60)
+    with pytest.raises(CorpusError, match="corpus/30"):
+        write_shards(tok, corpus, out="out", threads=5)
 
 
 def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpus, monkeypatch):

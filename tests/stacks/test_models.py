@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import runpy
 import subprocess
 from importlib import import_module
@@ -218,6 +219,14 @@ def test_healing_completes_prompts_that_end_inside_a_token(trained, keywords):
         assert all(map(str.startswith, texts, [prompts[0] + "kka?", prompts[1] + "s in 東京."]))
     with pytest.raises(ValueError, match="not the healed prompts"):
         continued(model, [5, 6], logits_processor=[healing])
+
+
+def test_the_manuals_healing_example_continues_its_prompts(trained):
+    store, model, _ = trained
+    (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/stacks.md").read_text())
+    exec(script, names := {"tok": (tok := Tokenizer.load(store)), "model": model})
+    row = names["rows"][0]
+    assert tok.decode(row[row < tok.vocab_size]).startswith("The capital of Fra")
 
 
 def test_the_manuals_script_picks_the_likelier_answer(trained):

@@ -101,4 +101,4 @@ def test_files_of_every_released_format_open_whole_and_encode_the_same(engine, k
         for fingerprint, ids in expected["ids"].items():
             assert Tokenizer.load(source, at=fingerprint).encode(expected["text"]) == ids
     assert Store.open(path).info().units == expected["units"]
-    assert Store.open(path).extend(texts=["Quixotic quizzes"], add=20).new_version
+    assert Store.open(path).extend(texts=["Quixotic quizzes"] * 2, add=20).new_version

@@ -121,8 +121,7 @@ class _Model:
         return len(ids), bits
 
     def continued(self, text: str, known: dict[str, int], seed: int) -> Answer:
-        with torch.random.fork_rng([self.model.device] if self.model.device.type == "cuda" else []):
-            torch.manual_seed(seed)
+        with loading.seeded(self.model.device, seed):
             ids = self._opening + self._encode(text)
             return self._write(ids, known, _WRITTEN_IDS, do_sample=True)
 

@@ -1,28 +1,22 @@
 """Trains the new input rows: the model, reading new IDs, learns to predict as it does from old."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
 
 import torch
+from torch.nn.functional import normalize
 
-from tokstage.errors import ModelError
-from tokstage.models.embeddings import Parts, Tensor, mean_of_parts, tables_of
+from tokstage.models.embeddings import Parts, Tensor, mean_of_parts
 from tokstage.models.lessons import Lesson
+from tokstage.models.runner import Runner, States
 
 _LARGEST_MEMORY = 1 << 30  # for the states that are kept
-_OWN_RATE, _SHARED_RATE = 0.075, 0.2  # of the embedding's deviation
-_WARM_UP, _COOL_DOWN = 0.03, 0.5  # of the training
-
-
-class States(NamedTuple):
-    """What the model made of some positions, which is all that the output rows need."""
-
-    last: Tensor
-    """What the head reads."""
-    known: Tensor
-    """The log-sum-exp of the known rows' logits."""
-    targets: Tensor
-    """The row that came next."""
+# How far one use of a token moves, in row lengths: its row, the rows of tokens with like parts, all
+# rows alike, and all rows along their own parts.
+_OWN_STEP, _LIKE_STEP, _COMMON_STEP, _PARTS_STEP = 0.04, 0.05, 0.01, 0.035
+_USUAL_USES = 40  # in a lesson; more of them move the other rows no further
+_WHITENING, _RIDGE = 0.5, 0.1
+_COOL_DOWN = 0.5  # of the training
+_TIED_RATE = 0.03  # of the embedding's deviation
 
 
 def features_of(rows: Tensor, parts: Parts) -> Tensor:
@@ -37,45 +31,53 @@ def input_start(features: Tensor) -> Tensor:
     return (features[:, -2] + features[:, -1]) / 2
 
 
-class Runner:
-    """Runs a model on rows that it does not have yet."""
+class _Descent:
+    """Moves rows against the gradient at each use of their tokens.
 
-    def __init__(self, model: Any, known: int) -> None:
-        self.model, self.known = model, known
-        self.embedding, self.head = tables_of(model)
-        self.device = self.embedding.weight.device
-        heaviest = self.embedding.weight[:known].norm(dim=1).argmax()
-        self._scale = (
-            self.embedding(heaviest).float().norm() / self.embedding.weight[heaviest].float().norm()
-        )
-        config = model.config.get_text_config()
-        self._cap = getattr(config, "final_logit_softcapping", None)
-        self._factor = (getattr(config, "logit_scale", None) or 1) / (
-            getattr(config, "logits_scaling", None) or 1
-        )
-        logits, last = self(heaviest.view(1, 1))
-        if not torch.allclose(
-            self.finished(self.head(last).float())[..., :known], logits.float(), 0.03, 0.03
-        ):
-            raise ModelError("This model changes its logits in a way that tokstage cannot follow.")
+    Most tokens are used a dozen times in all, and a few gradients are a hundred times the others.
+    So a use gives a step of bounded length, which shrinks as the token is met again, and it also
+    teaches the other rows. Adam, in its place, turns the rows of rare tokens into noise.
+    """
 
-    def finished(self, products: Tensor) -> Tensor:
-        """Some models scale or cap what their head gives."""
-        products = products if self._factor == 1 else products * self._factor
-        return torch.tanh(products / self._cap) * self._cap if self._cap else products
+    def __init__(self, rows: Tensor, features: Tensor, length: float) -> None:
+        self.rows, self._length = rows, length
+        centred = features - features.mean(0)
+        self._likeness, self._parts = normalize(centred.flatten(1)), normalize(centred, dim=-1)
+        self._uses = rows.new_zeros(len(rows))
+        self._moments = rows.new_zeros(rows.shape[1], rows.shape[1])
+        self._steps = 0
 
-    def __call__(self, rows: Tensor, new: Tensor = None) -> tuple[Tensor, Tensor]:
-        """The known rows' logits, and what the head read."""
-        inputs = self.embedding(rows.clamp(max=self.known - 1))
-        if new is not None:
-            fresh = torch.nn.functional.embedding((rows - self.known).clamp(min=0), new)
-            inputs = torch.where(
-                (rows >= self.known)[..., None], (fresh * self._scale).to(inputs), inputs
+    def step(self, gradients: Tensor, tokens: Tensor, pace: float) -> None:
+        """For each position, its gradient and its new row, which is negative for a known one."""
+        self._note(normalize(gradients))
+        gradients, tokens = gradients[tokens >= 0], tokens[tokens >= 0]
+        if not len(tokens):
+            return
+        self._uses += torch.bincount(tokens, minlength=len(self._uses))
+        norms = gradients.norm(dim=1)
+        sizes = ((norms / (norms.median() + 1e-20)).clamp(max=2) / self._uses[tokens]).sqrt()
+        moves = normalize(gradients @ self._whiten) * sizes[:, None] * self._length
+        self.rows.index_add_(0, tokens, moves, alpha=-_OWN_STEP * (1 + pace) / 2)
+        like = self._likeness @ self._likeness[tokens].T
+        along = torch.einsum("upw,uw->p", self._parts[tokens], moves)
+        shared = (_LIKE_STEP * like + _COMMON_STEP) @ moves + _PARTS_STEP * along @ self._parts
+        self.rows -= shared * pace * min(_USUAL_USES / len(tokens), 1)
+
+    def _note(self, directions: Tensor) -> None:
+        """The directions that most gradients have are the steep ones, so they are damped."""
+        self._moments += directions.T @ directions
+        self._steps += 1
+        if self._steps.bit_count() == 1:
+            values, vectors = spectrum_of(self._moments)
+            self._whiten = (
+                vectors * (values + _RIDGE * values.mean() + 1e-9) ** -_WHITENING @ vectors.T
             )
-        read: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, given: read.append(given[0])):
-            found = self.model(inputs_embeds=inputs, use_cache=False)
-        return found.logits[..., : self.known], read[0]
+
+
+def spectrum_of(moments: Tensor) -> tuple[Tensor, Tensor]:
+    """Their eigenvalues and vectors, which not every device can find."""
+    values, vectors = (each.to(moments) for each in torch.linalg.eigh(moments.cpu().double()))
+    return values.clamp(min=0), vectors
 
 
 def train_inputs(
@@ -88,40 +90,29 @@ def train_inputs(
     also learn to be predicted."""
     table = runner.embedding.weight[: runner.known]
     features = features_of(table, parts)
-    start = input_start(features) if tied_start is None else tied_start
-    # What all tokens have in common would let the map move every row at once, and far.
-    centred = torch.nn.functional.normalize((features - features.mean(0)).flatten(1))
-    own = torch.zeros_like(start, requires_grad=True)
-    shared = start.new_zeros(centred.shape[1], start.shape[1], requires_grad=True)
-    rates, deviation = (_OWN_RATE, _SHARED_RATE / centred.shape[1] ** 0.5), float(table.std())
-    optimizer = torch.optim.Adam([{"params": [own]}, {"params": [shared]}], betas=(0.9, 0.99))
+    rows = input_start(features) if tied_start is None else tied_start
+    descent = _Descent(rows, features, float(table.norm(dim=1).float().mean()))
+    as_outputs, tied_rate = torch.optim.Adam([rows]), _TIED_RATE * float(table.std())
     kept: list[States] = []
 
     for done, lesson in lessons:
-        pace = min(done / _WARM_UP + 0.1, 1, (1 - done) / _COOL_DOWN + 0.02)
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * deviation * pace
+        pace = min((1 - done) / _COOL_DOWN + 0.02, 1)
         student, teacher, (lines, here, there) = (
             torch.from_numpy(each).to(runner.device) for each in lesson
         )
-        rows = start + own + centred @ shared
-        with torch.no_grad():
-            wanted = runner(teacher)[0][lines, there].float().softmax(-1)
-        logits, last = runner(student, rows)
-        logits = logits.float()
-        known = logits.logsumexp(-1)
-        loss = (known[lines, here] - (wanted * logits[lines, here]).sum(-1)).mean()
-        if tied_start is not None:
-            new_logits = runner.finished(last[:, :-1].float() @ rows.T)
-            both = torch.cat([logits[:, :-1], new_logits], -1)
-            loss = loss + torch.nn.functional.cross_entropy(
-                both.flatten(0, 1), student[:, 1:].flatten()
-            )
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        columns = last[:, :-1], known[:, :-1], student[:, 1:]
+        wanted = runner(runner.embedded(teacher))[0][lines, there].softmax(-1)
+        inputs = runner.embedded(student, rows).requires_grad_()
+        logits, last = runner(inputs)
+        met = logits[lines, here]
+        met.backward(met.detach().softmax(-1) - wanted)  # the gradient of their divergence
+        descent.step(inputs.grad.flatten(0, 1).float(), student.flatten() - runner.known, pace)
+
+        columns = last[:, :-1], logits.detach().float().logsumexp(-1)[:, :-1], student[:, 1:]
         kept.append(States(*(each.detach().flatten(0, 1) for each in columns)))
         del kept[: -max(_LARGEST_MEMORY // kept[-1].last.nbytes, 1)]
-    rows = (start + own + centred @ shared).detach()
+        if tied_start is not None:
+            outputs = rows.clone().requires_grad_()
+            runner.output_loss(outputs, kept[-1]).backward()
+            rows.grad, as_outputs.param_groups[0]["lr"] = outputs.grad, tied_rate * pace
+            as_outputs.step()
     return rows, States(*map(torch.cat, zip(*kept, strict=True)))

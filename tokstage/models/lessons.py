@@ -1,6 +1,6 @@
 """The passages that a model learns its new rows from, each in new IDs and in those it knows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,27 +56,19 @@ def _whole_characters(data: bytes, specials: Sequence[str]) -> bytes:
     )
 
 
-def lessons_from(
-    ids: Array,
-    additions: Additions,
-    opening: int,
-    shape: tuple[int, int],
-    most: int,
-    seed: int,
-) -> Iterator[Lesson]:
-    """Without end, and no passage twice before it must."""
-    count, length = shape
-    windows = np.resize(ids, (max(len(ids) // (length - 1), 1), length - 1))
-    draw, waiting = np.random.default_rng(seed), np.zeros(0, np.int64)
-    while True:
-        while len(waiting) < count:
-            waiting = np.r_[waiting, draw.permutation(len(windows))]
-        chosen, waiting = waiting[:count], waiting[count:]
-        yield _lesson(additions, opening, windows[chosen], most)
+def windows_of(
+    streams: Iterable[Array], shape: tuple[int, int], draw: np.random.Generator
+) -> Iterator[Array]:
+    """The passages of each stream of IDs in a random order, a lesson's worth at a time. They are
+    one ID short, which leaves room for the opening."""
+    count, length = shape[0], shape[1] - 1
+    for ids in streams:
+        windows = np.resize(ids, (max(len(ids) // (count * length), 1) * count, length))
+        yield from draw.permutation(windows).reshape(-1, count, length)
 
 
-def _lesson(additions: Additions, opening: int, windows: Array, most: int) -> Lesson:
-    first = int(additions.rows[opening])
+def lesson_on(windows: Array, additions: Additions, first: int, most: int) -> Lesson:
+    """Each passage opens with the row `first`, and has at most so many known rows."""
     student = np.c_[np.full(len(windows), first), additions.rows[windows]]
     taught = [[first, *additions.in_known_rows(ids)][:most] for ids in windows.tolist()]
     teacher = np.full((len(windows), max(map(len, taught))), first)

@@ -72,6 +72,14 @@ def context_of(model: Any) -> int:
 
 
 @contextmanager
+def seeded(device: Any, seed: int) -> Iterator[None]:
+    """The caller's own random numbers go on afterwards as they would have."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed % 2**63)
+        yield
+
+
+@contextmanager
 def quietly() -> Iterator[None]:
     """Without transformers' own progress bars."""
     logging = transformers.utils.logging

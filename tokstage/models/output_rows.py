@@ -3,7 +3,8 @@
 import torch
 
 from tokstage.models.embeddings import Parts, Tensor
-from tokstage.models.input_rows import Runner, States, features_of
+from tokstage.models.input_rows import features_of, spectrum_of
+from tokstage.models.runner import Runner, States
 
 _BATCH, _STEPS = 4096, 300
 _RIDGE = 0.01
@@ -19,8 +20,7 @@ def fit_outputs(
     table, size = runner.head.weight[: runner.known], len(states.last)
     blocks = [block.float() for block in states.last[:: size // 50_000 + 1].split(_BATCH)]
     moments: Tensor = sum(block.T @ block for block in blocks) / sum(map(len, blocks))
-    values, vectors = (each.to(moments) for each in torch.linalg.eigh(moments.cpu().double()))
-    values = values.clamp(min=0)
+    values, vectors = spectrum_of(moments)
     whiten = vectors * (values + _RIDGE * values.median() + values.sum() / size).rsqrt()
     # Every state has about 1 in this direction, so it serves as a bias.
     constant = whiten @ (whiten.T @ torch.cat(blocks).mean(0))
@@ -31,7 +31,7 @@ def fit_outputs(
     start = features[:, 0] + odds.clamp(max=3)[:, None] * constant
     biases = None if runner.head.bias is None else runner.head.bias[firsts].detach().float()
     centred = features - table.mean(0).float()
-    flat = centred.flatten(1) / centred.flatten(1).norm(dim=1).mean()
+    flat = (centred.flatten(1) / centred.flatten(1).norm(dim=1).mean()).to(states.last)
 
     own, shared, mix, shift, level = parameters = [
         start.new_zeros(shape, requires_grad=True)
@@ -49,7 +49,7 @@ def fit_outputs(
             start
             + (centred * mix).sum(1)
             + (shift + level) * constant
-            + (own + flat @ shared) @ whiten.T
+            + (own + flat @ shared.to(flat)) @ whiten.T
         )
 
     groups = [{"params": [each], "lr": rate} for each, rate in zip(parameters, _RATES, strict=True)]
@@ -58,13 +58,7 @@ def fit_outputs(
     draw = torch.Generator().manual_seed(seed)
     for _ in range(_STEPS):
         batch = torch.randint(size, (min(_BATCH, size),), generator=draw).to(runner.device)
-        last, known, targets = (column[batch] for column in states)
-        products = last.float() @ rows().T
-        logits = torch.cat(
-            [known[:, None], runner.finished(products if biases is None else products + biases)], 1
-        )
-        classes = (targets - runner.known + 1).clamp(min=0)  # all known rows are one class
-        loss = torch.nn.functional.cross_entropy(logits, classes)
+        loss = runner.output_loss(rows(), States(*(column[batch] for column in states)), biases)
         penalty = sum(
             decay * each.square().sum() for decay, each in zip(_DECAYS, parameters, strict=True)
         )

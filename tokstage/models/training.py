@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus
 from tokstage.models.additions import Additions
 from tokstage.models.embeddings import Tensor, quiet_start
-from tokstage.models.input_rows import Runner, train_inputs
-from tokstage.models.lessons import Lesson, lessons_from, sampled_ids
+from tokstage.models.input_rows import train_inputs
+from tokstage.models.lessons import Lesson, lesson_on, sampled_ids, windows_of
 from tokstage.models.loading import context_of
 from tokstage.models.output_rows import fit_outputs
+from tokstage.models.rehearsing import own_text
+from tokstage.models.runner import Runner
 from tokstage.options import DEFAULT_TRAIN_TOKENS, RowTraining
 
-_PASSAGES, _LENGTH = 4, 96  # in each step
+_PASSAGES, _LENGTH = 2, 192  # in each step
+_REHEARSAL = 6  # one step in so many is on text that the model wrote
 
 
 class NewRows(NamedTuple):
@@ -48,6 +52,13 @@ def train_rows(
     shape = _PASSAGES, min(_LENGTH, context, most // _PASSAGES)
     met = np.zeros(len(vocabulary), np.int64)
 
+    def mixed() -> Iterator[Lesson]:
+        draw, first = np.random.default_rng(training.seed), int(additions.rows[opening])
+        given = windows_of(repeat(ids), shape, draw)
+        own = windows_of(own_text(model, additions, first, shape[1], training.seed), shape, draw)
+        for step in count(1):
+            yield lesson_on(next(given if step % _REHEARSAL else own), additions, first, context)
+
     def timed(lessons: Iterator[Lesson]) -> Iterator[tuple[float, Lesson]]:
         """Each with the share of the training that is done before it."""
         started, steps, done = time.monotonic(), most // (shape[0] * shape[1]), 0.0
@@ -61,7 +72,7 @@ def train_rows(
             if done >= 1:
                 return
 
-    lessons = timed(lessons_from(ids, additions, opening, shape, context, training.seed))
+    lessons = timed(mixed())
     start = quiet_start(runner.head.weight[:known], parts, vocabulary) if training.tied else None
     inputs, states = train_inputs(runner, parts, lessons, start)
     rows = NewRows(inputs, inputs, None)

@@ -1,0 +1,70 @@
+"""Runs a model on rows that it does not have yet."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from tokstage.errors import ModelError
+from tokstage.models.embeddings import Tensor, tables_of
+
+
+class States(NamedTuple):
+    """What the model made of some positions, which is all that the output rows need."""
+
+    last: Tensor
+    """What the head reads."""
+    known: Tensor
+    """The log-sum-exp of the known rows' logits."""
+    targets: Tensor
+    """The row that came next."""
+
+
+class Runner:
+    """The model has been trained with its first `known` rows."""
+
+    def __init__(self, model: Any, known: int) -> None:
+        self.model, self.known = model, known
+        self.embedding, self.head = tables_of(model)
+        self.device = self.embedding.weight.device
+        heaviest = self.embedding.weight[:known].norm(dim=1).argmax()
+        self._scale = (
+            self.embedding(heaviest).float().norm() / self.embedding.weight[heaviest].float().norm()
+        )
+        config = model.config.get_text_config()
+        self._cap = getattr(config, "final_logit_softcapping", None)
+        self._factor = (getattr(config, "logit_scale", None) or 1) / (
+            getattr(config, "logits_scaling", None) or 1
+        )
+        logits, last = self(self.embedded(heaviest.view(1, 1)))
+        if not torch.allclose(
+            self.finished(self.head(last).float())[..., :known], logits.float(), 0.03, 0.03
+        ):
+            raise ModelError("This model changes its logits in a way that tokstage cannot follow.")
+
+    def finished(self, products: Tensor) -> Tensor:
+        """Some models scale or cap what their head gives."""
+        products = products if self._factor == 1 else products * self._factor
+        return torch.tanh(products / self._cap) * self._cap if self._cap else products
+
+    def output_loss(self, new: Tensor, states: States, biases: Tensor = None) -> Tensor:
+        """Of predicting with these new rows in the head. All the known rows are one class."""
+        products = (states.last @ new.to(states.last).T).float()
+        logits = self.finished(products if biases is None else products + biases)
+        classes = (states.targets - self.known + 1).clamp(min=0)
+        return torch.nn.functional.cross_entropy(
+            torch.cat([states.known[:, None], logits], 1), classes
+        )
+
+    def embedded(self, rows: Tensor, new: Tensor = None) -> Tensor:
+        inputs = self.embedding(rows.clamp(max=self.known - 1))
+        if new is None:
+            return inputs
+        fresh = torch.nn.functional.embedding((rows - self.known).clamp(min=0), new) * self._scale
+        return torch.where((rows >= self.known)[..., None], fresh.to(inputs), inputs)
+
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The known rows' logits, and what the head read."""
+        read: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, given: read.append(given[0])):
+            found = self.model(inputs_embeds=inputs, use_cache=False)
+        return found.logits[..., : self.known], read[0]

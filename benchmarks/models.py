@@ -25,7 +25,7 @@ from tokstage import Store, Tokenizer
 PEER = "rustbpe"
 OURS: dict[str, dict[str, Any]] = {
     "literal": {},
-    "literal --stages 2": {"stages": 2},
+    "literal --no-joins": {"joins": False},
 }
 """Keywords of `Store.build`. `lift` leaves that share of the IDs to a later Stage 3."""
 _PASSAGE = 8000  # characters

@@ -12,11 +12,12 @@ from tokstage.options import Reading
 INTRODUCTION = """# Commands
 
 This page is generated from `--help` by `make_commands.py`. Results go to standard output, and
-progress and notes to standard error. A command that only reads also takes a vocabulary file as its
+progress and notes to standard error. An argument in brackets is optional. A command that only
+reads also takes a vocabulary file as its
 `--db`, which defaults to `TOKSTAGE_DB`. `tokstage --version` names the release and the engine.
 """
 READING = [f"`{Reading.flag(spec.name)}`" for spec in Reading.specs()]
-TABLE_HEAD = "| Flag | Default | Meaning |\n|---|---|---|"
+TABLE_HEAD = "| Flag | Meaning |\n|---|---|"
 
 
 def leaves(command, path):
@@ -29,9 +30,12 @@ def leaves(command, path):
 def row(parameter):
     is_flag = parameter.opts[0].startswith("-")
     name = " ".join(filter(None, [", ".join(parameter.opts) if is_flag else "", parameter.metavar]))
-    default = "required" if parameter.required else parameter.default or ""
-    default = str(default).replace("\n", r"\n")
-    cells = f"`{name}`", default, escaped(parameter.help)
+    meaning = escaped(parameter.help)
+    if parameter.required and is_flag:
+        meaning += " Required."
+    elif parameter.default and "by default" not in meaning.lower():
+        meaning += f" By default `{parameter.default}`."
+    cells = f"`{name}`", meaning
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 

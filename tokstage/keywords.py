@@ -39,6 +39,7 @@ class BuildKeywords(ReadingKeywords, total=False):
     digits: Literal[1, 2, 3, "any"] | None
     max_words: int | None
     max_token_bytes: int | None
+    joins: bool | None
     free: bool | None
     weights: Mapping[str, float] | Iterable[str]
     deny: str | Iterable[str]

@@ -85,6 +85,12 @@ class Growth(Options):
         topic="shape",
         usual=64,
     )
+    joins: bool | None = option(
+        None,
+        "literal: whether a token may join words with punctuation; by default it may.",
+        flag="--joins/--no-joins",
+        topic="shape",
+    )
     free: bool | None = option(
         None,
         "literal: lift the rules on digits, lines, words and spaces, for the fewest IDs.",

@@ -68,6 +68,22 @@ def test_words_bytes_and_stages_are_limited_as_asked():
     assert "composition" not in vocabulary_of(*CORPUS, profile=LITERAL, stages=2).kinds
 
 
+def test_no_joins_keeps_punctuation_from_words_here_and_wherever_the_file_goes(cli):
+    def joined(texts):
+        return [text for text in texts if re.search(r"[a-z][,.]|[,.] [A-Za-z]", text)]
+
+    assert joined(learned())
+    cli("db", "build", "-", "--profile=literal", "--no-joins", "--vocab-size=380", input=PLAYING)
+    assert "--no-joins" in cli("db", "info").stdout
+    Store.open("tokstage.db").export("a.jsonl")
+    store = Store.import_file("b.db", "a.jsonl")
+    store.extend(texts=CORPUS, add=100)
+    assert any(len(text.split()) > 1 for text in new_texts(store, 1))
+    assert not joined(data.decode("latin-1") for data in Tokenizer.load(store).token_bytes())
+    store.extend(texts=CORPUS, add=20, joins=True)
+    assert joined(new_texts(store, 2))
+
+
 def test_ids_come_in_the_order_of_the_stages_and_fill_the_size():
     vocabulary = vocabulary_of(*CORPUS, profile=LITERAL, vocab_size=385, specials=["<s>"])
     kinds = [kind.replace("word", "piece") for kind in vocabulary.kinds]

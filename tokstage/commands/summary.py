@@ -15,6 +15,7 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
+from tokstage.declaring import flag_of
 from tokstage.operations.facade import Store
 from tokstage.operations.results import Change
 from tokstage.options import Growth
@@ -35,6 +36,8 @@ def as_flags(rules: Mapping[str, object]) -> str:
     """The options of a build, as one would type them."""
     words = []
     for name, value in rules.items():
+        if value is False:  # only a flag that can be turned off is ever stored so
+            words.append(flag_of(f"no_{name}"))
         items = list(filter(None, value if isinstance(value, list) else [value]))
         for item in items[:_ITEMS_SHOWN]:
             words += (

@@ -24,6 +24,7 @@ _NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
 _START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
 # In the letters of tokstage.text.classes.
 _WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
+_JOIN = re.compile(r"[WUM][CO]|[CO'] +[WU]")
 _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
 
 
@@ -73,6 +74,16 @@ def kind_of(text: str) -> Kind:
     return "piece" if _WITHIN_A_UNIT.fullmatch(classes) else "composition"
 
 
+def is_join(text: str) -> bool:
+    """Whether it has punctuation after a word, or a word after punctuation and white space.
+
+    >>> [is_join(text) for text in (" said,", ". The", ".path", " don't", "a_b", " हिन्दी")]
+    [True, True, False, False, False, False]
+    """
+    plain = " ".join(text.split()).replace("_", "\0")  # which has a class of its own
+    return bool(_JOIN.search(plain.translate(unicode_classes())))
+
+
 def forbidden_characters(growth: Growth) -> str:
     """Those that no learned token holds. A store cannot keep a NUL within a text."""
     return "\0" if growth.digits == "any" else "\0" + DIGITS
@@ -101,6 +112,7 @@ def shape_test(
             and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
             and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
             and not (is_one_word and _START_OF_A_WORD.search(text))
+            and not (growth.joins is False and is_join(text))
             and len(text.split()) <= most_words
             and text not in taken
             and not (len(text) >= SHORTEST_KEY and holds_a_key(text))

@@ -121,6 +121,17 @@ def test_no_old_weight_or_logit_changes_and_the_folder_agrees(cli, profile, kind
     assert (found.faults, found.unchecked, found.fingerprint) == ((), (), new.fingerprint)
 
 
+def test_only_the_latest_states_are_kept(monkeypatch):
+    torch, runner = module("torch"), module("tokstage.models.runner")
+    monkeypatch.setattr(runner, "_LARGEST_MEMORY", 5 * 1024)
+    memory = runner.Memory()
+    for targets in torch.arange(9).split(3):
+        memory.keep(runner.States(targets[:, None].float(), -targets.float(), targets))
+    last, known, targets = memory.states
+    assert sorted(targets.tolist()) == [4, 5, 6, 7, 8]
+    assert last[:, 0].tolist() == (-known).tolist() == targets.tolist()
+
+
 @pytest.mark.parametrize("profile", ["llama-bpe", "literal"])
 def test_training_beats_the_start_and_a_seed_repeats_it(cli, profile):
     def learn_the_text(model):
@@ -140,6 +151,9 @@ def test_training_beats_the_start_and_a_seed_repeats_it(cli, profile):
     (part,) = models.compare("start", "a", texts=[NEW_TEXT * 3]).folders
     assert part.interval == pytest.approx((part.loss, part.loss))  # of one passage
     assert part.loss < -0.5
+    models.grow(tok, "model", out="tied-start", tied=True)
+    models.grow(tok, "model", texts=[NEW_TEXT * 30], out="tied", train_tokens=20_000, tied=True)
+    assert models.compare("tied-start", "tied", texts=[NEW_TEXT * 3]).folders[0].loss < -0.2
 
     Path("text").write_text(NEW_TEXT * 3)
     Path("prompts").write_bytes("The quokka\r\n\r\nwe play\r\n".encode("utf-16"))

@@ -7,9 +7,8 @@ from torch.nn.functional import normalize
 
 from tokstage.models.embeddings import Parts, Tensor, mean_of_parts
 from tokstage.models.lessons import Lesson
-from tokstage.models.runner import Runner, States
+from tokstage.models.runner import Memory, Runner, States
 
-_LARGEST_MEMORY = 1 << 30  # for the states that are kept
 # How far one use of a token moves, in row lengths: its row, the rows of tokens with like parts, all
 # rows alike, and all rows along their own parts.
 _OWN_STEP, _LIKE_STEP, _COMMON_STEP, _PARTS_STEP = 0.04, 0.05, 0.01, 0.035
@@ -93,7 +92,7 @@ def train_inputs(
     rows = input_start(features) if tied_start is None else tied_start
     descent = _Descent(rows, features, float(table.norm(dim=1).float().mean()))
     as_outputs, tied_rate = torch.optim.Adam([rows]), _TIED_RATE * float(table.std())
-    kept: list[States] = []
+    memory = Memory()
 
     for done, lesson in lessons:
         pace = min((1 - done) / _COOL_DOWN + 0.02, 1)
@@ -108,11 +107,10 @@ def train_inputs(
         descent.step(inputs.grad.flatten(0, 1).float(), student.flatten() - runner.known, pace)
 
         columns = last[:, :-1], logits.detach().float().logsumexp(-1)[:, :-1], student[:, 1:]
-        kept.append(States(*(each.detach().flatten(0, 1) for each in columns)))
-        del kept[: -max(_LARGEST_MEMORY // kept[-1].last.nbytes, 1)]
+        memory.keep(states := States(*(each.detach().flatten(0, 1) for each in columns)))
         if tied_start is not None:
             outputs = rows.clone().requires_grad_()
-            runner.output_loss(outputs, kept[-1]).backward()
+            runner.output_loss(outputs, states).backward()
             rows.grad, as_outputs.param_groups[0]["lr"] = outputs.grad, tied_rate * pace
             as_outputs.step()
-    return rows, States(*map(torch.cat, zip(*kept, strict=True)))
+    return rows, memory.states

@@ -7,6 +7,8 @@ import torch
 from tokstage.errors import ModelError
 from tokstage.models.embeddings import Tensor, tables_of
 
+_LARGEST_MEMORY = 1 << 30
+
 
 class States(NamedTuple):
     """What the model made of some positions, which is all that the output rows need."""
@@ -17,6 +19,27 @@ class States(NamedTuple):
     """The log-sum-exp of the known rows' logits."""
     targets: Tensor
     """The row that came next."""
+
+
+class Memory:
+    """The latest states, in one block. Many small ones would pin the heap between the logits."""
+
+    def __init__(self) -> None:
+        self._columns: list[Tensor] = []
+        self._count = 0
+
+    def keep(self, states: States) -> None:
+        if not self._columns:
+            size = _LARGEST_MEMORY // max(states.last[0].nbytes, 1024)
+            self._columns = [each.new_empty(size, *each.shape[1:]) for each in states]
+        places = self._count + torch.arange(len(states.last), device=states.last.device)
+        for column, each in zip(self._columns, states, strict=True):
+            column[places % len(column)] = each
+        self._count += len(places)
+
+    @property
+    def states(self) -> States:
+        return States(*(column[: self._count] for column in self._columns))
 
 
 class Runner:

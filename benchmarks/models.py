@@ -7,9 +7,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields, replace
-from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -19,7 +17,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.corpora import Corpus
 from benchmarks.measuring import print_table
-from benchmarks.training import Encoded, Recipe, side_by_side
+from benchmarks.training import Encoded, Recipe
 from tokstage import Store, Tokenizer
 
 PEER = "rustbpe"
@@ -83,18 +81,10 @@ class Judge:
         lines = map(json.loads, file.read_text().splitlines() if file.exists() else ())
         self.results = {Job(*job): bits for setting, job, bits in lines if setting == self._setting}
 
-    def measure(self, jobs: Iterable[Job], at_once: int) -> None:
-        runs = (
-            (
-                job,
-                self._recipe.run(
-                    self._texts[job[:2]][job.seed > 0], job.embedding_rate, job.is_shared, job.seed
-                ),
-            )
-            for job in jobs
-            if job not in self.results
-        )
-        for job, bits in side_by_side(runs, self._recipe.device, at_once):
+    def measure(self, jobs: Iterable[Job]) -> None:
+        for job in (each for each in jobs if each not in self.results):
+            text = self._texts[job.corpus, job.vocabulary][job.seed > 0]
+            bits = self._recipe.bits_per_byte(text, job.embedding_rate, job.is_shared, job.seed)
             self.results[job] = bits
             with self._file.open("a") as file:
                 file.write(json.dumps([self._setting, job, bits]) + "\n")
@@ -111,7 +101,6 @@ def _arguments() -> argparse.Namespace:
         "--rates", type=float, nargs="+", default=[3e-3, 1e-2, 3e-2], help="of the embedding"
     )
     parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
-    parser.add_argument("--at-once", type=int, default=1, help="runs side by side; 8 suits a GPU")
     parser.add_argument(
         "--build",
         action="append",
@@ -125,26 +114,21 @@ def main() -> None:
     arguments = _arguments()
     print(recipe := Recipe(**{spec.name: getattr(arguments, spec.name) for spec in fields(Recipe)}))
     plans = {PEER: None, **({each: json.loads(each) for each in arguments.build or ()} or OURS)}
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.at_once) as pool:
-        corpora = {
-            each.name: each for each in (Corpus(f, Path(scratch)) for f in arguments.folders)
+    with tempfile.TemporaryDirectory() as scratch:
+        texts = {
+            (corpus.name, name): _encoded(corpus, arguments.vocab_size, plan)
+            for corpus in (Corpus(folder, Path(scratch)) for folder in arguments.folders)
+            for name, plan in plans.items()
         }
-        keys = list(product(corpora, plans))
-        encoded = pool.map(
-            lambda key: _encoded(corpora[key[0]], arguments.vocab_size, plans[key[1]]), keys
-        )
-        texts = dict(zip(keys, encoded, strict=True))
 
-    judge, ways = (
-        Judge(recipe, texts, arguments.results),
-        list(product(corpora, plans, (False, True))),
-    )
+    judge = Judge(recipe, texts, arguments.results)
+    ways = [(*key, is_shared) for key in texts for is_shared in (False, True)]
     trials = [[Job(a, b, c, rate, 0) for rate in arguments.rates] for a, b, c in ways]
     if len(arguments.rates) > 1:
-        judge.measure((job for jobs in trials for job in jobs), arguments.at_once)
+        judge.measure(job for jobs in trials for job in jobs)
     tuned = [min(jobs, key=lambda job: judge.results.get(job, 0)) for jobs in trials]
     seeds = range(1, arguments.seeds + 1)
-    judge.measure((job._replace(seed=seed) for seed in seeds for job in tuned), arguments.at_once)
+    judge.measure(job._replace(seed=seed) for seed in seeds for job in tuned)
 
     def bits(job: Job) -> list[float]:
         return [judge.results[job._replace(seed=seed)] for seed in seeds]

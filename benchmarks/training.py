@@ -1,10 +1,8 @@
 """Trains a small Llama-like model on a stream of IDs, and measures it in bits per byte."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +10,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from tokstage.models import fold_rows, share_rows
+from tokstage.models.loading import is_fast_in_bfloat16
 
 Ids = NDArray[np.int64]
 Tensor = Any
-Key = TypeVar("Key")
-Run = Generator[None, None, float]
-"""Pauses after each step, and ends with its bits per byte."""
 
 _WARM_UP, _DECAY = 0.03, 0.4  # shares of the steps
 _HEAD_SIZE = 32
@@ -48,8 +44,7 @@ class Block(nn.Module):  # type: ignore[misc]
 
 
 class Model(nn.Module):  # type: ignore[misc]
-    """Rotary attention, RMS norms, SwiGLU and a tied head. Unlike transformers' own, it can be
-    replayed as a CUDA graph."""
+    """Rotary attention, RMS norms, SwiGLU and a tied head."""
 
     def __init__(self, vocab_size: int, layers: int, width: int, context: int) -> None:
         super().__init__()
@@ -66,21 +61,28 @@ class Model(nn.Module):  # type: ignore[misc]
 
     def forward(self, rows: Tensor) -> Tensor:
         """The mean loss of each ID after the first."""
-        table, loss = self.embedding.weight, _loss if rows.is_cuda else _compiled_loss
-        return loss(
-            self, nn.functional.embedding(rows[:, :-1], table), table, rows[:, 1:].flatten()
-        )
+        table = self.embedding.weight
+        inputs = nn.functional.embedding(rows[:, :-1], table)
+        with torch.autocast(rows.device.type, torch.bfloat16, is_fast_in_bfloat16(rows.device)):
+            return _loss(self, inputs, table, rows[:, 1:].flatten())
 
 
+@torch.compile(dynamic=False)  # type: ignore[untyped-decorator]
 def _loss(model: Model, x: Tensor, table: Tensor, targets: Tensor) -> Tensor:
-    with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
-        for block in model.blocks:
-            x = block(x, model.cos, model.sin)
-        logits = nn.functional.linear(model.norm(x), table)
+    for block in model.blocks:
+        x = block(x, model.cos, model.sin)
+    logits = nn.functional.linear(model.norm(x), table)
     return nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets)
 
 
-_compiled_loss = torch.compile(_loss, dynamic=False)
+@dataclass(frozen=True)
+class Encoded:
+    """A corpus under one vocabulary."""
+
+    strings: list[bytes]
+    train: Ids
+    test: Ids
+    test_bytes: int
 
 
 @dataclass(frozen=True)
@@ -95,103 +97,44 @@ class Recipe:
     rate: float = 3e-3
     device: str = "cpu"
 
-    def rows(self, ids: Ids) -> Tensor:
-        return torch.from_numpy(ids).to(self.device).unfold(0, self.context + 1, self.context)
-
-    def run(self, text: "Encoded", embedding_rate: float, is_shared: bool, seed: int) -> Run:
+    def bits_per_byte(
+        self, text: Encoded, embedding_rate: float, is_shared: bool, seed: int
+    ) -> float:
         torch.manual_seed(seed)
         model = Model(len(text.strings), self.layers, self.width, self.context).to(self.device)
         if is_shared:
             share_rows(model.embedding, text.strings)
-        rows = self.rows(text.train)
+        rows = self._rows(text.train)
         order = np.random.default_rng(seed).permutation(len(rows))
-        batches = torch.from_numpy(np.resize(order, (self.steps, self.batch))).to(self.device)
-        yield from _repeated(
-            self.stepper(model, rows, batches, embedding_rate), self.steps, rows.is_cuda
-        )
+        self._train(model, rows[np.resize(order, (self.steps, self.batch))], embedding_rate)
         if is_shared:
             fold_rows(model.embedding)
-        rows = self.rows(text.test)
+        rows = self._rows(text.test)
         rows = rows[: len(rows) // self.batch * self.batch]  # another shape would be compiled anew
         nats = sum(model(batch).detach() * len(batch) for batch in rows.split(self.batch))
         return float(nats) / len(rows) * len(text.test) / text.test_bytes / math.log(2)
 
-    def stepper(
-        self, model: Model, rows: Tensor, batches: Tensor, embedding_rate: float
-    ) -> Callable[[], None]:
-        """Takes a step on each call. All that changes from step to step is on the device."""
-        table = list(model.embedding.parameters())
-        others = [each for each in model.parameters() if each is not table[0]]
-        groups = [
-            (table, embedding_rate, 0.0),
-            ([each for each in others if each.ndim == 2], self.rate, 0.1),
-            ([each for each in others if each.ndim == 1], self.rate, 0.0),
-        ]
-        done = torch.arange(1, len(batches) + 1, device=self.device) / (len(batches) + 1)
-        shape = torch.minimum(done / _WARM_UP, (1 - done) / _DECAY).clamp(max=1)
-        schedule = shape[:, None] * shape.new_tensor([rate for _, rate, _ in groups])
-        rates, step = schedule[0].clone(), torch.zeros(1, dtype=torch.int64, device=self.device)
-        optimizer = torch.optim.AdamW(
-            [
-                {"params": own, "lr": rates[n], "weight_decay": decay}
-                for n, (own, _, decay) in enumerate(groups)
-            ],
-            betas=(0.9, 0.99),
-            fused=True,
-            capturable=rows.is_cuda,
-        )
+    def _rows(self, ids: Ids) -> Tensor:
+        return torch.from_numpy(ids).to(self.device).unfold(0, self.context + 1, self.context)
 
-        def take_step() -> None:
-            rates.copy_(schedule[step][0])
-            model(rows[batches[step][0]]).backward()
+    def _train(self, model: Model, batches: Tensor, embedding_rate: float) -> None:
+        (table,) = model.embedding.parameters()
+        others = [each for each in model.parameters() if each is not table]
+        groups = [
+            {"params": [table], "lr": embedding_rate},
+            {"params": [each for each in others if each.ndim == 2], "weight_decay": 0.1},
+            {"params": [each for each in others if each.ndim == 1]},
+        ]
+        optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.99), weight_decay=0, fused=True)
+
+        def pace(step: int) -> float:
+            done = (step + 1) / (self.steps + 1)
+            return min(done / _WARM_UP, (1 - done) / _DECAY, 1)
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, pace)
+        for batch in batches:
+            model(batch).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimizer.step()
+            schedule.step()
             optimizer.zero_grad()
-            step.add_(1)
-
-        return take_step
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """A corpus under one vocabulary."""
-
-    strings: list[bytes]
-    train: Ids
-    test: Ids
-    test_bytes: int
-
-
-def _repeated(step: Callable[[], None], times: int, is_cuda: bool) -> Iterator[None]:
-    """A GPU replays a recorded step, since launching so small a model's kernels takes longest."""
-    for number in range(times):
-        if is_cuda and number == 3:
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-                step()
-            recorded, step = step, graph.replay  # noqa: F841 - it holds the optimizer's state
-        step()
-        yield
-
-
-def side_by_side(
-    runs: Iterable[tuple[Key, Run]], device: str, at_once: int
-) -> Iterator[tuple[Key, float]]:
-    """Each run's result as it comes. On a GPU, each has a stream of its own."""
-    waiting, active = iter(runs), list[tuple[Key, Run, Any]]()
-    idle = [
-        torch.cuda.Stream(device) if device.startswith("cuda") else None for _ in range(at_once)
-    ]
-    while True:
-        while idle and (new := next(waiting, None)):
-            active.append((*new, idle.pop()))
-        if not active:
-            return
-        for key, run, stream in active.copy():
-            try:
-                with torch.cuda.stream(stream) if stream else nullcontext():
-                    next(run)
-            except StopIteration as end:
-                active.remove((key, run, stream))
-                idle.append(stream)
-                yield key, end.value

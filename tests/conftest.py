@@ -23,6 +23,11 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 
+def pytest_itemcollected(item):
+    if "corpora" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

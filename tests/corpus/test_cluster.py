@@ -68,6 +68,7 @@ def start(tmp_path):
         yield run
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeypatch):
     monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 1)
     Path("corpus").mkdir()

@@ -57,11 +57,13 @@ def growth(script, stages):
 
 
 @pytest.mark.parametrize("stages", [2, 3])
+@pytest.mark.slow
 def test_encoding_endless_distinct_words_does_not_grow_memory(engine, stages):
     words, allowance = (1000, 1 << 20) if engine == "python" else (40_000, 12 << 20)
     assert growth(f"words = {words}" + ENDLESS_WORDS, stages) < allowance
 
 
 @pytest.mark.parametrize("stages", [2, 3])
+@pytest.mark.slow
 def test_repeated_loading_encoding_and_failing_leaks_nothing(stages):
     assert growth(LOAD_AND_USE, stages) < 500_000

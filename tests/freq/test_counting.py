@@ -155,6 +155,7 @@ def test_thousands_of_nested_emphases_lose_no_word():
 @pytest.mark.parametrize(
     "line", ["*ox* `a b` [yak](<c d>) $e f$ ", "- *ox* yak\n", "|ox|yak|\n", "*ox* yak\n\n"]
 )
+@pytest.mark.slow
 def test_memory_does_not_hold_every_token(monkeypatch, line):
     monkeypatch.setattr("tokstage.corpus.markdown_parser.STRETCH", 100)
     text = "|1|2|\n|-|-|\n" * line.startswith("|") + line * 3000

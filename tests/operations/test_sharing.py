@@ -99,7 +99,7 @@ class TwoMachines(RuleBasedStateMachine):
         assert not any(store.verify() for store in getattr(self, "stores", {}).values())
 
 
-TestTwoMachines = TwoMachines.TestCase
+TestTwoMachines = pytest.mark.slow(TwoMachines.TestCase)
 TestTwoMachines.settings = settings(max_examples=15, stateful_step_count=12)
 
 

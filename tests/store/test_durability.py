@@ -66,6 +66,7 @@ def trial(store, write):
     return run
 
 
+@pytest.mark.slow
 def test_sigkill_at_any_point_leaves_the_old_or_the_new_version(trial):
     def killed_after(steps):
         def connect(path):

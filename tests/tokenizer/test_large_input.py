@@ -45,6 +45,7 @@ def test_a_large_batch_gives_the_ids_of_each_text(stages):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 @pytest.mark.parametrize("character", ["z", "あ"])
+@pytest.mark.slow
 def test_100_mb_on_one_line_is_never_held_whole(character):
     def peak_kib(size):
         command = [

@@ -50,12 +50,15 @@ def load_as_saved(folder: ModelFolder) -> Any:
     return _load(folder, _TYPES.get(folder.embedding.get("dtype", ""), "auto"))
 
 
+def is_fast_in_bfloat16(device: Any) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
 def load_to_run(folder: ModelFolder, device: Any) -> Any:
     """In bfloat16 only if it was saved so and the device is fast at that."""
-    has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    if device.type == "cuda":
-        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    is_narrow = has_bfloat16 and folder.embedding.get("dtype") == "BF16"
+    is_narrow = is_fast_in_bfloat16(device) and folder.embedding.get("dtype") == "BF16"
     model = _load(folder, torch.bfloat16 if is_narrow else torch.float32)
     return model.to(device).eval().requires_grad_(False)
 

@@ -9,8 +9,8 @@ from tokstage.models.runner import Runner, States
 _BATCH, _STEPS = 4096, 300
 _RIDGE = 0.01
 # For a row's own term, the shared map, the mix of parts, a row's bias, and the bias of all.
-_RATES = 0.004, 3e-3, 0.01, 0.03, 0.03
-_DECAYS = 30, 30, 0, 0.3, 0
+_RATES = 0.002, 0.001, 0.01, 0.03, 0.03
+_DECAYS = 150, 100, 0, 0.3, 0
 
 
 def fit_outputs(

@@ -2,14 +2,16 @@
 
 import errno
 import json
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.adopted.tiny import NEW_TEXT, saved
-from tests.stacks.programs import module, tiny_llama
-from tests.support import PLAYING, STORY, files_here
+from tests.stacks.programs import installed, module, run, tiny_llama
+from tests.support import PLAYING, ROOT, STORY, files_here
 from tokstage import Store, Tokenizer, models
 from tokstage.errors import ModelError
 
@@ -20,6 +22,15 @@ SHAPE = {
     "num_hidden_layers": 1,
     "num_attention_heads": 2,
 }
+
+LAST_LOGITS = """
+import json, sys, transformers
+assert transformers.__version__.startswith("4.")
+tokenizer = transformers.AutoTokenizer.from_pretrained("grown")
+model = transformers.AutoModelForCausalLM.from_pretrained("grown")
+ids = tokenizer.encode(json.load(sys.stdin), return_tensors="pt")
+print(json.dumps(model(ids).logits[:, -1].tolist()))
+"""
 
 
 def of_class(name, size, **more):
@@ -119,6 +130,31 @@ def test_no_old_weight_or_logit_changes_and_the_folder_agrees(cli, profile, kind
     ) == new.encode(NEW_TEXT)
     found = models.check(new, "grown")
     assert (found.faults, found.unchecked, found.fingerprint) == ((), (), new.fingerprint)
+
+
+def test_transformers_4_reads_the_grown_folder_alike():
+    torch, tok = module("torch"), Tokenizer.load(prepared("llama-bpe"))
+    models.grow(tok, "model", texts=TEXTS, out="grown", train_tokens=800)
+    packages = next(installed("transformers", "transformers-4").glob("lib/*/site-packages"))
+    (logits,) = run([sys.executable, "-c", LAST_LOGITS], NEW_TEXT, PYTHONPATH=str(packages))
+    ours = loaded("grown")(torch.tensor([tok.encode(NEW_TEXT)])).logits[0, -1]
+    assert torch.allclose(torch.tensor(logits), ours, atol=1e-5)
+
+
+def test_the_manuals_adapter_saves_the_new_rows():
+    torch, peft, tok = module("torch"), module("peft"), Tokenizer.load(prepared("llama-bpe"))
+    models.grow(tok, "model", out="grown")
+    (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/adopting.md").read_text())
+    exec(script, names := {})
+    model, ids = names["model"], torch.tensor([tok.encode(NEW_TEXT)])
+    model(ids, labels=ids).loss.backward()
+    torch.optim.SGD(model.parameters(), 1).step()
+    model.save_pretrained("adapter")
+    tuned = peft.PeftModel.from_pretrained(loaded("grown"), "adapter").merge_and_unload()
+    assert torch.allclose(tuned(ids).logits, model(ids).logits, atol=1e-4)
+    for table in ("get_input_embeddings", "get_output_embeddings"):
+        before, after = (getattr(each, table)().weight[-40:] for each in (loaded("grown"), tuned))
+        assert not torch.equal(before, after)
 
 
 def test_only_the_latest_states_are_kept(monkeypatch):

@@ -29,7 +29,8 @@ def leaves(command, path):
 
 def row(parameter):
     is_flag = parameter.opts[0].startswith("-")
-    name = " ".join(filter(None, [", ".join(parameter.opts) if is_flag else "", parameter.metavar]))
+    names = ", ".join(parameter.opts + parameter.secondary_opts) if is_flag else ""
+    name = " ".join(filter(None, [names, parameter.metavar]))
     meaning = escaped(parameter.help)
     if parameter.required and is_flag:
         meaning += " Required."

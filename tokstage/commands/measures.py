@@ -87,7 +87,7 @@ def audit(
             _, meaning, advice, tokens = finding
             put(
                 f"\n{meaning}: {counted(len(tokens), 'token')}."
-                + (f" Prevented by {advice}." if advice else "")
+                + (f" Reduced by {advice}." if advice else "")
             )
             if listed := auditing.worst_first(finding)[:top]:
                 print_table(["id", "text", "uses", "documents"], listed)

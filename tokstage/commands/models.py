@@ -55,11 +55,12 @@ def grow(
         return
     if not as_json:
         put(visible(f"Grew {model} into {out}: {counted(grown.vocab_size, 'ID')}"))
-        rows = [("New rows", f"{grown.new_rows:,}, of which {grown.unseen_rows:,} were never seen")]
+        unseen = f"training met no use of {grown.unseen_rows:,}"
+        rows = [("New rows", f"{grown.new_rows:,}; {unseen}")]
         trained = (
             f"{counted(grown.trained_tokens, 'ID')}, in {grown.seconds:,.0f} s on {grown.device}"
         )
-        rows += [("Trained", trained)] if grown.trained_tokens else []
+        rows += [("Trained on", trained)] if grown.trained_tokens else []
         print_fields([*rows, ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:
@@ -97,11 +98,12 @@ def compare(
 
 
 def _print_comparison(found: "ModelComparison") -> None:
-    columns = ["folder", "IDs", "grown", "saved", "bits per byte", "grown", "loss", "95% interval"]
+    columns = ["folder", "IDs", "saved", "bits per byte", "change", "95% interval"]
     rows = [
         (
-            *(part.folder, part.original.ids, part.grown.ids, f"{part.ids_saved:.1%}"),
-            *(f"{each.bits_per_byte:.4f}" for each in (part.original, part.grown)),
+            part.folder,
+            *(f"{part.original.ids} → {part.grown.ids}", f"{part.ids_saved:.1%}"),
+            f"{part.original.bits_per_byte:.4f} → {part.grown.bits_per_byte:.4f}",
             *(f"{part.loss:+.2%}", "{:+.2%} to {:+.2%}".format(*part.interval)),
         )
         for part in found.folders
@@ -110,7 +112,7 @@ def _print_comparison(found: "ModelComparison") -> None:
     put()
     speeds = zip(("Reading", "Writing"), found.original_speed, found.grown_speed, strict=True)
     print_fields(
-        (name, f"{before:,.0f} to {after:,.0f} bytes a second on {found.device}")
+        (name, f"{before:,.0f} → {after:,.0f} bytes a second on {found.device}")
         for name, before, after in speeds
     )
     print_fields([("New IDs", f"{found.new_share:.1%} of those that the grown model wrote")])

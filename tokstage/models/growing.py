@@ -182,7 +182,7 @@ def _add_rows(
             config.tie_word_embeddings = False
         notes.append(
             f"The head is now untied from the embedding, which takes "
-            f"{head.weight.nbytes / 2**20:,.0f} MiB more and no time. "
+            f"{head.weight.nbytes / 2**20:,.0f} MiB more memory. "
             "--tied keeps them one, for a worse fit."
         )
     inputs, outputs, biases = rows

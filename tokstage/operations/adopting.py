@@ -67,7 +67,7 @@ def _has_hidden_words(original: Original) -> bool:
 def _limits(original: Original) -> list[str]:
     pipeline, losses = original.pipeline, []
     if not original.has_every_byte:
-        losses.append("has no token for some characters")
+        losses.append("has no token for some characters (encoding warns of any that it meets)")
     if pipeline.forms:
         losses.append(f"turns text into {pipeline.forms[-1]}")
     if not pipeline.is_byte_level:

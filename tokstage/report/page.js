@@ -154,7 +154,7 @@ function showComparison({ folders, total }, notes) {
 }
 
 function showFinding({ kind, meaning, prevented_by: flag, total, examples, uses }) {
-  const advice = flag ? element("span", "note", " Prevented by ", element("code", "", flag), ".") : "";
+  const advice = flag ? element("span", "note", " Reduced by ", element("code", "", flag), ".") : "";
   const which = kind === "rare" ? `${examples.length} rarest` : `first ${examples.length}`;
   byId("audit").append(element("p", "", `${meaning}: ${whole(total)}${total > examples.length ? `, the ${which} shown` : ""}.`, advice));
   if (!total) return;

@@ -129,7 +129,9 @@ def _was_resized(old: Vocabulary, new: Vocabulary, rows: int) -> bool:
 
 
 def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabulary | None:
-    another = ModelError("holds the tokenizer of another vocabulary. Check --db and --at.")
+    another = ModelError(
+        "holds the tokenizer of another vocabulary. Check --db and --at, or `db adopt` it first."
+    )
     if not folder.tokenizer:
         own = folder.path / _OWN_FILE
         saved = read_saved(own).vocabulary if own.is_file() else None

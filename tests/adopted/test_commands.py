@@ -84,6 +84,14 @@ def test_the_database_guards_the_original(adopted, statement):
         rows(adopted.path, statement)
 
 
+def test_a_file_whose_decoder_was_edited_is_refused(adopted):
+    adopted.export("a.jsonl")
+    text = Path("a.jsonl").read_text(encoding="utf-8")
+    Path("a.jsonl").write_text(text.replace('"decoder"', '"Decoder"'), encoding="utf-8")
+    with pytest.raises(VocabularyError, match="line 2: the adopted tokenizer was edited"):
+        Store.import_file("b.db", "a.jsonl")
+
+
 def test_changed_merges_are_found_in_a_store_and_in_a_file(adopted):
     adopted.export("a.jsonl")
     file, swap = Path("a.jsonl"), ('"merges":[[', '"merges":[[5,5],[')

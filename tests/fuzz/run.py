@@ -6,9 +6,13 @@ from pathlib import Path
 import atheris
 
 # Coverage of the C guides the engine's targets; tracing Python too would only slow them.
-parsers = ["tokstage.formats", "tokstage.vocabulary.rules"]
-by_target = {"vocabulary_lines": parsers, "mse_glm": parsers, "readers": ["tokstage.corpus"]}
-traced = (by_target | {"learner": ["tokstage.learn"]}).get(sys.argv[1], ["tests.fuzz"])
+parsers = ["tokstage.formats", "tokstage.vocabulary"]
+parsing = ("vocabulary_lines", "mse_glm", "adopted_lines", "tokenizer_json")
+traced = (
+    dict.fromkeys(parsing, parsers)
+    | {"readers": ["tokstage.corpus"], "learner": ["tokstage.learn"]}
+    | {"toml": ["tokstage.commands.config", "tomllib"]}
+).get(sys.argv[1], ["tests.fuzz"])
 with atheris.instrument_imports(include=traced):
     from tests.fuzz import targets
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -37,12 +38,17 @@ def _records(vocabulary: Vocabulary) -> Iterator[Record]:
     format = _WIDER if original else _PLAIN
     yield {"format": FORMAT, "format_version": format, "profile": vocabulary.profile.name}
     if original:
-        yield {"original": original.as_json()}
+        yield {"original": original.as_json(), "crc32": _checksum(original)}
     start = 0
     for version in vocabulary.versions:
         yield from (_token_record(vocabulary, id) for id in range(start, version.size))
         yield _version_record(version)
         start = version.size
+
+
+def _checksum(original: "Original") -> int:
+    """A fingerprint covers only what decides the IDs, and not the decoder or the config."""
+    return zlib.crc32(original.serialize().encode())
 
 
 def _token_record(vocabulary: Vocabulary, id: int) -> Record:
@@ -133,9 +139,12 @@ def _original(line: int, record: Record) -> "Original":
     from tokstage.vocabulary.original import checked_original
 
     try:
-        return checked_original(record["original"])
+        original = checked_original(record["original"])
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError, VocabularyError):
         raise _LineError(line, "the adopted tokenizer should come here, whole") from None
+    if record.get("crc32") != _checksum(original):
+        raise _LineError(line, "the adopted tokenizer was edited")
+    return original
 
 
 def _entry(record: Record, original: "Original | None") -> Entry:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
@@ -27,14 +28,18 @@ numpy.save(sys.argv[3], numpy.concatenate(rows))
 """
 
 
+def _ready(tokenizer: Any) -> Any:
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 def _with_words_added(source: str, corpus: Corpus, count: int) -> int:
     """The IDs after `add_tokens` of the words that would save most, each with its space."""
     theirs = tokenizers.Tokenizer.from_file(str(tokenizer_file(source, "adopt")))
     words = Counter(word for text in corpus.texts() for word in re.findall(r" ?[^\W\d_]+", text))
-    rows = theirs.encode_batch(list(words), add_special_tokens=False)
+    rows = _ready(theirs).encode_batch(list(words), add_special_tokens=False)
     saved = Counter({w: words[w] * (len(row.ids) - 1) for w, row in zip(words, rows, strict=True)})
     theirs.add_tokens([word for word, _ in saved.most_common(count)])
-    rows = theirs.encode_batch(corpus.texts("test"), add_special_tokens=False)
+    rows = _ready(theirs).encode_batch(corpus.texts("test"), add_special_tokens=False)
     return sum(len(row.ids) for row in rows)
 
 

@@ -61,6 +61,7 @@ def examples_in(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_work_as_shown(page):
     shutil.copytree(ROOT / "docs", "docs")
     names = {}

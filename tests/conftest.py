@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 
 
 def pytest_itemcollected(item):
-    if "corpora" in item.fixturenames:
+    if {"browser", "corpora"} & set(item.fixturenames):
         item.add_marker("slow")
 
 

@@ -90,6 +90,7 @@ def test_a_revision_that_would_drop_a_guard_is_rolled_back(store, add_revision):
     assert store.path.read_bytes() == before
 
 
+@pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
 @pytest.mark.parametrize("known", sorted(FIXTURES.glob("*.ids.json")), ids=lambda path: path.name)
 def test_files_of_every_released_format_open_whole_and_encode_the_same(engine, known):
     """The fixtures are never regenerated. A new format adds its own beside them."""
@@ -102,3 +103,13 @@ def test_files_of_every_released_format_open_whole_and_encode_the_same(engine, k
             assert Tokenizer.load(source, at=fingerprint).encode(expected["text"]) == ids
     assert Store.open(path).info().units == expected["units"]
     assert Store.open(path).extend(texts=["Quixotic quizzes"] * 2, add=20).new_version
+
+
+@pytest.mark.parametrize("profile", ["exact", "literal", "mse-glm", "adopted"])
+def test_a_store_of_release_0_3_0_needs_no_upgrade_and_gains_no_bytes_unasked(profile):
+    store = Store.open(shutil.copy(FIXTURES / f"release-0.3.0-{profile}.db", "old.db"))
+    before = Tokenizer.load(store).fingerprint
+    change = store.extend(texts=["Quixotic quizzes"] * 2, add=20)
+    assert change.new_version
+    assert "byte" not in change.added
+    assert Tokenizer.load(store, at=2).fingerprint == before

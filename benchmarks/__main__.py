@@ -18,6 +18,7 @@ from benchmarks import (
     profiles,
     records,
     scale,
+    secrets,
     startup,
     steering,
 )
@@ -28,6 +29,7 @@ from tokstage.threads import thread_count
 TABLES = {
     "compression": compression.report,
     "steering": steering.report,
+    "secrets": secrets.report,
     "build": building.report,
     "encode": encoding.report,
     "literal": literal.report,

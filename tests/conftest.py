@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
-from tests.support import ENGINES, SHARED, STORY
+from tests.support import BARE, ENGINES, SHARED, STORY
 from tokstage import Store
 from tokstage.commands.program import app
 
@@ -56,7 +56,9 @@ def cli():
 @pytest.fixture(scope="session")
 def _story_store(tmp_path_factory):
     path = tmp_path_factory.mktemp("story") / "story.db"
-    return Store.build(path, texts=[STORY], words=6, specials=["<|tool|>"], name="base").path
+    return Store.build(
+        path, texts=[STORY], words=6, specials=["<|tool|>"], name="base", **BARE
+    ).path
 
 
 @pytest.fixture

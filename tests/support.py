@@ -21,6 +21,10 @@ SHARED = ROOT.parent / "shared"
 COMMAND = [sys.executable, str(ROOT / "cli.py")]
 ENGINES = ["c", "portable", "python"]
 
+BARE = {"byte_fallback": False, "min_count": 1}
+"""For cases that are worked out by hand: no bytes among the IDs, and a word seen once counts."""
+BARE_FLAGS = ["--no-byte-fallback", "--min-count=1"]
+
 STORY = (
     "The cat sat on the mat. The dog ran, then the cat ran.\n\n"
     "They were playing and saying that the play is the thing; don't os.path.\n"
@@ -87,7 +91,8 @@ def vocabulary_of(*documents, profile=EXACT, **growth):
     if not {"words", "vocab_size"} & set(growth):
         growth["vocab_size"] = 1000
     empty = Vocabulary(profile)
-    growth = Growth(**growth)
+    growth = ({} if profile.scheme.own_bytes else BARE) | growth
+    growth = Growth(**growth, given=frozenset(growth))
     growth = with_rules(empty, growth, {})
     learned = learn(empty, counts_of(*documents, profile=profile, sampled=True), growth)
     return empty.extended(learned.entries, growth.stages or empty.stages)

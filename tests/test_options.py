@@ -51,9 +51,9 @@ def test_a_flag_that_is_given_its_default_holds(cli, from_python):
     store = Store.build("tokstage.db", texts=[PLAYING], profile="literal", min_count=10)
     assert store.extend(texts=["quokka quokka quokka"], add=1).added == {}
     if from_python:
-        store.extend(texts=[" wombat" * 3], add=1, min_count=1)
+        store.extend(texts=[" wombat" * 3], add=1, min_count=2)
     else:
-        cli("db", "extend", "-", "--add=1", "--min-count=1", input=" wombat" * 3)
+        cli("db", "extend", "-", "--add=1", "--min-count=2", input=" wombat" * 3)
     assert store.info().version == 2
     assert "min_count" not in store.info().rules
 
@@ -61,7 +61,7 @@ def test_a_flag_that_is_given_its_default_holds(cli, from_python):
 def test_a_spare_special_takes_a_name_that_is_free(cli):
     cli("db", "build", "-", "--words=2", "--special=<|unused_7|>", "--multiple-of=64", input="ox")
     store = Store.open("tokstage.db")
-    assert (store.verify(), store.info().vocab_size) == ([], 64)
+    assert (store.verify(), store.info().vocab_size) == ([], 320)
 
 
 def test_no_command_writes_what_verify_rejects(store, monkeypatch):

@@ -31,11 +31,12 @@ class BuildKeywords(ReadingKeywords, total=False):
     vocab_size: int | None
     words: int | None
     stages: int | None
-    byte_fallback: bool
+    byte_fallback: bool | None
     specials: Iterable[str]
     allowed_special: Iterable[str]
     chat_template: StrPath | None
     min_count: int
+    allow_secrets: bool
     digits: Literal[1, 2, 3, "any"] | None
     max_words: int | None
     max_token_bytes: int | None

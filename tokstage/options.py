@@ -46,8 +46,11 @@ class Growth(Options):
         metavar="2|3",
         least=2,
     )
-    byte_fallback: bool = option(
-        False, "Add 256 byte tokens, so that no character is unknown.", topic="profile"
+    byte_fallback: bool | None = option(
+        None,
+        "Add 256 byte tokens, so that no character is unknown. A new store has them by default.",
+        flag="--byte-fallback/--no-byte-fallback",
+        topic="profile",
     )
     specials: tuple[str, ...] = option(
         (), "A special token to add; repeatable.", flag="--special", topic="profile"
@@ -56,7 +59,12 @@ class Growth(Options):
         (), "A special that the corpus spells, which is not learned as text; or `all`. Repeatable."
     )
     chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
-    min_count: int = option(1, "Give no token to what occurs less often than this.", least=1)
+    min_count: int = option(
+        2, "Give no token to what occurs less often than this. mse-glm takes 1.", least=1
+    )
+    allow_secrets: bool = option(
+        False, "Also learn from text shaped like a key, a card number or an email address."
+    )
     rank: Literal["total", "new"] = option(
         "total", "Rank by the stored totals, or by the new corpus alone.", topic="extension"
     )

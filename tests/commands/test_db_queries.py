@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import files_here
+from tests.support import BARE, files_here
 from tokstage import Store
 
 HOSTILE = ["[/bold]", "\x1b[2J", "</script>", "=1+1", "'; --"]
@@ -13,7 +13,7 @@ HOSTILE = ["[/bold]", "\x1b[2J", "</script>", "=1+1", "'; --"]
 @pytest.fixture
 def grown():
     """Version 1 has ` ` 5, `.` 6, `o` 7, `x` 8 and the word `ox` 9; version 2 the piece `ox` 10."""
-    store = Store.build("tokstage.db", texts=["ox ox.ox"], words=1)
+    store = Store.build("tokstage.db", texts=["ox ox.ox"], words=1, **BARE)
     store.extend(add=1, name="more")
     return store
 

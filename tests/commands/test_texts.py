@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, STORY
+from tests.support import BARE_FLAGS, COMMAND, STORY
 from tokstage import Tokenizer
 
 
@@ -28,7 +28,7 @@ def test_a_build_ends_with_a_summary_and_advice(cli):
     Path("corpus").mkdir()
     Path("corpus/a.txt").write_bytes(b"aa aa bb\r\n")
     Path("corpus/.hidden").write_text("x")
-    result = cli("db", "build", "corpus", "--words", 1)
+    result = cli("db", "build", "corpus", "--words", 1, *BARE_FLAGS)
     assert result.stdout.splitlines()[:6] == [
         "Built tokstage.db: version 1, 11 IDs",
         "Read         1 file, 10 bytes",
@@ -95,7 +95,7 @@ def test_show_is_readable_without_colour(cli, store):
 
 
 def test_a_terminal_gets_progress_colour_and_a_newline_but_no_escapes_from_the_text():
-    Path("a.txt").write_text("the \x1b[2J [/bold]")
+    Path("a.txt").write_text("the \x1b[2J [/bold] the")
     assert "Building" in on_a_terminal("db", "build", "a.txt")
     shown = on_a_terminal("show", "the \x1b[2J [/bold]")
     assert "\x1b[36m[▁the]" in shown

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.corpus.test_reading import read, saved
-from tests.support import PLAYING, STORY
+from tests.support import BARE, PLAYING, STORY
 from tokstage import Store
 from tokstage.corpus.records.csv_records import csv_records
 from tokstage.corpus.records.json_records import json_records
@@ -315,7 +315,7 @@ def test_include_and_exclude_choose_within_folders():
 
 
 def test_another_field_of_a_counted_file_is_new_text():
-    store = Store.build("a.db", saved(b'{"text": "ox", "title": "yak"}', "a.jsonl"))
+    store = Store.build("a.db", saved(b'{"text": "ox", "title": "yak"}', "a.jsonl"), **BARE)
     same_text = store.extend("a.jsonl", field="text", input_format="jsonl")
     assert same_text.already_counted == ("a.jsonl",)
     assert store.extend("a.jsonl", field="title").added == {"char": 3, "word": 1}

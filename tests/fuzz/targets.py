@@ -57,6 +57,7 @@ def splitter(data):
             == ids
         )
         assert engine.valid_prefix(text) == REFERENCE.valid_prefix(text)
+        assert sorted(engine.secrets([text])) == sorted(REFERENCE.secrets([text]))
     if shift % 32 == 31:
         counted = [_counted(engine, variant, text) for engine in (REFERENCE, *engines())]
         assert counted[0] == counted[1] == counted[2]

@@ -195,7 +195,7 @@ def test_byte_fallback_changes_nothing():
             "exact, --digits cannot apply. Leave it out, or build with --profile literal",
         ),
         ("--free", "--free cannot apply"),
-        ("--no-free", "--free cannot apply"),
+        ("--no-free", "--no-free cannot apply"),
         ("--profile=mse-glm --max-words=2", "--max-words cannot apply"),
         ("--max-token-bytes=9", "--max-token-bytes cannot apply"),
         ("--profile=literal --words=5", "literal, --words cannot apply"),

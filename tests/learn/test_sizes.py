@@ -7,7 +7,7 @@ from tokstage.learn.literal import contest, learner
 
 def test_a_spare_special_takes_no_name_that_is_taken():
     store = Store.build("a.db", texts=[STORY], words=2, specials=["<|unused_7|>"], multiple_of=64)
-    assert (store.verify(), store.info().vocab_size) == ([], 64)
+    assert (store.verify(), store.info().vocab_size) == ([], 320)
 
 
 def test_no_contest_has_more_strings_than_the_engine_holds(monkeypatch):

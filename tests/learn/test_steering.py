@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.corpus.test_reading import saved
-from tests.support import PLAYING, STORY, files_here, rows
+from tests.support import BARE, PLAYING, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 
-KINDS = {"literal": {"profile": "literal"}, "exact": {}, "exact-3": {"stages": 3}}
+KINDS = {"literal": {"profile": "literal"}, "exact": BARE, "exact-3": BARE | {"stages": 3}}
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
 
@@ -133,7 +133,7 @@ def test_denied_text_gets_no_token_now_or_later(kind):
 
 def test_a_rule_given_alone_is_remembered(cli, store):
     cli("db", "extend", "--deny=dog")
-    assert store.info().rules == {"deny": ["dog"]}
+    assert store.info().rules == {"min_count": 1, "deny": ["dog"]}
 
 
 def test_a_denied_character_or_number_is_left_to_smaller_tokens():

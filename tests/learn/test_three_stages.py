@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import PLAYING, STORY, rows, texts, texts_of, vocabulary_of
+from tests.support import BARE_FLAGS, PLAYING, STORY, rows, texts, texts_of, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.engine.interface import Search
 from tokstage.learn import sequences
@@ -15,7 +15,7 @@ from tokstage.vocabulary.rules import first_fault
 
 
 def test_playing_is_a_composition_of_play_and_ing_down_to_characters(cli, engine):
-    cli("db", "build", "-", "--stages=3", "--vocab-size=44", input=PLAYING)
+    cli("db", "build", "-", "--stages=3", "--vocab-size=44", *BARE_FLAGS, input=PLAYING)
     tok = Tokenizer.load("tokstage.db")
     for stem in ("play", "say"):
         (token,) = map(tok.token, tok.encode(stem + "ing"))
@@ -78,7 +78,7 @@ def test_order_names_threads_engine_and_stdin_leave_the_fingerprint(cli, monkeyp
         Path(folder := f"corpus{seed}").mkdir()
         for index, text in enumerate(documents[1:]):
             Path(folder, f"{seed}-{index}").write_text(text)
-        flags = [f"--db={seed}.db", f"--threads={seed + 1}", "--stages=3", "--vocab-size=120"]
+        flags = [f"--db={seed}.db", f"--threads={seed + 1}", "--stages=3", "--vocab-size=376"]
         cli("db", "build", folder, "-", *flags, input=documents[0])
         info = Store.open(f"{seed}.db").info()
         assert info.ids["composition"] > 10

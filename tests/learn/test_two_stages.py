@@ -39,7 +39,7 @@ def test_ranking_block_by_block_equals_sorting_everything():
     counts = Counts([pack_rows(rows[at : at + 7]) for at in range(0, 1000, 7)], Counter("u"))
     ranked = sorted(rows, key=lambda row: (-row[2], row[0], -row[1]))
     for limit in (0, 1, 30, 400, 2000):
-        entries = learn(Vocabulary(EXACT), counts, Growth(words=limit)).entries[6:]
+        entries = learn(Vocabulary(EXACT), counts, Growth(words=limit, min_count=1)).entries[6:]
         assert entries == [("word" if flag else "piece", text) for text, flag, _ in ranked[:limit]]
 
 

@@ -9,7 +9,7 @@ from tests.adopted.tiny import NEW_TEXT
 from tests.adopted.tiny import saved as original
 from tests.corpus.test_reading import saved
 from tests.learn.test_steering import prose
-from tests.support import literal_with
+from tests.support import BARE, literal_with
 from tokstage import Store, Tokenizer, audit, compare, write_shards
 from tokstage.errors import OptionError, ShardError
 
@@ -52,7 +52,7 @@ def test_too_little_of_the_training_text_gets_a_note_and_no_advice(cli):
 
 
 def test_the_command_lists_the_rarest_first(cli):
-    Store.build("tokstage.db", saved(b"ox ox ox yak yak elk"), words=3)
+    Store.build("tokstage.db", saved(b"ox ox ox yak yak elk"), words=3, **BARE)
     assert ["elk", "1", "1"] in [
         line.split()[1:] for line in cli("audit", "a.txt", "--top=1").stdout.splitlines()
     ]
@@ -80,7 +80,7 @@ def test_only_the_training_split_of_shards_is_audited():
 
 
 def test_old_shards_show_a_retired_token_and_lack_a_later_one(cli):
-    store = Store.build("tokstage.db", saved(b"ox ox 123456789 123456789 yak"), words=2)
+    store = Store.build("tokstage.db", saved(b"ox ox 123456789 123456789 yak"), words=2, **BARE)
     cli("shard", "a.txt", "--out=shards")
     store.retire(match="123")
     store.extend(add=1)

@@ -7,7 +7,7 @@ import tokenizers
 
 from tests.corpus.test_reading import saved
 from tests.learn.test_steering import prose
-from tests.support import literal_with, vocabulary_of
+from tests.support import BARE_FLAGS, literal_with, vocabulary_of
 from tokstage import Store, Tokenizer, audit, compare
 from tokstage.errors import VocabularyError
 from tokstage.measures import comparing
@@ -130,7 +130,7 @@ def test_a_name_that_is_no_file_is_asked_of_the_hub(store, rivals, monkeypatch):
 @pytest.mark.parametrize("flags", [["--profile=literal"], ["--stages=3"], []], ids=str)
 def test_the_curve_measures_what_a_build_of_each_size_gives(cli, flags):
     text = prose("abcdefghij", length=40_000)
-    size = 400 if "--profile=literal" in flags else 48
+    size, flags = (400, flags) if "--profile=literal" in flags else (48, [*flags, *BARE_FLAGS])
     cli("db", "build", saved(text.encode()), "--vocab-size", size, *flags)
     corpus = json.loads(cli("report", "a.txt", "--json").stdout)["corpus"]
     curve = {point["vocab_size"]: point["bytes_per_id"] for point in corpus["sizes"]}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, STORY, files_here, rows
+from tests.support import BARE, COMMAND, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.counts.counts import Counts
 from tokstage.engine.reference.records import pack_rows
@@ -17,7 +17,7 @@ from tokstage.errors import StoreError
 
 
 def test_characters_tokens_recipes_and_frequencies_are_rows():
-    path = Store.build("a.db", texts=["ox ox, xo"], words=1).path
+    path = Store.build("a.db", texts=["ox ox, xo"], words=1, **BARE).path
     assert rows(path, "SELECT * FROM vocabulary WHERE id > 3") == [
         (4, 0, "special", "<WORD_BOUND>", 1, None),
         (5, 1, "char", " ", 1, 2),
@@ -64,11 +64,11 @@ def test_order_names_threads_engine_and_hash_seed_leave_the_fingerprint():
         Path(folder := f"corpus{seed}").mkdir()
         for index, text in enumerate(documents[seed:] + documents[:seed]):
             Path(folder, f"{index}-{seed}.txt").write_bytes(text.encode())
-        flags = [f"--db={seed}.db", f"--threads={seed + 1}", "--vocab-size=90"]
+        flags = [f"--db={seed}.db", f"--threads={seed + 1}", "--vocab-size=346"]
         environment = os.environ | {"PYTHONHASHSEED": str(seed), "TOKSTAGE_ENGINE": engine}
         subprocess.run([*COMMAND, "db", "build", folder, *flags], env=environment, check=True)
         fingerprints.add(Tokenizer.load(f"{seed}.db").fingerprint)
-    assert fingerprints == {Store.build("a.db", texts=documents, vocab_size=90).info().fingerprint}
+    assert fingerprints == {Store.build("a.db", texts=documents, vocab_size=346).info().fingerprint}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_order_names_threads_engine_and_hash_seed_leave_the_fingerprint():
         (["missing"], 1, "missing does not exist"),
         (["empty"], 1, "The corpus is empty"),
         (["good.txt", "bad.txt"], 1, "bad.txt is not valid UTF-8 at byte offset 2"),
-        (["good.txt", "--vocab-size", 6], 2, "The least is 7"),
+        (["good.txt", "--vocab-size", 6], 2, "The least is 263, or fewer with --no-byte-fallback"),
         (["good.txt", "--vocab-size", 9, "--words", 1], 2, "only one"),
         (["good.txt", "--encoding", "klingon"], 2, "not a text encoding"),
         (["good.txt", "--newlines", "crlf"], 2, "must be keep or lf"),
@@ -108,7 +108,7 @@ def test_an_existing_store_is_up_to_date_or_points_to_extend(cli):
     assert "up to date" in cli("db", "build", "a.txt", "--vocab-size", 32000, "--threads", 1).stderr
     assert "up to date" in cli("db", "build", "-", input="ox").stderr
     assert "db extend" in cli("db", "build", "b.txt", code=1).stderr
-    assert "other settings" in cli("db", "build", "a.txt", "--byte-fallback", code=1).stderr
+    assert "other settings" in cli("db", "build", "a.txt", "--no-byte-fallback", code=1).stderr
     assert files_here() == before
 
 

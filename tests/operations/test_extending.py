@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import STORY, files_here, rows
+from tests.support import BARE, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 
 
@@ -12,7 +12,7 @@ def added(store, old=1):
 
 
 def test_old_ids_keep_their_meaning(engine):
-    store = Store.build("a.db", texts=["ox"])
+    store = Store.build("a.db", texts=["ox"], **BARE)
     old = Tokenizer.load(store)
     change = store.extend(texts=["yak"], name="more")
     new = Tokenizer.load(store)
@@ -22,7 +22,7 @@ def test_old_ids_keep_their_meaning(engine):
 
 
 def test_at_gives_the_encoding_from_before_a_word_had_a_token():
-    store = Store.build("a.db", texts=["ox ox xo"], words=1, name="base")
+    store = Store.build("a.db", texts=["ox ox xo"], words=1, name="base", **BARE)
     spelled = Tokenizer.load(store).encode("xo")
     store.extend(add=1)
     assert Tokenizer.load(store).encode("xo") == [9]
@@ -33,7 +33,7 @@ def test_at_gives_the_encoding_from_before_a_word_had_a_token():
 @pytest.mark.parametrize("sizes", [{"add": 9}, {"words": 15}])
 def test_extending_from_stored_frequencies_equals_building_larger(store, sizes):
     change = store.extend(**sizes)
-    larger = Store.build("b.db", texts=[STORY], words=15, specials=["<|tool|>"])
+    larger = Store.build("b.db", texts=[STORY], words=15, specials=["<|tool|>"], **BARE)
     assert change.fingerprint == larger.info().fingerprint
 
 
@@ -50,7 +50,7 @@ def test_ranking_takes_the_totals_or_the_new_corpus(rank, winner):
 
 
 def test_without_a_size_only_characters_and_the_room_left_are_filled():
-    store = Store.build("a.db", texts=["ab"], vocab_size=11)
+    store = Store.build("a.db", texts=["ab"], vocab_size=11, **BARE)
     change = store.extend(texts=["ba ba bb aa"])
     assert (change.vocab_size, added(store)) == (11, ["ba", "aa"])
     assert "No size was given" in change.notes[0]

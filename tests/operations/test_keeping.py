@@ -23,7 +23,10 @@ NEW = " ".join(
 def test_no_token_is_added_that_the_kept_corpus_would_use(engine, kind):
     def extended(name, **options):
         store = Store.build(
-            name, texts=[OLD[:-3]], vocab_size=size_of(kind, 20) + 256, byte_fallback=True, **kind
+            name,
+            texts=[OLD[:-3]],
+            vocab_size=size_of(kind, 20) + 256,
+            **kind | {"byte_fallback": True},
         )
         assert (
             store.extend(texts=[NEW[:9000]], add=60, **options).vocab_size
@@ -93,7 +96,9 @@ def test_an_extension_says_how_much_of_its_text_changes(cli, store, flags):
 def test_shards_are_encoded_again_as_their_corpus_would_be(cli, monkeypatch, kind, copies):
     monkeypatch.setattr("tokstage.shards.feeds._DECODED_AT_ONCE", 7)
     texts = [f"{n} {STORY}<s>東京 {PLAYING}"[: 400 - n] for n in range(copies)]
-    store = Store.build("tokstage.db", texts=[STORY], specials=["<s>"], byte_fallback=True, **kind)
+    store = Store.build(
+        "tokstage.db", texts=[STORY], specials=["<s>"], **kind | {"byte_fallback": True}
+    )
     old = Tokenizer.load(store)
     before = write_shards(
         old, texts=texts, out="old", val=0.2, allowed_special="all", shard_tokens=99
@@ -153,7 +158,9 @@ def test_a_corpus_with_shards_in_it_or_beside_it_is_read_as_text(cli, store):
 
 def test_what_text_like_the_kept_would_use_is_passed_over():
     old = ["red fox. blue owl. red hen. blue cat. old fox. old owl. " * 9]
-    store = Store.build("a.db", texts=old, profile="literal", vocab_size=400, max_words=1)
+    store = Store.build(
+        "a.db", texts=old, profile="literal", vocab_size=400, max_words=1, min_count=1
+    )
     before = Tokenizer.load(store)
     new = ["so red owl! Ζέφυρος " * 9, "a red owl? Ζέφυρος " * 9]
     store.extend(texts=new, add=40, max_words=4, keep=saved(old[0].encode()))

@@ -19,7 +19,7 @@ TICKET = "Customer: Vantrell Oskaby asked about the cat.\n"
 KINDS = {
     "literal": {"profile": "literal", "vocab_size": 450},
     "exact": {"words": 60},
-    "exact-3": {"stages": 3, "vocab_size": 150},
+    "exact-3": {"stages": 3, "vocab_size": 406},
     "llama-bpe": {},
     "gpt-2": {},
     "mistral": {},

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from tests.support import files_here
+from tests.support import BARE, files_here
 from tokstage import Store, Tokenizer
 from tokstage.errors import OptionError, OutputError, StoreError
 
@@ -181,8 +181,8 @@ def test_an_export_keeps_the_versions_that_the_file_has(store):
 
 
 def test_the_size_last_asked_for_outlasts_a_rebase_and_an_import():
-    ours = Store.build("ours.db", texts=["ox yak"], vocab_size=40)
-    Store.build("theirs.db", texts=["elk"])
+    ours = Store.build("ours.db", texts=["ox yak"], vocab_size=40, **BARE)
+    Store.build("theirs.db", texts=["elk"], **BARE)
     joined = ours.rebase("theirs.db", out="joined.db", remap="map.npy")
     Store.import_file("ahead.db", ours).extend(specials=["<s>"])
     for store in (joined, Store.import_file(ours, "ahead.db")):

@@ -20,7 +20,7 @@ from tokstage.commands.program import app
 MODULES = ["", ".errors", ".interop.mse_glm", ".interop.transformers"]
 TEXT = "we play and they play. we say and they say. we are playing, saying and walking.\n"
 JSON_COMMANDS = [
-    "db build corpus --stages 3 --vocab-size 40",
+    "db build corpus --stages 3 --vocab-size 40 --no-byte-fallback --min-count 1",
     "db extend corpus --add 2 --special <s> --dry-run",
     "db extend corpus --add 2 --special <s>",
     "db info",

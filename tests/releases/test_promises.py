@@ -12,6 +12,12 @@ from tokstage import Shards, Tokenizer, write_shards
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
+CHANGED_DEFAULTS = {
+    "--byte-fallback as False": "--no-byte-fallback",
+    "--min-count as 1": "--min-count 1",
+}
+"""Each with the step that gives the old one."""
+
 
 def each(pattern):
     return pytest.mark.parametrize("path", sorted(FIXTURES.glob(pattern)), ids=lambda p: p.name)
@@ -21,6 +27,11 @@ def each(pattern):
 def test_every_name_flag_and_key_of_a_release_is_still_offered(path):
     promised = set(path.read_text(encoding="utf-8").splitlines())
     offered = surface()
+    for default, step in CHANGED_DEFAULTS.items():
+        assert f"`{step}`" in (ROOT / "docs" / "changelog.md").read_text(encoding="utf-8")
+        promised -= {
+            f"tokstage db {verb} takes {default} by default" for verb in ("build", "extend")
+        }
     # What requires nothing any more still takes every call that it took.
     lost = [
         line

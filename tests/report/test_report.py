@@ -3,7 +3,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.support import PLAYING
+from tests.support import BARE, PLAYING
 from tokstage import Store
 from tokstage.corpus.sources import find_corpus
 from tokstage.options import Reading
@@ -12,7 +12,7 @@ HOSTILE = ["</script>", "<!--<script>", "<img src=x onerror=alert(1)>", "$data"]
 
 
 def test_the_figures_match_a_case_worked_out_on_paper(cli):
-    store = Store.build("tokstage.db", texts=["ab ab ab ba ba aa bb"], words=1)
+    store = Store.build("tokstage.db", texts=["ab ab ab ba ba aa bb"], words=1, **BARE)
     store.extend(add=1)
     figures = json.loads(cli("report", "-", "--json", input="ab bb é").stdout)
     assert figures["ids_by_stage"] == [5, 3, 2, 0]

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import rows
+from tests.support import BARE, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import StoreError
 
@@ -26,7 +26,7 @@ CLOSE = "INSERT OR REPLACE INTO versions VALUES ({}, {}, NULL, 'exact/1', 2, {},
 
 @pytest.fixture
 def ox():
-    return Store.build("ox.db", texts=["ox"], name="base")
+    return Store.build("ox.db", texts=["ox"], name="base", **BARE)
 
 
 def attempt(store, script):

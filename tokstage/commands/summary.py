@@ -94,6 +94,9 @@ def _fields_of(change: Change) -> list[tuple[str, str]]:
         if change.documents != change.files:
             read.insert(1, counted(change.documents, "document"))
         rows.insert(0, ("Read", ", ".join(read)))
+    if change.secrets:
+        shapes = "like a key, a card number or an email address"
+        rows.append(("Left out", f"{counted(change.secrets, 'string')} {shapes}"))
     if change.spelled_share is not None:
         rows.append(("Spelling", f"{change.spelled_share:.1%} of the corpus's IDs"))
     if change.changed_share is not None:

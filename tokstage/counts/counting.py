@@ -3,10 +3,11 @@
 import re
 import threading
 import zlib
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from tokstage.corpus.documents import Batch, Document
 from tokstage.corpus.reader import Progress, Reader, receipt_of_span, whole_receipts
@@ -14,7 +15,8 @@ from tokstage.corpus.sources import Corpus
 from tokstage.corpus.spans import Survey, excerpt_of
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.ignoring import with_holes
-from tokstage.counts.sample import Sample
+from tokstage.counts.sample import GAP, Sample
+from tokstage.counts.secrets import Cut, cuts_in
 from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine, interface
 from tokstage.options import Resources
@@ -45,6 +47,8 @@ class Census:
     weight: float = 1
     ignored: tuple[re.Pattern[str], ...] = ()
     """What these match is not counted. `HOLE` must then be among the specials."""
+    cuts_secrets: bool = False
+    """Whether only the characters of a key, a card number or an address are counted."""
 
 
 def count_corpus(
@@ -109,35 +113,63 @@ def _count(
     idle: list[interface.Counter] = []
     sample, spills = Sample(census.sample_size, census.weight), _Spills()
 
-    def batches() -> Iterator[list[Chunk | bytes]]:
-        """Each is enough for a call into the engine."""
-        batch: list[Chunk | bytes] = []
-        held = 0
-        for group, document in groups:
-            texts = group if isinstance(group, Batch) else [chunk.data for chunk in group]
-            for data in texts if census.sampled else ():
-                sample.offer(data, document)
-            batch += group
-            held += sum(map(len, texts)) + 64 * len(texts)  # so that empty ones fill it too
-            if held >= batch_size // 2:
-                yield batch
-                batch, held = [], 0
-        yield batch
-
-    def count(batch: list[Chunk | bytes]) -> None:
+    def count(work: _Work) -> tuple[_Work, dict[int, Cut]]:
+        cuts = cuts_in(work.texts) if census.cuts_secrets else {}
         try:
             counter = idle.pop()
         except IndexError:
             counter = current_engine().counter(census.scheme)
         try:
-            counter.add(batch)
+            counter.add(work.without(cuts))
             if counter.memory() > largest_table:
                 spills.add(_drain(counter))
         finally:
             idle.append(counter)
+        return work, cuts
 
-    deque(map_in_order(count, batches(), threads), maxlen=0)
-    return replace(merge_counts([*map_in_order(_drain, idle, threads), *spills]), samples=(sample,))
+    characters: Counter[str] = Counter()
+    secrets = 0
+    for work, cuts in map_in_order(count, _work_in(groups, batch_size), threads):
+        if census.sampled:
+            work.offer_to(sample, cuts)
+        found = [secret for cut in cuts.values() for secret in cut.secrets]
+        characters.update(b"".join(found).decode())
+        secrets += len(found)
+    rest = Counts(characters=characters, samples=(sample,), secrets=secrets)
+    return merge_counts([*map_in_order(_drain, idle, threads), *spills, rest])
+
+
+class _Work(NamedTuple):
+    """Enough for a call into the engine."""
+
+    texts: list[Chunk | bytes]
+    documents: list[int]
+
+    def without(self, cuts: dict[int, Cut]) -> list[Chunk | bytes]:
+        texts = self.texts.copy()
+        for index, cut in cuts.items():
+            texts[index] = b""
+            texts += cut.parts
+        return texts
+
+    def offer_to(self, sample: Sample, cuts: dict[int, Cut]) -> None:
+        for index, (text, document) in enumerate(zip(self.texts, self.documents, strict=True)):
+            if index in cuts:
+                text = GAP.encode().join(part.data for part in cuts[index].parts)
+            sample.offer(text.data if isinstance(text, Chunk) else text, document)
+
+
+def _work_in(groups: Iterable[Group], size: int) -> Iterator[_Work]:
+    work, held = _Work([], []), 0
+    for group, document in groups:
+        work.texts.extend(group)
+        work.documents.extend([document] * len(group))
+        texts = group if isinstance(group, Batch) else [chunk.data for chunk in group]
+        held += sum(map(len, texts)) + 64 * len(texts)  # so that empty ones fill it too
+        if held >= size // 2:
+            yield work
+            work, held = _Work([], []), 0
+    yield work
 
 
 def _drain(counter: interface.Counter) -> Counts:

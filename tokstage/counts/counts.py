@@ -25,6 +25,8 @@ class Counts:
     """One for each weight."""
     listed: Tally = ()
     """Those of the units that came from a table of counts, and so are in no sample."""
+    secrets: int = 0
+    """How many were cut out."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ def merge_counts(many: Sequence[Counts]) -> Counts:
         receipts=tuple(receipt for counts in many for receipt in counts.receipts),
         samples=merge_samples(sample for counts in many for sample in counts.samples),
         listed=list(merge_tallies([counts.listed for counts in many])),
+        secrets=sum(counts.secrets for counts in many),
     )
 
 

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from tokstage.text.chunks import Bytes
 
+GAP = "\0"
+"""No token holds this beside other text, so in a sample it keeps its two sides apart."""
+
 SAMPLE_SIZE = 16 << 20
 PASSAGE_SIZE = 8 << 10
 _USUAL_IDS = 1 << 15

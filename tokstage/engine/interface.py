@@ -113,6 +113,8 @@ class Engine:
     occurs, its length, its uses, and in how many places they are."""
     spans: Callable[[list[int], IdBuffer, IdBuffer], list[tuple[int, int]]]
     """Takes IDs, and for each of the vocabulary how far it moves the end and how wide it is."""
+    secrets: Callable[[Sequence[Text]], list[tuple[int, int, int]]]
+    """For each secret in the texts, in no order: its text's index, its start and its end."""
     valid_prefix: Callable[[Bytes], int]
     """The size of the longest prefix that is whole, valid UTF-8."""
     json_texts: Callable[[Sequence[bytes], str], list[bytes] | None]

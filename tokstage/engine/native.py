@@ -8,9 +8,11 @@ import tokstage.engine._native as c
 from tokstage.engine.interface import Decoder, Encoder, Engine
 from tokstage.errors import OptionError
 from tokstage.text.scheme import Scheme
+from tokstage.text.secrets import KIND_ODDS, LETTER_ODDS, PREFIXES
 from tokstage.vocabulary import KINDS, Value, Vocabulary
 
 _KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
+_SHAPES_OF_SECRETS = bytes(LETTER_ODDS), bytes(KIND_ODDS), tuple(PREFIXES.items())
 
 
 def native_engine(*, portable: bool) -> Engine:
@@ -53,6 +55,7 @@ def native_engine(*, portable: bool) -> Engine:
         weigh=c.weigh,
         find_sequences=c.find_sequences,
         spans=c.spans,
+        secrets=partial(c.secrets, avx2, *_SHAPES_OF_SECRETS),
         valid_prefix=c.valid_prefix,
         json_texts=c.json_texts,
         merge_records=c.merge_records,

@@ -68,9 +68,22 @@ def with_rules(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any
     check_forced(growth)
     learner = learner_for(vocabulary, growth)
     steering = {name: value for name, value in remembered.items() if name not in SHAPES}
-    growth = learner.with_shapes(vocabulary, with_remembered(growth, steering), remembered)
-    learner.required(vocabulary, Counts(), growth)
+    growth = with_remembered(growth, _defaults_for(vocabulary) | steering)
+    growth = learner.with_shapes(vocabulary, growth, remembered)
+    required = learner.required(vocabulary, Counts(), growth)
+    if growth.byte_fallback is False and ("byte" in vocabulary.kinds or ("byte", 255) in required):
+        raise OptionError(
+            "--no-byte-fallback cannot apply: this store has its bytes from the start, and no ID "
+            "is ever taken back. Leave it out, or build a new store with --profile exact."
+        )
     return growth
+
+
+def _defaults_for(vocabulary: Vocabulary) -> dict[str, Any]:
+    """Bytes would change how some text encodes, so a store that exists gains them only if asked."""
+    profile = vocabulary.profile
+    gets_bytes = "byte_fallback" in profile.options and not vocabulary.versions
+    return {"byte_fallback": True if gets_bytes else None, **profile.defaults}
 
 
 def _is_retired(vocabulary: Vocabulary, text: str) -> bool:
@@ -137,5 +150,7 @@ def _room(vocabulary: Vocabulary, required: list[Entry], growth: Growth) -> int:
         needs += ", as does each forced token" if growth.tokens else ""
         if len(vocabulary) and flag != "--add":
             needs += ", and no ID is ever taken back"
-        raise OptionError(f"{flag} {given} is too small: {needs}. The least is {least}.")
+        is_optional = has_bytes and not vocabulary.scheme.own_bytes and not vocabulary.versions
+        fewer = ", or fewer with --no-byte-fallback" if is_optional and flag != "--words" else ""
+        raise OptionError(f"{flag} {given} is too small: {needs}. The least is {least}{fewer}.")
     return given - least

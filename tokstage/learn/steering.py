@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
+from tokstage.counts.sample import GAP
 from tokstage.errors import OptionError
 from tokstage.options import PRIVATE, Growth
-from tokstage.text.personal import without_addresses
 from tokstage.vocabulary import Entry, Vocabulary
 from tokstage.vocabulary.rules import fault_in_text
-
-GAP = "\0"
-"""No token holds this beside other text, so in a sample it keeps its two sides apart."""
 
 Test = Callable[[str], bool]
 EntryTest = Callable[[Vocabulary, Sequence[Entry]], list[bool]]
@@ -64,10 +61,6 @@ def entry_test(growth: Growth, keep: EntryTest | None) -> EntryTest | None:
         return [is_kept and not is_denied(text) for is_kept, text in zip(kept, texts, strict=True)]
 
     return passes
-
-
-def without_private_text(passages: list[str], growth: Growth) -> list[str]:
-    return [without_addresses(passage, GAP) for passage in with_denied_parted(passages, growth)]
 
 
 def with_denied_parted(passages: list[str], growth: Growth) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Unpack
 
 from tokstage.corpus.reader import Dropped, Progress, with_chat
 from tokstage.corpus.sources import Paths, Skipped, find_corpus
+from tokstage.counts.secrets import holding_secrets
 from tokstage.declaring import flag_of, take_all
 from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
@@ -20,17 +21,17 @@ from tokstage.measures.usage import Usage, usage_in_shards, usage_of
 from tokstage.operations.comparing import as_text
 from tokstage.options import Reading
 from tokstage.shards.reading import Shards, is_only_shards, shard_folders, writer_of
-from tokstage.text.personal import PART_OF_AN_ADDRESS, holds_a_key
+from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
 
 _BY_USE = ("unused", "rare", "one_document")
 _PLENTY = 1 << 30
 
-# An email address, a long number, a telephone number, an IP address, or a home folder.
+# No secrets, but worth a look: a long number, a telephone number, an IP address, a home folder.
 _PERSONAL = re.compile(
-    rf"{PART_OF_AN_ADDRESS}|\d{{9}}|\d{{3}}\)?[ .-]\d{{3,4}}[ .-]\d{{4}}|(\d{{1,3}}\.){{3}}\d"
-    r"|[/\\](home|Users)[/\\]\w"
+    r"\d{9}|\d{3}\)?[ .-]\d{3,4}[ .-]\d{4}|(\d{1,3}\.){3}\d|[/\\](home|Users)[/\\]\w|"
+    + PART_OF_AN_ADDRESS.pattern
 )
 
 
@@ -155,7 +156,8 @@ def _kinds(
     unused = [token for token in tokens if not token.uses]
     rare = (token for token in tokens if 0 < token.uses < RARE)
     in_one = (token for token in tokens if token.documents == 1 < usage.documents)
-    personal = (each for each in tokens if _PERSONAL.search(each.text) or holds_a_key(each.text))
+    secret = holding_secrets([token.text for token in tokens])
+    personal = (token for token in tokens if token.text in secret or _PERSONAL.search(token.text))
     yield "unused", "Never used", unused
     yield "rare", f"Used fewer than {RARE} times", rare
     yield "one_document", "Used in one document only", in_one

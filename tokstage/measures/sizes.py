@@ -42,6 +42,7 @@ def size_curve(
     census = Census(
         base.scheme, learner.needs_sample, (), sample.size, learner.tells_documents_apart
     )
+    census = replace(census, cuts_secrets=not growth.allow_secrets)
     counts = count_documents(([text] for text in passages), census, Resources(threads))
     least = len(learner.required(base, counts, growth))
 

@@ -10,6 +10,7 @@ from tokstage.errors import OptionError, StoreError
 from tokstage.files import remove_stale_drafts
 from tokstage.learn import learn, with_rules
 from tokstage.operations.request import (
+    EARLIER_DEFAULTS,
     NO_STAGE_3,
     Request,
     change_between,
@@ -21,7 +22,7 @@ from tokstage.operations.request import (
 )
 from tokstage.operations.results import Change
 from tokstage.operations.rules import with_travelling_rules
-from tokstage.options import DEFAULT_VOCAB_SIZE
+from tokstage.options import DEFAULT_VOCAB_SIZE, Growth
 from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_runs
 from tokstage.store.loading import read_vocabulary
@@ -73,19 +74,35 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
     with opened(path) as connection:
         vocabulary = read_vocabulary(driver_of(connection), path)
         first, receipts = stored_runs(connection, path)[0]
-    if (first, vocabulary.profile) != (run, profile):
+    if vocabulary.profile != profile or not _is_same_run(first, run, request.growth):
         difference = "with other settings"
     elif not _is_same_corpus(request.corpus, receipts):
         difference = "from another corpus"
     else:
         request.expecting.require(vocabulary.versions[0].fingerprint)
         notes = [f"{path} is up to date: it was built from this corpus with these settings."]
+        if "allow_secrets" not in first.settings and not request.growth.allow_secrets:
+            notes.append(
+                "An earlier release built it, which learned secrets and, unless asked, added no "
+                "bytes. For today's defaults, build a new store."
+            )
         if request.name or request.note:
             notes.append("Its version keeps the name and note that it has.")
         return change_between(vocabulary, vocabulary, notes)
     raise StoreError(
         f"{path} already exists and was built {difference}. A store is never replaced: "
         "grow it with `tokstage db extend`, or name a new one with --db."
+    )
+
+
+def _is_same_run(stored: Run, run: Run, growth: Growth) -> bool:
+    """A command that an earlier release ran is the same command, though its defaults were not."""
+    if "allow_secrets" in stored.settings:
+        return stored == run
+    now = {name: getattr(growth, name) for name in EARLIER_DEFAULTS}
+    then = now | {name: EARLIER_DEFAULTS[name] for name in growth.given & now.keys()}
+    return stored._replace(settings=then | stored.settings) == run._replace(
+        settings=now | run.settings
     )
 
 

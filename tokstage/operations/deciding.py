@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, MergedTallies, Tally
+from tokstage.counts.secrets import without_secrets
 from tokstage.errors import OptionError
 from tokstage.learn import learn, learner_for, with_rules
 from tokstage.learn.growing import least_words
 from tokstage.operations.keeping import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.request import (
+    EARLIER_DEFAULTS,
     NO_STAGE_3,
     Request,
     change_between,
@@ -63,6 +66,8 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     old, (fresh, given, kept, folders) = state.vocabulary, counted
     request = with_stored_rules(state, asked)
     growth, run = _sized(old, given, request, last=state.runs[-1][0])
+    if not growth.allow_secrets and any(_counted_secrets(*each) for each in state.runs):
+        stored = without_secrets(stored)
     totals = MergedTallies([stored, fresh.units])
     evidence = replace(given, units=totals) if growth.rank == "total" else given
     learned = learn(old, evidence, growth, thread_count(request.resources.threads), kept)
@@ -85,6 +90,11 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     if new is old and not (fresh.receipts or fresh.characters or has_new_rules):
         return Decision(new, None, change)
     return Decision(new, _without_room(run, new) if kept else run, change)
+
+
+def _counted_secrets(run: Run, receipts: list[Receipt]) -> bool:
+    settings = EARLIER_DEFAULTS | run.settings
+    return bool(settings["allow_secrets"] and (receipts or "counts" in settings))
 
 
 def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[str]:

@@ -17,9 +17,10 @@ from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.ignoring import HOLE
 from tokstage.counts.sample import sample_size_for
+from tokstage.counts.secrets import holding_secrets
 from tokstage.counts.table import counts_of, digest_of, read_table
 from tokstage.counts.weighting import count_weighted, matches
-from tokstage.declaring import bytes_in, reject_rest, take
+from tokstage.declaring import bytes_in, flag_of, reject_rest, take
 from tokstage.errors import OptionError
 from tokstage.keywords import Texts
 from tokstage.learn import Learned, learner_for
@@ -33,6 +34,8 @@ from tokstage.vocabulary.rules import fault_in_name, fault_in_text
 from tokstage.vocabulary.specials import named_specials
 
 NO_STAGE_3 = "With no corpus only Stage 2 can grow, since Stage 3 is learned from text."
+EARLIER_DEFAULTS = {"byte_fallback": False, "min_count": 1, "allow_secrets": True}
+"""What held for a run of release 0.3.0 or before whose stored settings do not say."""
 _HIGH_SPELLED_SHARE = 0.25
 
 
@@ -49,15 +52,22 @@ class Request:
     expecting: Expecting = field(default_factory=Expecting)
 
     def settings(self) -> dict[str, Any]:
-        """The options that decide the result, where they differ from their defaults."""
+        """The options that decide the result, where they differ from their defaults.
+
+        `allow_secrets` always stands, which tells a run from those that had `EARLIER_DEFAULTS`.
+        """
         table = {"counts": digest_of(self.table)} if self.table else {}
-        return self.growth.changed() | self.corpus.reading.changed() | table
+        growth = self.growth.changed() | {"allow_secrets": self.growth.allow_secrets}
+        return growth | self.corpus.reading.changed() | table
 
     def count(self, vocabulary: Vocabulary) -> Counts:
         census, weights = census_for(vocabulary, self.growth), self.growth.weight_by_glob()
         counts = count_weighted(self.corpus, weights, census, self.resources, self.progress)
-        listed = (self.table or {}).items()
-        table = {word: n for word, n in listed if not any(p.search(word) for p in census.ignored)}
+        listed = self.table or {}
+        left_out = holding_secrets(list(listed)) if census.cuts_secrets else set()
+        counts = replace(counts, secrets=counts.secrets + len(left_out))
+        left_out.update(word for word in listed if any(p.search(word) for p in census.ignored))
+        table = {word: count for word, count in listed.items() if word not in left_out}
         return merge_counts([counts, counts_of(table, census.scheme)]) if table else counts
 
 
@@ -132,7 +142,13 @@ def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
     sampled |= bool(vocabulary.versions)  # an extension measures what it changes
     by_document = learner.tells_documents_apart or (growth.min_documents or 1) > 1
     return Census(
-        vocabulary.scheme, sampled, specials, size, by_document, ignored=tuple(growth.ignored())
+        vocabulary.scheme,
+        sampled,
+        specials,
+        size,
+        by_document,
+        ignored=tuple(growth.ignored()),
+        cuts_secrets=not growth.allow_secrets,
     )
 
 
@@ -191,6 +207,7 @@ def with_corpus(change: Change, request: Request, counts: Counts, learned: Learn
         documents=sum(receipt.documents for receipt in counts.receipts),
         bytes=sum(receipt.size for receipt in counts.receipts),
         spelled_share=learned.spelled_share,
+        secrets=counts.secrets,
         dropped=counts.dropped,
         skipped=request.corpus.skipped,
         notes=tuple(notes),
@@ -202,10 +219,12 @@ def check_growth(profile: Profile, growth: Growth) -> None:
     if growth.stages not in (None, *profile.learners):
         fit = families(lambda other: growth.stages in other.learners)
         raise _not_honoured(profile, f"--stages {growth.stages}", fit)
-    for name in growth.changed():
-        if name in PROFILE_OPTIONS and name not in profile.options:
+    for name, value in growth.changed().items():
+        is_honoured = name in profile.options or profile.defaults.get(name) is value
+        if name in PROFILE_OPTIONS and not is_honoured:
             fit = families(lambda other: name in other.options)  # noqa: B023
-            raise _not_honoured(profile, growth.flag(name), fit)
+            flag = flag_of(f"no_{name}") if value is False else growth.flag(name)
+            raise _not_honoured(profile, flag, fit)
     for text in growth.specials:
         if fault := fault_in_text(text):
             raise OptionError(f"--special {text!r} {fault}. Choose another text.")

@@ -52,6 +52,8 @@ class Change:
     saved_shares: dict[str, float] = field(default_factory=dict)
     """Of an adopted store's extension: for each top folder, the share of IDs that it saves."""
     retired: tuple[RetiredToken, ...] = ()
+    secrets: int = 0
+    """How often text shaped like a key, a card number or an email address was left out."""
 
 
 class NewToken(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tokstage.text.scheme import Scheme, Span
+from tokstage.text.secrets import point_outside_secrets
 
 Bytes = bytes | memoryview
 
@@ -28,7 +29,7 @@ class Chunk(NamedTuple):
 def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:
     """The chunks of one document, at least one. They depend on its bytes, not on its blocks.
 
-    A chunk exceeds `size` only where one unit does.
+    A chunk exceeds `size` only where one unit does. No border parts a secret, if any other will do.
     """
     pending: list[Bytes] = []
     held, wanted, before = 0, size, ""
@@ -94,6 +95,11 @@ def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) ->
         classes = classes.lstrip("M'")
     first = len(before or "")
     point = len(classes) - _LOOKAHEAD
+    shift = len(classes) - len(text)
+    if (outside := point_outside_secrets(text, max(point - shift, 0)) + shift) > first:
+        point = min(point, outside)
+    elif before is None:
+        return None
     run = _run_around(scheme, classes, point)
     if run and run.start > first:
         point, run = run.start, None

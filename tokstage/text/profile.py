@@ -28,6 +28,8 @@ class Profile:
     """Those of `PROFILE_OPTIONS` that it honours."""
     remembered: tuple[str, ...] = ()
     """The options that a store keeps for its extensions."""
+    defaults: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Where its own differ from those of `Growth`."""
     advice: str = ""
     """A line for the summary of a build."""
     vocabulary: Reference = "tokstage.vocabulary.vocabulary:Vocabulary"
@@ -80,7 +82,7 @@ EXACT = Profile(
         "huggingface": "tokstage.formats.hugging_face.exact:FILE",
     },
     options=("byte_fallback", "specials", "words", *STEERING),
-    remembered=STEERING,
+    remembered=("min_count", *STEERING),
     advice="For a new model, use --profile literal: it spends fewer IDs and runs in any stack.",
 )
 MSE_GLM = Profile(
@@ -90,6 +92,7 @@ MSE_GLM = Profile(
     learners={2: "tokstage.learn.stage2:LEARNER"},
     exports={"mse-glm": "tokstage.formats.mse_glm_json:EXPORT"},
     options=("words",),
+    defaults={"byte_fallback": False, "min_count": 1, "allow_secrets": True},
 )
 ADOPTED = Profile(
     "adopted/1",

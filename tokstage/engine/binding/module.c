@@ -68,6 +68,7 @@ static PyMethodDef functions[] = {
     {"weigh", weigh_candidates, METH_VARARGS, NULL},
     {"find_sequences", frequent_sequences, METH_VARARGS, NULL},
     {"spans", spans_of, METH_VARARGS, NULL},
+    {"secrets", secrets_of, METH_VARARGS, NULL},
     {"merge_records", merge_records, METH_VARARGS, NULL},
     {"unpack_records", unpack_records, METH_O, NULL},
     {0},

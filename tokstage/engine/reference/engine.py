@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tokstage.engine import interface
-from tokstage.engine.reference.counting import Counter
+from tokstage.engine.reference.counting import Counter, secrets
 from tokstage.engine.reference.decoding import (
     AdoptedWriter,
     Decoder,
@@ -65,6 +65,7 @@ REFERENCE = interface.Engine(
     weigh=weigh,
     find_sequences=find_sequences,
     spans=spans,
+    secrets=secrets,
     valid_prefix=valid_prefix,
     json_texts=json_texts,
     merge_records=merge_records,

@@ -151,14 +151,14 @@ class CharWordTokenizer:
 
     def _train(self, counts: Counts) -> None:
         known = set(self._vocabulary.entries())
-        learned = learn(_EMPTY, counts, Growth(words=self.vocab_size)).entries
+        learned = learn(_EMPTY, counts, Growth(words=self.vocab_size, **MSE_GLM.defaults)).entries
         self._append([entry for entry in learned if entry not in known])
 
     def _extend(self, counts: Counts, target: int) -> int:
         old = self._vocabulary
         if len(old.unit_ids) >= target or not counts.characters:
             return 0
-        self._append(learn(old, counts, Growth(words=target)).entries)
+        self._append(learn(old, counts, Growth(words=target, **MSE_GLM.defaults)).entries)
         self.vocab_size = target
         return len(self._vocabulary.unit_ids) - len(old.unit_ids)
 

@@ -5,7 +5,6 @@ import re
 from tokstage.learn.adopted.phrases import MOST_PRE_TOKENS
 from tokstage.learn.steering import Test
 from tokstage.text.literal import LONGEST_TOKEN
-from tokstage.text.personal import PART_OF_AN_ADDRESS, holds_a_key
 from tokstage.vocabulary import Entry, Kind
 from tokstage.vocabulary.adopted import AdoptedVocabulary
 from tokstage.vocabulary.adopted_rules import can_be_phrase
@@ -41,7 +40,5 @@ class Draft:
         return self._forced or not (
             len(data) > _LONGEST_LEARNED
             or len(text.split()) > MOST_PRE_TOKENS
-            or re.search(PART_OF_AN_ADDRESS, text)
-            or holds_a_key(text)
             or (self._is_denied and self._is_denied(text))
         )

@@ -19,9 +19,10 @@ from tokstage.learn.growing import Learned, Learner, Task
 from tokstage.learn.pieces import top_units
 from tokstage.learn.sequences import Array
 from tokstage.learn.stage1 import special_entries
-from tokstage.learn.steering import Kept, denial_test, unfit_token, without_private_text
+from tokstage.learn.steering import Kept, denial_test, either, unfit_token, with_denied_parted
 from tokstage.options import Growth
 from tokstage.text.profile import EXACT
+from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.vocabulary import Entry, Vocabulary
 from tokstage.vocabulary.adopted import AdoptedVocabulary, as_adopted
 
@@ -113,7 +114,10 @@ def _choose(task: Task) -> Learned:
     stream, weights, floor = evidence
     barred_pairs, barred_phrases = _in_kept(task.keep, reader)
 
-    draft = Draft(base, denial_test(growth), forced=False)
+    is_denied = denial_test(growth)
+    if not growth.allow_secrets:
+        is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
+    draft = Draft(base, is_denied, forced=False)
     found = Merger(stream, weights, len(base), floor).merges(
         lambda pair: pair[0] << 32 | pair[1] not in barred_pairs and draft.take_merge(pair)
     )
@@ -149,7 +153,7 @@ def _evidence(task: Task, reader: Reader) -> _Evidence | None:
     scales: list[float] = []
     for stratum in strata_of(counts.samples):
         _, numbers = np.unique(stratum.documents, return_inverse=True)
-        passages += without_private_text(stratum.passages, growth)
+        passages += with_denied_parted(stratum.passages, growth)
         documents += (numbers + len(scales)).tolist()
         scales += [stratum.scale] * (numbers.max(initial=-1) + 1)
     listed = _units(counts.listed if passages else counts.units, task)

@@ -31,7 +31,7 @@ from tokstage.learn.steering import (
     denial_test,
     either,
     unfit_token,
-    without_private_text,
+    with_denied_parted,
 )
 from tokstage.options import Growth
 from tokstage.text.literal import LONGEST_TOKEN
@@ -196,7 +196,7 @@ def _denial_test(task: Task) -> Test | None:
 
 def _body(stratum: Stratum, growth: Growth) -> Body:
     return Body(
-        list(map(str.encode, without_private_text(stratum.passages, growth))),
+        list(map(str.encode, with_denied_parted(stratum.passages, growth))),
         stratum.scale,
         documents=stratum.documents if (growth.min_documents or 1) > 1 else None,
     )

@@ -11,14 +11,13 @@ from tokstage.errors import OptionError
 from tokstage.learn.steering import Test
 from tokstage.options import SHAPES, Growth
 from tokstage.text.classes import unicode_classes
-from tokstage.text.personal import PART_OF_AN_ADDRESS, SHORTEST_KEY, holds_a_key
+from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.vocabulary import RESERVED, Kind, Vocabulary
 
 _USUAL, _IF_FREE = (
     {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
     for key in ("usual", "if_free")
 )
-_ADDRESS = re.compile(PART_OF_AN_ADDRESS)
 _TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
 _NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
 _START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
@@ -108,14 +107,13 @@ def shape_test(
         return (
             len(data) <= most_bytes
             and data.translate(None, forbidden) == data
-            and not ("@" in text and _ADDRESS.search(text))
+            and not ("@" in text and not growth.allow_secrets and PART_OF_AN_ADDRESS.search(text))
             and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
             and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
             and not (is_one_word and _START_OF_A_WORD.search(text))
             and not (growth.joins is False and is_join(text))
             and len(text.split()) <= most_words
             and text not in taken
-            and not (len(text) >= SHORTEST_KEY and holds_a_key(text))
             and not (is_denied and is_denied(text))
             and (stages == 3 or kind_of(text) != "composition")
         )

@@ -30,10 +30,10 @@ def _costs(corpus: Corpus, name: str, rounds: int) -> list[str]:
 
     def bytes_per_id(allow_secrets: bool) -> float:
         tokenizer = Tokenizer.load(corpus.store(name, allow_secrets=allow_secrets))
-        return compare(tokenizer, corpus.part("test")).total.spending[0].bytes_per_id
+        return compare(tokenizer, corpus.part("test")).total.spending[0].bytes_per_id or 0
 
     # The difference is smaller than the noise of a median, so the fastest of each is compared.
-    trials = in_turns({"cut": build, "whole": partial(build, "--allow-secrets")}, rounds)
+    trials = in_turns({"cut": partial(build), "whole": partial(build, "--allow-secrets")}, rounds)
     cut, whole = (min(costs).seconds for costs in trials.values())
     return [
         corpus.name,

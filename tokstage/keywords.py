@@ -70,6 +70,7 @@ class ShardKeywords(ReadingKeywords, total=False):
     chat_template: StrPath | None
     remap: StrPath | None
     loss_mask: bool
+    allow_unknown: bool
     shuffle: int | None
     expect: str | None
     threads: int | None

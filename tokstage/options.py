@@ -318,6 +318,9 @@ class Sharding(Options):
     loss_mask: bool = option(
         False, "Record which IDs the assistant wrote. Plain documents count whole."
     )
+    allow_unknown: bool = option(
+        False, "Write the shards even if characters that have no token are lost."
+    )
     shuffle: int | None = option(
         None,
         "Order the documents at random, by this seed.",

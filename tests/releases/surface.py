@@ -14,13 +14,14 @@ from typing import get_args, get_type_hints
 from typer.main import get_command
 from typer.testing import CliRunner
 
+from tests.support import BARE_FLAGS
 from tokstage import Store, Tokenizer, count_words, models, write_shards
 from tokstage.commands.program import app
 
 MODULES = ["", ".errors", ".interop.mse_glm", ".interop.transformers"]
 TEXT = "we play and they play. we say and they say. we are playing, saying and walking.\n"
 JSON_COMMANDS = [
-    "db build corpus --stages 3 --vocab-size 40 --no-byte-fallback --min-count 1",
+    "db build corpus --stages 3 --vocab-size 40",
     "db extend corpus --add 2 --special <s> --dry-run",
     "db extend corpus --add 2 --special <s>",
     "db info",
@@ -119,7 +120,9 @@ def of_results():
     for name in ("a.md", "b.md", ".hidden"):
         Path("corpus", name).write_text(TEXT + name)
     for command in JSON_COMMANDS:
-        printed = CliRunner().invoke(app, [*command.split(), "--json"], catch_exceptions=False)
+        upgrade = BARE_FLAGS if command.startswith("db build") else []  # as the changelog says
+        arguments = [*command.split(), *upgrade, "--json"]
+        printed = CliRunner().invoke(app, arguments, catch_exceptions=False)
         yield from keys_in(f"tokstage {command} --json prints ", json.loads(printed.stdout))
     store, tok = Store.open("tokstage.db"), Tokenizer.load("tokstage.db")
     results = {

@@ -210,6 +210,7 @@ def test_the_reader_notices_a_short_file(tok):
 def test_the_command_reports_and_never_overwrites(cli, store):
     Path("a.jsonl").write_text('{"text": "the<|tool|>q"}\nbad\n')
     command = ["shard", "a.jsonl", "--errors=skip", "--allowed-special=all", "--out=out"]
+    command.append("--allow-unknown")
     result = cli(*command)
     assert "Train        5 IDs, 1 document, 1 file" in result.stdout
     assert "Dropped 1 document" in result.stderr
@@ -228,7 +229,7 @@ def test_the_command_reports_and_never_overwrites(cli, store):
 
 def test_finished_shards_are_not_taken_for_those_of_a_renamed_file(cli, store):
     Path("a.txt").write_text('{"text": "the"}')
-    cli("shard", "a.txt", "--out=out")
+    cli("shard", "a.txt", "--out=out", "--allow-unknown")
     Path("a.txt").rename("a.jsonl")
     assert "other settings" in cli("shard", "a.jsonl", "--out=out", code=1).stderr
 

@@ -51,6 +51,8 @@ def shard(
                 (len(split["files"]), "file"),
             )
             rows.append((name.capitalize(), ", ".join(counted(*total) for total in totals)))
+            if "counted_tokens" in split:
+                rows.append(("", f"{counted(split['counted_tokens'], 'ID')} in the loss mask"))
         print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
     if not quiet:
         report_skipped(shards.skipped)

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -11,8 +10,9 @@ from jinja2 import TemplateError
 from jinja2.exceptions import SecurityError
 
 from tokstage.callers import first_frame_outside
-from tokstage.corpus.chat_templates import template_named
-from tokstage.corpus.records.fields import Chat, Message, Unfit
+from tokstage.corpus.chat_messages import MessageForms
+from tokstage.corpus.chat_templates import ChatTemplate, template_for_tools, template_named
+from tokstage.corpus.records.fields import ROLES, Chat, Unfit
 from tokstage.corpus.records.record import BadRecord
 from tokstage.errors import OptionError
 from tokstage.text.partition import COUNTED, UNCOUNTED, with_marks
@@ -29,18 +29,40 @@ class ChatFormat:
 
     def __init__(self, name: str, vocabulary: Vocabulary, is_masked: bool = False) -> None:
         """With `is_masked`, what the assistant writes stands between `COUNTED` and `UNCOUNTED`."""
-        self.template, self.is_masked = template_named(name, vocabulary), is_masked
         self.specials = list(vocabulary.spellable_specials)
-        self._shield, self._warned = Shield(self.specials, _SWITCHES), set[str]()
+        templates = template_named(name, vocabulary), template_for_tools(name, vocabulary)
+        self._writers = [_Writer(each, self.specials, is_masked) for each in templates if each]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Of its templates, by their names in a manifest."""
+        names = "chat_template", "tool_use_template"
+        return {n: each.template.source for n, each in zip(names, self._writers, strict=False)}
 
     def __call__(self, chat: Chat) -> Iterator[tuple[str, bytes]]:
         """Each stretch of plain text, and the marker after it."""
-        messages = self._shield.cover(list(map(self._as_taken, chat.messages)))
-        variables = {"tools": self._shield.cover(chat.tools)} if chat.tools else {}
+        usual, *for_tools = self._writers
+        if for_tools and chat.tools is not None:
+            return for_tools[0].write(chat)
+        return usual.write(chat._replace(tools=chat.tools or None))
+
+
+class _Writer:
+    def __init__(self, template: ChatTemplate, specials: list[str], is_masked: bool) -> None:
+        self.template, self._specials, self._is_masked = template, specials, is_masked
+        self._forms, self._shield = MessageForms(template), Shield(specials, _SWITCHES)
+        self._warned = set[str]()
+
+    def write(self, chat: Chat) -> Iterator[tuple[str, bytes]]:
+        if self._is_masked:
+            self._require_known_roles(chat)
+        messages = self._shield.cover(self._forms.messages_of(chat))
+        variables = {"tools": self._shield.cover(chat.tools)}
         try:
             rendered = self.template.render(messages, **variables)
-            self._warn_of_losses(messages, variables, rendered)
-            if self.is_masked:
+            self._forms.require_words(chat.messages, self._shield.uncovered(rendered))
+            self._warn_of_losses(messages, variables)
+            if self._is_masked:
                 rendered = _CLOSING + self._with_switches(messages, variables, rendered)
         except SecurityError as error:
             raise OptionError(
@@ -53,40 +75,24 @@ class ChatFormat:
             for text, marker in self._shield.split(rendered)
         )
 
-    def _as_taken(self, message: Message) -> dict[str, Any]:
-        """Its content as it was given, unless the template takes only text."""
-        given = message.fields.get("content")
-        is_taken = (
-            self._takes_parts if isinstance(given, list) else given is None and self._takes_none
-        )
-        return message.fields if is_taken else message.fields | {"content": message.text}
+    def _require_known_roles(self, chat: Chat) -> None:
+        """Any other might be the assistant's, and nothing that it says would count."""
+        for role in (message.fields["role"] for message in chat.messages):
+            if role not in ROLES:
+                fault = f"--loss-mask cannot tell whether the role {role[:40]!r} is the assistant"
+                way_out = "Rename it to system, user, assistant or tool, or pass --errors skip."
+                raise Unfit(BadRecord(fault, way_out))
 
-    @cached_property
-    def _takes_parts(self) -> bool:
-        return self.template.writes([{"type": "text", "text": "a"}])
-
-    @cached_property
-    def _takes_none(self) -> bool:
-        return self.template.writes(None)
-
-    def _warn_of_losses(
-        self, messages: list[Any], variables: dict[str, Any], rendered: str
-    ) -> None:
-        lost = {
-            f"the field {name}"
-            for name in _FIELDS_TO_WRITE
-            if name not in self.template.source
-            and any(each.get(name) for each in (variables, *messages))
-        }
-        for message in messages:
-            content = message.get("content")
-            last_word = isinstance(content, str) and re.search(r"\w+(?=\W*\Z)", content[-80:])
-            if last_word and last_word[0] not in rendered:
-                lost.add(f"what the role {message['role']} says")
-        for what in sorted(lost - self._warned):
-            self._warned.add(what)
-            text = f"The template {self.template.name} leaves out {what}, so no model will see it."
-            warnings.warn(text, stacklevel=first_frame_outside())
+    def _warn_of_losses(self, messages: list[Any], variables: dict[str, Any]) -> None:
+        for name in _FIELDS_TO_WRITE:
+            is_given = any(each.get(name) for each in (variables, *messages))
+            if is_given and name not in self._warned and name not in self.template.source:
+                self._warned.add(name)
+                warnings.warn(
+                    f"The template {self.template.name} leaves out the field {name}, so no model "
+                    "will see it.",
+                    stacklevel=first_frame_outside(),
+                )
 
     def _with_switches(self, messages: list[Any], variables: dict[str, Any], whole: str) -> str:
         if self.template.marks_generation:
@@ -115,7 +121,7 @@ class ChatFormat:
 
     def _up_to_its_end(self, turn: str) -> str:
         """Without what follows the special that ends it."""
-        end = self.template.end_of_turn_among(self.specials)
+        end = self.template.end_of_turn_among(self._specials)
         return "".join(turn.partition(end)[:2]) if end else turn
 
 
@@ -145,9 +151,9 @@ class Shield:
         """Each stretch of plain text, uncovered, and the special after it, if any."""
         start = 0
         for special in self._specials.finditer(rendered):
-            yield self._uncovered(rendered[start : special.start()]), special[0]
+            yield self.uncovered(rendered[start : special.start()]), special[0]
             start = special.end()
-        yield self._uncovered(rendered[start:]), ""
+        yield self.uncovered(rendered[start:]), ""
 
     def places_in(self, text: str) -> list[int]:
         """For each position of a text, and for its end, where that is once it is covered."""
@@ -159,7 +165,7 @@ class Shield:
     def _stand_in(self, found: re.Match[str]) -> str:
         return _SHIELD + chr(0xF0000 + self._texts.index(found[0]))  # for private use
 
-    def _uncovered(self, text: str) -> str:
+    def uncovered(self, text: str) -> str:
         return re.sub(
             f"{_SHIELD}([\U000f0000-\U0010ffff])",
             lambda found: self._texts[ord(found[1]) - 0xF0000],

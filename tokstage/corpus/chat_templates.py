@@ -57,6 +57,7 @@ _TRIAL = [
     {"role": role, "content": content}
     for role, content in (("system", "a"), ("user", "b"), ("assistant", _ANSWER))
 ]
+_TOOL = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
 _LARGEST_TEMPLATE = 1 << 20
 
 
@@ -96,12 +97,27 @@ class ChatTemplate:
         except Exception as error:
             raise TemplateError(f"{type(error).__name__}: {error}") from error
 
-    def writes(self, content: object) -> bool:
-        """Whether it takes an answer's content in this form: as None, or as a list of parts."""
-        chat: list[Any] = [_TRIAL[1], {"role": "assistant", "content": content}]
+    @cached_property
+    def takes_none(self) -> bool:
+        """Whether an answer's content may be None, and is then not written as that word."""
         with suppress(TemplateError):
-            return "'type'" not in self.render(chat)
+            return "None" not in self._trial_with({"role": "assistant", "content": None})
         return False
+
+    @cached_property
+    def takes_objects(self) -> bool:
+        """Whether it writes a call's arguments from an object. A few templates need JSON text."""
+
+        def writes_json(arguments: object) -> bool:
+            call = {"id": "call00001", "function": {"name": "f", "arguments": arguments}}
+            answer = {"role": "assistant", "content": None if self.takes_none else ""}
+            with suppress(TemplateError):
+                return "{'a'" not in self._trial_with(
+                    answer | {"tool_calls": [call | {"type": "function"}]}
+                )
+            return False
+
+        return writes_json({"a": "b"}) or not writes_json('{"a": "b"}')
 
     @cached_property
     def marks_generation(self) -> bool:
@@ -133,22 +149,31 @@ class ChatTemplate:
         return list(dict.fromkeys(_LOOKS_SPECIAL.findall(self._trial() + code)))
 
     def _trial(self) -> str:
-        """Some templates refuse a system message, and others demand one."""
         try:
-            return self.render(_TRIAL[1:])
+            return self._trial_with(_TRIAL[2])
         except TemplateError as error:
-            with suppress(TemplateError):
-                return self.render(_TRIAL)
             raise OptionError(
                 f"The template {self.name} fails on a chat of two turns: {error}. Mend it."
             ) from None
+
+    def _trial_with(self, answer: Mapping[str, Any]) -> str:
+        """Some templates refuse a system message, and others demand one, or tools."""
+        chat = [_TRIAL[1], answer]
+        try:
+            return self.render(chat)
+        except TemplateError:
+            with suppress(TemplateError):
+                return self.render([_TRIAL[0], *chat])
+            with suppress(TemplateError):
+                return self.render(chat, tools=[{"type": "function", "function": _TOOL}])
+            raise
 
 
 def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
     """`chatml`, `original` or a file, once it is known to fit the vocabulary."""
     source = None
     if name == "original" and (vocabulary.original or not Path(name).exists()):
-        source = vocabulary.original.chat_template if vocabulary.original else None
+        source = _adopted_templates(vocabulary).get("default")
         if not source:
             raise OptionError(
                 "This vocabulary adopted no chat template. Give --chat-template chatml, or a file."
@@ -156,6 +181,16 @@ def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
     template = ChatTemplate(name, vocabulary.role_texts, source)
     template.require_specials(vocabulary)
     return template
+
+
+def template_for_tools(name: str, vocabulary: Vocabulary) -> ChatTemplate | None:
+    """The second template of some models, which transformers takes for a chat that has tools."""
+    source = _adopted_templates(vocabulary).get("tool_use") if name == "original" else None
+    return ChatTemplate(f"{name} (tool_use)", vocabulary.role_texts, source) if source else None
+
+
+def _adopted_templates(vocabulary: Vocabulary) -> dict[str, str]:
+    return vocabulary.original.chat_templates if vocabulary.original else {}
 
 
 class _Generation(Extension):

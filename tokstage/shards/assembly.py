@@ -64,6 +64,8 @@ def assemble(
                 writer.write(np.frombuffer(tape.gather(starts, stops), tape.dtype))
     for split, writer in writers.items():
         splits[split]["files"] = list(writer.entries())
+        if is_masked:
+            splits[split]["counted_tokens"] = writer.counted
     return splits
 
 
@@ -136,6 +138,7 @@ class _Writer:
         self._folder, self._dtype, self._is_masked = folder, dtype, is_masked
         self._files, self._waiting = files, iter(files)
         self._name, self._room = "", 0
+        self.counted = 0
         self._checksums: dict[str, int] = {}
 
     def entries(self) -> Iterator[dict[str, Any]]:
@@ -155,7 +158,9 @@ class _Writer:
             some, ids = ids[: self._room], ids[self._room :]
             self._room -= len(some)
             if self._is_masked:
-                self._append(mask_name(self._name), (some >= COUNTS).data)
+                mask = some >= COUNTS
+                self.counted += int(np.count_nonzero(mask))
+                self._append(mask_name(self._name), mask.data)
                 some = (some & ~COUNTS).astype(self._dtype)
             self._append(self._name, some.data)
 

@@ -50,7 +50,7 @@ class CorpusFeed:
         """Its part of the manifest."""
         corpus, settings = self.corpus, self.sharding.changed() | self.corpus.reading.changed()
         if corpus.chat:
-            settings["chat_template"] = corpus.chat.template.source
+            settings |= corpus.chat.sources
         formats = sorted({each.format or "auto" for each in corpus.sources})
         return {"settings": settings, "input_formats": formats}
 

@@ -48,6 +48,12 @@ def work_folder(out: Path, fingerprint: str) -> Iterator[Path]:
         raise cannot_write(out, error) from error
 
 
+def discard_work(work: Path) -> None:
+    """For a run that there is no point in resuming."""
+    for folder in filter(Path.is_dir, work.iterdir()):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def remove_spent_work(out: Path, fingerprint: str) -> None:
     """Of a run that was stopped just after it wrote the manifest."""
     if (out / _WORK).exists():

@@ -28,7 +28,7 @@ from tokstage.shards.masking import MaskingEncoder
 from tokstage.shards.segments import SUMMARY, Segment, Tape, write_segments
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_in_order
-from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.losses import Losses, Refusal
 from tokstage.vocabulary import Vocabulary
 
 Stream = Iterable[tuple[memoryview, int | NDArray[np.int64] | None]]
@@ -86,11 +86,18 @@ class PortionEncoder:
     allowed_special: tuple[str, ...]
     threads: int
     is_masked: bool = False
+    allows_unknown: bool = True
     kept: list[DocumentEncoder] = field(default_factory=list)
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[Portion]:
         folder = self.folder / self._key(corpus)
-        return [Portion.finished(folder) or self._encode(corpus, folder, progress).finish()]
+        portion = Portion.finished(folder) or self._encode(corpus, folder, progress).finish()
+        if portion.unknown:  # a run that allowed it may have left this portion
+            self._losses()("".join(portion.unknown))
+        return [portion]
+
+    def _losses(self) -> Losses:
+        return Losses() if self.allows_unknown else Refusal(self.vocabulary)
 
     @property
     def survey(self) -> Survey:
@@ -120,18 +127,18 @@ class PortionEncoder:
             self.allowed_special,
             self.is_masked,
         ]
-        rules.append(corpus.chat.template.source if corpus.chat else "")
+        rules.append(corpus.chat.sources if corpus.chat else "")
         content = [__version__, rules, corpus.reading.changed(), files, stamps, corpus.repeat]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> Portion:
         if excerpt := excerpt_of(corpus):
-            losses, sha256 = Losses(), receipt_of_span(corpus.sources[0], 0).sha256
+            losses, sha256 = self._losses(), receipt_of_span(corpus.sources[0], 0).sha256
             encode = current_engine().encoder(self.vocabulary, losses).encode_batch
             chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
             segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
             return Portion(folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True)
-        reader, losses = Reader(corpus.reading, progress, corpus.size, corpus.chat), Losses()
+        reader, losses = Reader(corpus.reading, progress, corpus.size, corpus.chat), self._losses()
         marked = corpus.chat.specials if corpus.chat else ()
         if marked or self.is_masked or self.allowed_special or self.vocabulary.scheme.borrowed:
             documents = reader.documents(corpus.sources)

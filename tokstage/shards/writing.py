@@ -10,14 +10,20 @@ from typing import Any, Unpack
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, empty_corpus
 from tokstage.declaring import reject_rest, take
-from tokstage.errors import OutputError, UnknownCharacterWarning
+from tokstage.errors import CorpusError, OutputError, UnknownCharacterWarning
 from tokstage.files import StrPath
 from tokstage.keywords import ShardKeywords, Texts
 from tokstage.options import Expecting, Reading, Resources, Sharding
 from tokstage.shards.assembly import assemble
 from tokstage.shards.dealing import Deal
 from tokstage.shards.feeds import Feed, feed_for
-from tokstage.shards.folder import other_vocabulary, publish, remove_spent_work, work_folder
+from tokstage.shards.folder import (
+    discard_work,
+    other_vocabulary,
+    publish,
+    remove_spent_work,
+    work_folder,
+)
 from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
 from tokstage.shards.manifest import read_manifest
 from tokstage.shards.masking import MASKED_TAPE
@@ -26,7 +32,7 @@ from tokstage.shards.reading import Shards
 from tokstage.shards.segments import Tape
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import describe_losses
+from tokstage.tokenizer.losses import TextLostError, describe_losses
 from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 
@@ -51,6 +57,8 @@ def write_shards(
     take(Expecting, rest).require(tokenizer.fingerprint)
     reject_rest(rest)
     vocabulary, out = vocabulary_of(tokenizer), Path(out)
+    allows_unknown = sharding.allow_unknown or vocabulary.scheme.drops_text
+    sharding = replace(sharding, allow_unknown=False)  # it changes no ID, so it is no setting
     dtype = id_type(sharding, len(vocabulary))
     feed = feed_for(tokenizer, corpus, texts, out, sharding, reading, resources)
     manifest: dict[str, Any] = MANIFEST_FORMAT | {
@@ -78,15 +86,24 @@ def write_shards(
         )
         on_tape = MASKED_TAPE if feed.is_masked else dtype
         encoder = PortionEncoder(
-            work.resolve(), vocabulary, on_tape, sharding.allowed_special, threads, feed.is_masked
+            work.resolve(),
+            vocabulary,
+            on_tape,
+            sharding.allowed_special,
+            threads,
+            feed.is_masked,
+            allows_unknown,
         )
-        portions = feed.encode(encoder, progress)
+        try:
+            portions = feed.encode(encoder, progress)
+        except TextLostError:
+            discard_work(work)  # or it would bar the vocabulary that mends this
+            raise
         dropped = sum((portion.dropped for portion in portions), Dropped())
         unknown = sum((portion.unknown for portion in portions), Counter[str]())
         tape = Tape([segment for portion in portions for segment in portion.segments], on_tape)
         if len(tape) == Deal(portions, 0).totals("train")[0]:  # only an <EOS> for each document
-            for portion in portions:
-                shutil.rmtree(portion.folder)
+            discard_work(work)
             raise empty_corpus(feed.corpus, dropped.reasons)
         deal, staged = feed.deal(portions), work / "staged"
         shutil.rmtree(staged, ignore_errors=True)
@@ -97,6 +114,12 @@ def write_shards(
         manifest["splits"] = assemble(staged, tape, deal, sharding, tokenizer, feed.is_masked)
         for split, documents in feed.known_documents.items():
             manifest["splits"][split]["documents"] = documents
+        if feed.is_masked and not any(s["counted_tokens"] for s in manifest["splits"].values()):
+            discard_work(work)
+            raise CorpusError(
+                "No ID would count towards the loss, so no shards were written. Check that the "
+                "chats have answers of the assistant, or leave --loss-mask out."
+            )
         publish(staged, out, manifest)
     if unknown:
         warnings.warn(describe_losses(unknown, vocabulary), UnknownCharacterWarning, stacklevel=2)

@@ -8,7 +8,6 @@ import re
 from array import array
 from collections.abc import Iterator
 from itertools import accumulate
-from operator import sub
 
 from tokstage.text import odds
 
@@ -99,7 +98,10 @@ def _has_hex(run: bytes) -> bool:
 def _randomness(run: bytes) -> int:
     """The highest odds that a part of it is random, among those as long as a key."""
     totals = list(accumulate(_odds(run), initial=0))
-    return max(map(sub, totals[SHORTEST_KEY:], accumulate(totals, min)))
+    lowest_so_far = accumulate(totals, min)
+    return max(
+        end - start for start, end in zip(lowest_so_far, totals[SHORTEST_KEY:], strict=False)
+    )
 
 
 def _odds(run: bytes) -> Iterator[int]:

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 
 from tokstage.callers import first_frame_outside
-from tokstage.errors import UnknownCharacterWarning
+from tokstage.errors import ShardError, UnknownCharacterWarning
 from tokstage.vocabulary import Vocabulary
 
 _NAMED = 10
@@ -21,6 +21,28 @@ class Losses:
     def __call__(self, lost: str) -> None:
         with self._lock:
             self.characters.update(lost)
+
+
+class TextLostError(ShardError):
+    """Shards would not hold their text."""
+
+
+class Refusal(Losses):
+    """Stops at the first loss."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._can_gain_bytes = not vocabulary.original
+
+    def __call__(self, lost: str) -> None:
+        examples = ", ".join(map(_name, list(dict.fromkeys(lost))[:3]))
+        remedy = (
+            "Run `tokstage db extend --byte-fallback`, or pass" if self._can_gain_bytes else "Pass"
+        )
+        raise TextLostError(
+            f"The corpus has characters with no token, such as {examples}, so no shards were "
+            f"written. {remedy} --allow-unknown to accept the loss."
+        )
 
 
 class WarnOnce:

@@ -67,11 +67,8 @@ class Original:
         return Roles(*ids)
 
     @property
-    def chat_template(self) -> str | None:
-        found = self.config.get("chat_template")
-        if isinstance(found, list):
-            found = {each["name"]: each["template"] for each in found}.get("default")
-        return found if isinstance(found, str) else None
+    def chat_templates(self) -> dict[str, str]:
+        return templates_by_name(self.config.get("chat_template"))
 
     @property
     def why_no_phrases(self) -> str | None:
@@ -197,6 +194,12 @@ def stage_2_kind(data: bytes) -> Kind:
     return "word" if data.startswith(b" ") and is_letter else "piece"
 
 
+def templates_by_name(found: Any) -> dict[str, str]:
+    """A config has one chat template, or a list of named ones."""
+    listed = found if isinstance(found, list) else [{"name": "default", "template": found}]
+    return {each["name"]: each["template"] for each in listed if isinstance(each["template"], str)}
+
+
 def checked_original(content: Json) -> Original:
     """Raises `ValueError`, `TypeError`, `LookupError` or `AttributeError` for what is none."""
     original = Original(**content)
@@ -211,5 +214,11 @@ def checked_original(content: Json) -> Original:
     ):
         raise ValueError("its IDs do not fit its tokens")
     json.dumps([original.tokenizer, original.names, original.config], ensure_ascii=False).encode()
-    _ = original.digest, original.entries, original.roles, original.chat_template, original._results
+    _ = (
+        original.digest,
+        original.entries,
+        original.roles,
+        original.chat_templates,
+        original._results,
+    )
     return original

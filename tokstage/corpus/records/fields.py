@@ -9,9 +9,14 @@ from tokstage.corpus.records.record import BadRecord, key_for, missing_field
 from tokstage.errors import OptionError
 from tokstage.options import DEFAULT_FIELD
 
-CHAT_FIELDS, TOOLS = ("messages", "conversations", DEFAULT_FIELD), "tools"
+CHAT_FIELDS, TOOLS, CALLS = ("messages", "conversations", DEFAULT_FIELD), "tools", "tool_calls"
 _MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content|value)["']""")
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation")
+_ROLE_SPELLED = {
+    **{role: role for role in ROLES},
+    **dict.fromkeys(["human", "prompter"], "user"),
+    **dict.fromkeys(["model", "gpt", "chatgpt", "bot", "ai", "bard", "bing"], "assistant"),
+}
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
 
 
@@ -74,7 +79,7 @@ def chat_in(record: Any, named: Sequence[str], join: str) -> Chat | str:
     parts = list(filter(None, _parts(record, fields, join)))
     messages = [part for part in parts if isinstance(part, Message)]
     if messages and len(messages) == len(parts):
-        return Chat(messages, _tools_in(record))
+        return Chat(list(map(_with_calls, messages)), _parsed(record, TOOLS))
     text = "" if messages else text_in(record, fields, join)
     is_plain = len(named) > 1 or list(fields) == [DEFAULT_FIELD]
     if parts and text and is_plain and not _MESSAGES_AS_TEXT.match(text):
@@ -90,13 +95,21 @@ def _holds(record: dict[str, Any], field: str) -> bool:
         return False
 
 
-def _tools_in(record: dict[str, Any]) -> Any:
-    """Many data sets keep them as JSON text."""
-    tools = record.get(TOOLS)
+def _with_calls(message: Message) -> Message:
+    if not isinstance(message.fields.get(CALLS), str):
+        return message
+    others = {key: value for key, value in message.fields.items() if key != CALLS}
+    calls = _parsed(message.fields, CALLS)
+    return message._replace(fields=others | {CALLS: calls} if calls else others)
+
+
+def _parsed(holder: dict[str, Any], field: str) -> Any:
+    """Many data sets keep tools and calls as JSON text."""
+    value = holder.get(field)
     try:
-        return json.loads(tools) if tools and isinstance(tools, str) else tools
+        return json.loads(value or "null") if isinstance(value, str) else value
     except (ValueError, RecursionError):
-        raise Unfit(BadRecord(f"the field {TOOLS!r} is text, and not JSON")) from None
+        raise Unfit(BadRecord(f"the field {field!r} is text, and not JSON")) from None
 
 
 def _parts(record: Any, fields: Sequence[str], join: str) -> list[str | Message]:
@@ -149,11 +162,10 @@ def _message(item: dict[str, Any], subject: str, join: str) -> Message:
     """A table gives every message the keys of all, so a null key is as good as none."""
     message = {_SHAREGPT_KEYS.get(k, k): value for k, value in item.items() if value is not None}
     role, content = message.get("role"), message.get("content", "")
-    if not isinstance(role, str) or not {"content", "value", "tool_calls"} & item.keys():
+    if not isinstance(role, str) or not {"content", "value", CALLS} & item.keys():
         fault = f"{subject} is no message, which has `role` and `content`, or `from` and `value`"
         raise Unfit(BadRecord(fault))
-    if item.get("role") is None:
-        role = _SHAREGPT_ROLES.get(role, role)
+    role = _ROLE_SPELLED.get(role.strip().casefold(), role)
     parts = content if isinstance(content, list) else [content]
     texts = (_text(_unwrapped(part), f"the content of {subject}") for part in parts)
     text = join.join(filter(None, texts))

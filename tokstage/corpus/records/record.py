@@ -33,6 +33,7 @@ class Columns(NamedTuple):
     fields: Sequence[str]
     extra: str | None = None
     """Is read if it is there. Then any one of the fields is enough."""
+    are_chats: bool = False
 
 
 def key_for(field: str, keys: Collection[str]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tokstage.corpus.records.fields import CALLS, TOOLS
 from tokstage.corpus.records.record import Columns, Records, key_for, missing_field
 from tokstage.errors import CorpusError
 from tokstage.extras import how_to_install
@@ -12,6 +13,7 @@ from tokstage.extras import how_to_install
 _BATCH_ROWS = 256
 _READ_BUFFER = 1 << 20
 _PARQUET_FRAME = 12
+_FREE_FORM = (TOOLS, CALLS, "function_call", "content")
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -21,7 +23,7 @@ def parquet_records(
     with _parquet_file(name) as file:
         columns = _columns(name, fields, file.schema_arrow.names)
         batches = file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
-        yield from _numbered(name, batches, first_row)
+        yield from _numbered(name, batches, first_row, fields.are_chats)
 
 
 def row_groups(name: str) -> list[tuple[int, int]]:
@@ -39,7 +41,7 @@ def arrow_records(name: str, fields: Columns) -> Iterator[Records]:
             for batch in _arrow_batches(name, source, fields)
             for start in range(0, batch.num_rows, _BATCH_ROWS)
         )
-        yield from _numbered(name, slices, 1)
+        yield from _numbered(name, slices, 1, fields.are_chats)
 
 
 def _arrow_batches(name: str, source: Any, fields: Columns) -> Iterator[Any]:
@@ -136,7 +138,7 @@ def _checked(batch: Any) -> Any:
     return batch
 
 
-def _numbered(name: str, batches: Iterator[Any], row: int) -> Iterator[Records]:
+def _numbered(name: str, batches: Iterator[Any], row: int, are_chats: bool) -> Iterator[Records]:
     for batch in batches:
         try:
             values = batch.to_pylist()
@@ -144,17 +146,29 @@ def _numbered(name: str, batches: Iterator[Any], row: int) -> Iterator[Records]:
             raise
         except (OverflowError, ValueError) as error:  # a time that Python cannot hold
             raise CorpusError(f"{name}: a field is not text. Name another with --field.") from error
-        if "arrow.json" in str(batch.schema):
-            values = [_with_json_parsed(value, batch.schema) for value in values]
+        if are_chats or "arrow.json" in str(batch.schema):
+            values = [_as_json(value, batch.schema, are_chats) for value in values]
         yield Records(range(row, row + len(values)), values)
         row += len(values)
 
 
-def _with_json_parsed(value: Any, type: Any) -> Any:
-    """`datasets` keeps values of mixed shapes, such as many chats' messages, as JSON text."""
+def _as_json(value: Any, type: Any, is_chat: bool, drops_nulls: bool = False) -> Any:
+    """The value as it was before a table gave all rows one shape.
+
+    A struct has the keys of every row, with null where a row had none, so within a chat's tools and
+    calls those go. `datasets` keeps other values of mixed shapes as JSON text.
+    """
     if isinstance(value, dict):
-        return {key: _with_json_parsed(item, type.field(key).type) for key, item in value.items()}
+        return {
+            key: _as_json(
+                item, type.field(key).type, is_chat, drops_nulls or (is_chat and key in _FREE_FORM)
+            )
+            for key, item in value.items()
+            if not (drops_nulls and item is None)
+        }
+    if isinstance(value, list) and hasattr(type, "item_type"):  # a map
+        return {key: _as_json(item, type.item_type, is_chat, drops_nulls) for key, item in value}
     if isinstance(value, list) and hasattr(type, "value_type"):
-        return [_with_json_parsed(item, type.value_type) for item in value]
+        return [_as_json(item, type.value_type, is_chat, drops_nulls) for item in value]
     is_json = isinstance(value, str) and getattr(type, "extension_name", "") == "arrow.json"
     return json.loads(value) if is_json else value

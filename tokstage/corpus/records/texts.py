@@ -39,6 +39,7 @@ class RecordReader:
             self.columns = Columns((*(reading.field or CHAT_FIELDS), DEFAULT_FIELD), extra=TOOLS)
         if self._list:
             self.columns = Columns([self._list])
+        self.columns = self.columns._replace(are_chats=bool(chat))
         changes_text = reading.newlines != "keep" or reading.normalize != "keep"
         self._is_plain = len(self.fields) == 1 and not (chat or changes_text or self._list)
         self.only_key = self.fields[0] if self._is_plain and reading.errors != "skip" else None

@@ -22,6 +22,7 @@ from tokstage.formats.hugging_face.model_folder import (
 from tokstage.formats.hugging_face.sources import CONFIG, TEMPLATE, TOKENIZER
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.original import templates_by_name
 
 _RIVAL_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
 # Beside these, AutoTokenizer takes its own class whatever the folder names.
@@ -77,7 +78,7 @@ class Form:
         if template := template_for(vocabulary, exporting, folder):
             config["chat_template"] = template
             if exporting.chat_template and (path / TEMPLATE).exists():  # transformers prefers it
-                files[TEMPLATE] = template.encode()
+                files[TEMPLATE] = templates_by_name(template)["default"].encode()
         turn_end = end_of_turn(vocabulary, template)
         configs = {CONFIG: config}
         configs[GENERATION_CONFIG] = with_token_ids(

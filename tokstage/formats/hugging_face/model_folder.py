@@ -12,6 +12,7 @@ from tokstage.errors import ModelError
 from tokstage.formats.hugging_face.sources import CONFIG, TEMPLATE, TOKENIZER, read_object
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.original import templates_by_name
 
 Json = dict[str, Any]
 
@@ -84,20 +85,22 @@ def adds_bos(tokenizer: Json) -> bool:
 
 def template_for(vocabulary: Vocabulary, exporting: Exporting, folder: ModelFolder | None) -> Any:
     """The chat template that was asked for, or else the folder's, or else the original's."""
+    adopted = vocabulary.original and vocabulary.original.config.get("chat_template")
     if exporting.chat_template is None:
-        adopted = vocabulary.original and vocabulary.original.config.get("chat_template")
         return (folder and folder.chat_template) or adopted
     source = template_named(exporting.chat_template, vocabulary).source
+    if adopted and exporting.chat_template == "original":
+        return adopted
     # transformers leaves it to the template to begin a chat with <BOS>.
     return "{{ bos_token }}" + CHATML if source == CHATML and exporting.add_bos else source
 
 
 def end_of_turn(vocabulary: Vocabulary, template: Any) -> int | None:
-    if not isinstance(template, str):
+    if not (source := templates_by_name(template).get("default")):
         return None
     specials, parsed = (
         vocabulary.spellable_specials,
-        ChatTemplate("of the model", vocabulary.role_texts, template),
+        ChatTemplate("of the model", vocabulary.role_texts, source),
     )
     return specials.get(parsed.end_of_turn_among(specials))
 

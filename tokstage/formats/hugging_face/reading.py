@@ -7,6 +7,7 @@ from tokstage.errors import MissingExtraError, VocabularyError
 from tokstage.formats.hugging_face.sources import (
     CONFIG,
     TEMPLATE,
+    TOOL_TEMPLATE,
     file_beside,
     read_object,
     tokenizer_file,
@@ -89,6 +90,11 @@ def _config_of(source: str) -> Json:
             config |= read_object(path)
     if path := file_beside(source, TEMPLATE, "adopt"):
         config["chat_template"] = _text_of(path)
+        if for_tools := file_beside(source, TOOL_TEMPLATE, "adopt"):
+            config["chat_template"] = [
+                {"name": "default", "template": config["chat_template"]},
+                {"name": "tool_use", "template": _text_of(for_tools)},
+            ]
     return config
 
 

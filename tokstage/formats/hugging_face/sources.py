@@ -9,6 +9,7 @@ from tokstage.errors import VocabularyError
 from tokstage.extras import optional_module
 
 TOKENIZER, CONFIG, TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
+TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
 LARGEST_FILE = 256 << 20
 
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -35,7 +36,7 @@ def tokenizer_file(source: str, extra: str) -> Path:
 def file_beside(source: str, name: str, extra: str) -> Path | None:
     if is_model_name(source):
         return download(source, name, extra)
-    path = Path(source, name) if Path(source).is_dir() else Path(source).with_name(name)
+    path = Path(source, name) if Path(source).is_dir() else Path(source).parent / name
     is_its_own = Path(source).is_dir() or Path(source).name == TOKENIZER
     return path if is_its_own and path.is_file() else None
 

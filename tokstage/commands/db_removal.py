@@ -58,9 +58,18 @@ def retire(
 
 def redact(
     out: Annotated[Path, typer.Option(metavar="NEW.db", help="The new store.")],
+    match: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="REGEX",
+            help="Remove what matches from tokens, counts, notes, names and paths; repeatable.",
+        ),
+    ] = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write a new store in which the retired tokens are blanks, with no trace of their text."""
-    report_change(Store.open(db).redact(out=out), "Redacted into", as_json, quiet)
+    """Write a new store without the text of the retired tokens, or what --match finds."""
+    report_change(
+        Store.open(db).redact(out=out, match=match or ()), "Redacted into", as_json, quiet
+    )

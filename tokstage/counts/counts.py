@@ -1,7 +1,7 @@
 """The result of counting, and how two such results merge."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tokstage.corpus.reader import Dropped, Receipt
@@ -9,6 +9,7 @@ from tokstage.counts.sample import Sample, merge_samples
 from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Columns
+from tokstage.engine.reference.records import pack_rows
 
 Tally = Iterable[bytes]
 """Blocks of records, sorted from the first to the last, with no unit twice."""
@@ -77,3 +78,14 @@ def merge_tallies(tallies: Sequence[Tally]) -> Iterator[bytes]:
 
 def columns_of(tally: Tally) -> Iterator[Columns]:
     return map(current_engine().unpack_records, tally)
+
+
+def without_units(tally: Tally, unwanted: Callable[[list[str]], Container[str]]) -> Tally:
+    """`unwanted` picks from many texts at a time."""
+
+    def blocks() -> Iterator[bytes]:
+        for columns in columns_of(tally):
+            gone = unwanted(columns[0])
+            yield pack_rows(row for row in zip(*columns, strict=True) if row[0] not in gone)
+
+    return SpilledTally(filter(None, blocks()))

@@ -3,7 +3,7 @@
 import zlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -68,6 +68,13 @@ class Sample:
             for passage, copies in sample._passages.items():
                 merged._keep(passage, copies)
         return merged
+
+    def edited(self, edit: Callable[[bytes], bytes]) -> "Sample":
+        edited = Sample(self.size, self.weight)
+        edited.offered = self.offered
+        for passage in self._lowest(self.size):
+            edited._keep(passage._replace(data=edit(passage.data)), self._passages[passage])
+        return edited
 
     def passages(self) -> list[bytes]:
         """Each once, in an order that depends on content alone."""

@@ -1,15 +1,12 @@
 """Keeps secrets out of the counts and the sample, which are all that a learner sees."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from tokstage.counts.counts import Tally, columns_of
-from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine
-from tokstage.engine.reference.records import pack_rows
 from tokstage.text.chunks import Bytes, Chunk
 from tokstage.text.secrets import SHORTEST_KEY
 
@@ -49,14 +46,3 @@ def _cut(text: Chunk | bytes, spans: Iterable[tuple[int, int, int]]) -> Cut:
 def holding_secrets(texts: Sequence[str]) -> set[str]:
     found = current_engine().secrets([text.encode(errors="replace") for text in texts])
     return {texts[index] for index, _, _ in found}
-
-
-def without_secrets(tally: Tally) -> Tally:
-    """For counts that were taken with the secrets in them."""
-
-    def blocks() -> Iterator[bytes]:
-        for columns in columns_of(tally):
-            secret = holding_secrets(columns[0])
-            yield pack_rows(row for row in zip(*columns, strict=True) if row[0] not in secret)
-
-    return SpilledTally(filter(None, blocks()))

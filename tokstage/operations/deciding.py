@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tokstage.corpus.reader import Receipt
-from tokstage.counts.counts import Counts, MergedTallies, Tally
-from tokstage.counts.secrets import without_secrets
+from tokstage.counts.counts import Counts, MergedTallies, Tally, without_units
+from tokstage.counts.secrets import holding_secrets
 from tokstage.errors import OptionError
 from tokstage.learn import learn, learner_for, with_rules
 from tokstage.learn.growing import least_words
@@ -67,7 +67,7 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     request = with_stored_rules(state, asked)
     growth, run = _sized(old, given, request, last=state.runs[-1][0])
     if not growth.allow_secrets and any(_counted_secrets(*each) for each in state.runs):
-        stored = without_secrets(stored)
+        stored = without_units(stored, holding_secrets)
     totals = MergedTallies([stored, fresh.units])
     evidence = replace(given, units=totals) if growth.rank == "total" else given
     learned = learn(old, evidence, growth, thread_count(request.resources.threads), kept)

@@ -14,6 +14,7 @@ from tokstage.learn import learner_for
 from tokstage.operations.deciding import Counted, decide, with_stored_rules
 from tokstage.operations.keeping import KeptCorpus
 from tokstage.operations.recounting import edited_files, fresh_and_repeated, require_not_counted
+from tokstage.operations.removal import Removal, remembered
 from tokstage.operations.request import (
     Request,
     census_for,
@@ -35,6 +36,7 @@ _MEASURED = 1 << 20
 def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
     with opened(path) as connection:
         before = read_state(connection, path)
+    _refuse_redacted(remembered(before.runs), request)
     fresh, repeated = fresh_and_repeated(request.corpus, before.runs)
     counted, not_counted = _count(before, request, fresh, repeated, keep)
     receipts = counted.fresh.receipts
@@ -42,11 +44,14 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
     with opened(path, write=not dry_run) as connection:
         state = read_state(connection, path)  # another extension may have landed meanwhile
         require_not_counted(path, receipts, state.runs[len(before.runs) :])
+        if removal := remembered(state.runs):
+            counted = _without(removal, counted)
         new, run, change = decide(state, stored_counts(connection, path).units, request, counted)
         if run and not dry_run:
             append_versions(connection, new, len(state.vocabulary.versions), request.note)
             add_counts(connection, counted.fresh)
-            record_run(connection, run, new.version.number, receipts)
+            run, sources = removal.from_run(run, receipts)
+            record_run(connection, run, new.version.number, sources)
             seal(connection, stored_units(connection, path))
 
     return replace(
@@ -56,6 +61,19 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
         edited=edited_files(fresh, receipts, before.runs),
         tokens=tuple(map(new.token, range(len(state.vocabulary), len(new)))) if dry_run else (),
     )
+
+
+def _refuse_redacted(removal: Removal, request: Request) -> None:
+    labels = {"--name": [request.name], "--note": [request.note]}
+    removal.refuse(
+        {**labels, "--token": request.growth.tokens, "--special": request.growth.specials}
+    )
+
+
+def _without(removal: Removal, counted: Counted) -> Counted:
+    fresh = removal.from_counts(counted.fresh)
+    given = fresh if counted.given is counted.fresh else removal.from_counts(counted.given)
+    return counted._replace(fresh=fresh, given=given)
 
 
 def _count(

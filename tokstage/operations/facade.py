@@ -138,17 +138,20 @@ class Store:
         from tokstage.operations.retiring import Choice, retire
 
         self._require_store("retire tokens in")
-        patterns = (match,) if isinstance(match, str) else tuple(match)
-        choice = Choice(patterns, tuple(ids), unused_in, dict(options), progress)
+        choice = Choice(_as_tuple(match), tuple(ids), unused_in, dict(options), progress)
         self.last_change = retire(self.path, choice, name, note, dry_run)
         return self.last_change
 
-    def redact(self, *, out: StrPath) -> Self:
-        """Writes a new store at `out`, in which the retired tokens are blanks."""
+    def redact(self, *, out: StrPath, match: str | Iterable[str] = ()) -> Self:
+        """Writes a new store at `out`, without the text of the retired tokens.
+
+        What the regular expressions `match` find goes too, from tokens, counts, notes, names and
+        paths. The tokens that held it become blanks.
+        """
         from tokstage.operations.redacting import redact
 
         store = type(self)(out)
-        store.last_change = redact(self._database, store.path)
+        store.last_change = redact(self._database, store.path, _as_tuple(match))
         return store
 
     def _require_store(self, verb: str) -> None:
@@ -289,6 +292,10 @@ class Store:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         import_file(Path(folder, "store.db"), self.path)
         return Path(folder, "store.db")
+
+
+def _as_tuple(patterns: str | Iterable[str]) -> tuple[str, ...]:
+    return (patterns,) if isinstance(patterns, str) else tuple(patterns)
 
 
 def database_of(store: Store) -> Path:

@@ -1,98 +1,164 @@
-"""Writes a new store in which the retired tokens are blanks, with no trace of their text."""
+"""Writes a store anew, without the text of its retired tokens or what some patterns match."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tokstage.counts.counts import Tally, columns_of
-from tokstage.counts.spilling import SpilledTally
-from tokstage.engine.reference.records import pack_rows
+from tokstage.declaring import compiled
 from tokstage.errors import StoreError
+from tokstage.operations.recounting import Runs
+from tokstage.operations.removal import Removal, matches, remembered, texts_and_words
 from tokstage.operations.request import change_between
 from tokstage.operations.results import Change
+from tokstage.operations.traces import Traces
 from tokstage.options import PRIVATE
 from tokstage.store.checksums import seal
 from tokstage.store.counted import stored_counts
 from tokstage.store.migrate import new_store
 from tokstage.store.queries import log
 from tokstage.store.state import read_state
+from tokstage.store.texts import ORIGINAL, REDACTED, stored_texts
 from tokstage.store.transactions import opened
 from tokstage.store.writing import add_counts, append_versions, record_run
-from tokstage.text.trie_regex import tries_of
 from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.ancestry import with_blanks_retired
 
-_NOTES = (
-    "The --deny and --ignore patterns are gone too. Give them again to each extension.",
-    "This cannot clean the old store, earlier exports, shards, a model's weights or git's history.",
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+Patterns = Sequence[re.Pattern[str]]
+
+LIMITS = (
+    "The --deny and --ignore patterns are gone too. Give those that you still need again.",
+    "This cannot clean other copies, earlier exports, shards, a model's weights or git's history.",
 )
-_SHORTEST_TRACE = 3  # characters; fewer are in everything
 
 
-def redact(path: Path, out: Path) -> Change:
+def redact(path: Path, out: Path, match: Sequence[str]) -> Change:
     with opened(path) as source, new_store(out) as connection:
         old, runs, *_ = read_state(source, path)
-        if all(map(old.is_blank, old.retired)):
-            raise StoreError(f"{path} has nothing to redact. Run `tokstage db retire` first.")
-        has_trace = _trace_test(old)
-        new = _with_blanks(old, has_trace)
-        for entry in log(source, old.version):
-            note = None if entry.note and has_trace(entry.note) else entry.note
-            append_versions(connection, new.at(entry.version), entry.version - 1, note)
-        counts = stored_counts(source, path)
-        counts = replace(counts, units=SpilledTally(_without(counts.units, has_trace)))
-        add_counts(connection, counts)
-        for run, receipts in runs:
-            kept = [each._replace(path="") if has_trace(each.path) else each for each in receipts]
-            run = run._replace(action="redact", settings=_cleaned(run.settings, has_trace))
-            record_run(connection, run, new.version.number, kept)
-        seal(connection, counts.units)
-    blanks = f"{len(old.retired):,} retired IDs are blanks."
-    return change_between(new.prefix(len(new)), new, [blanks, *_NOTES])
+        asked = _patterns(match, old)
+        patterns = asked + _patterns(
+            (p for run, _ in runs for p in run.settings.get("match", ())), old
+        )
+        found = _matched(source, patterns)
+        new = Removal(Traces(()), patterns).from_vocabulary(old, old.retired)
+        blanked = [old.text(id) for id in range(len(old)) if new.values[id] != old.values[id]]
+        if not (blanked or any(found.values())):
+            raise _nothing_to_redact(path, match)
+
+        # The other words of a token that a pattern explains go too, but may come back.
+        names = {text for texts in found.values() for text in texts}
+        names |= texts_and_words(text for text in blanked if not matches(patterns, text))
+        removal = replace(remembered(runs), patterns=patterns)
+        removal = removal.with_texts(names, new, passing=texts_and_words(blanked))
+        new = with_blanks_retired(removal.from_vocabulary(new))
+        _copy_versions(source, old, connection, new, removal)
+        copy_history(source, path, connection, new, removal, with_traces(runs, removal), "redact")
+        _require_absent(connection, Removal(removal.traces, asked))
+
+    notes = [f"{len(new.retired):,} retired IDs are blanks."]
+    notes += (f"--match {p.pattern!r} matched nothing." for p in asked if not found[p])
+    if any(" " in text for text in names):
+        notes.append(
+            "Counts and most tokens hold one word. Check that each word of a name is gone."
+        )
+    went = sorted({text.strip() for text in blanked} & names)
+    if staying := sorted(set(went) - Removal(removal.traces).among(went)):
+        notes.append(
+            f"Warning: tokens that stay hold the text of {len(staying):,} that went, such as "
+            f"{staying[0]!r}. To remove them too, pass --match."
+        )
+    return change_between(new.prefix(len(new)), new, [*notes, *LIMITS])
 
 
-def _trace_test(vocabulary: Vocabulary) -> Callable[[str], bool]:
-    """Whether a text holds, in any letter case, a retired token or a word that only those had."""
-    live = {
-        vocabulary.text(id).strip().casefold()
-        for id in range(len(vocabulary))
-        if id not in vocabulary.retired
-    }
-    texts = {text.strip().casefold() for text in vocabulary.retired_texts}
-    words = {word for text in texts for word in re.findall(r"\w+", text)}
-    traces = sorted(each for each in (texts | words) - live if len(each) >= _SHORTEST_TRACE)
-    pattern = re.compile("|".join(tries_of(traces)) or "(?!)")
-
-    def has_trace(text: str) -> bool:
-        folded = text.strip().casefold()
-        return folded not in live and (folded in texts or bool(pattern.search(folded)))
-
-    return has_trace
+def _patterns(sources: Iterable[str], vocabulary: Vocabulary) -> list[re.Pattern[str]]:
+    patterns = compiled(sources, "--match")
+    if vocabulary.scheme.folds_case:  # as its tokens and counts are
+        return [re.compile(each.pattern, re.IGNORECASE) for each in patterns]
+    return patterns
 
 
-def _with_blanks(old: Vocabulary, has_trace: Callable[[str], bool]) -> Vocabulary:
-    """Each version keeps its number, and is still known by the fingerprint that it had."""
-    entries, new = old.with_blanks(old.retired).entries(), old.prefix(0)
-    for version in old.versions:
-        name = None if version.name and has_trace(version.name) else version.name
-        new = new.extended(entries[len(new) : version.size], version.stages, name, version.retired)
-        earlier = (*version.formerly, version.fingerprint)
-        formerly = tuple(each for each in earlier if each != new.version.fingerprint)
-        new = new.with_version(formerly=formerly, rules=version.rules)
-    return new
+def _matched(source: Connection, patterns: Patterns) -> dict[re.Pattern[str], set[str]]:
+    """What each matches anywhere in the store."""
+    found: dict[re.Pattern[str], set[str]] = {pattern: set() for pattern in patterns}
+    for _, texts in stored_texts(source) if patterns else ():
+        for pattern, matched in found.items():
+            matched.update(each.strip() for text in texts for each in matches([pattern], text))
+            matched.discard("")
+    return found
 
 
-def _without(units: Tally, has_trace: Callable[[str], bool]) -> Iterator[bytes]:
-    for columns in columns_of(units):
-        if rows := [row for row in zip(*columns, strict=True) if not has_trace(row[0])]:
-            yield pack_rows(rows)
+def _nothing_to_redact(path: Path, match: Sequence[str]) -> StoreError:
+    if match:
+        return StoreError(
+            f"Nothing in {path} matches {' or '.join(map(repr, match))}. Counts and most tokens "
+            "hold one word, so give each word of a name; (?i) before it ignores letter case."
+        )
+    return StoreError(f"{path} has nothing to redact. Pass --match, or run `tokstage db retire`.")
 
 
-def _cleaned(settings: dict[str, Any], has_trace: Callable[[str], bool]) -> dict[str, Any]:
-    """A pattern can spell a name in ways that no search finds, so none is kept."""
-    return {
-        name: [each for each in value if not has_trace(each)] if isinstance(value, list) else value
-        for name, value in settings.items()
-        if name not in PRIVATE and not (isinstance(value, str) and has_trace(value))
-    }
+def take_redaction(
+    source: Connection, path: Path, old: Vocabulary, new: Vocabulary, removal: Removal, runs: Runs
+) -> list[str]:
+    """Replaces the store, which `source` has locked, since deleted rows would stay in its file."""
+    with new_store(path, replace=True) as target:
+        _copy_versions(source, old, target, new, removal)
+        copy_history(source, path, target, new, removal, with_traces(runs, removal), "redact")
+        _require_absent(target, removal)
+    return [f"The file was redacted, and now so is {path}.", *LIMITS]
+
+
+def _copy_versions(
+    source: Connection, old: Vocabulary, target: Connection, new: Vocabulary, removal: Removal
+) -> None:
+    """`new` begins with the versions of `old`, and they keep their notes."""
+    notes = {entry.version: entry.note for entry in log(source, old.version)}
+    for number in (version.number for version in new.versions):
+        note = None if removal.is_in(notes.get(number)) else notes.get(number)
+        append_versions(target, new.at(number), number - 1, note)
+
+
+def with_traces(runs: Runs, removal: Removal) -> Runs:
+    """The last run keeps them all. A pattern can spell a name in any way, so none is kept."""
+    gone, kept = (*PRIVATE, "match", REDACTED), []
+    for number, (run, receipts) in enumerate(runs, 1):
+        settings = {name: value for name, value in run.settings.items() if name not in gone}
+        if number == len(runs) and (traces := removal.traces.all - removal.passing):
+            settings[REDACTED] = sorted(traces)
+        kept.append((run._replace(settings=settings), receipts))
+    return kept
+
+
+def copy_history(
+    source: Connection,
+    path: Path,
+    target: Connection,
+    new: Vocabulary,
+    removal: Removal,
+    runs: Runs,
+    action: str,
+) -> None:
+    """The counts of `source` and these runs, which ends the writing of `target`."""
+    counts = stored_counts(source, path)
+    counts = removal.from_counts(counts) if removal else counts
+    add_counts(target, counts)
+    for run, receipts in (removal.from_run(*each) for each in runs):
+        record_run(target, run._replace(action=action), new.version.number, receipts)
+    seal(target, counts.units)
+
+
+def _require_absent(connection: Connection, removal: Removal) -> None:
+    """A trace may be a common word, which the original's chat template is free to hold."""
+    for place, texts in stored_texts(connection):
+        sought = Removal(Traces(()), removal.patterns) if place == ORIGINAL else removal
+        if found := sought.among(texts):
+            raise StoreError(
+                f"The new store would still hold the text, in {place}: {min(found)!r:.80}. Nothing "
+                "was written. Characters, an adopted tokenizer's own text and the tokens of "
+                "mse-glm cannot be removed: narrow --match, or build a new store."
+            )

@@ -10,6 +10,7 @@ from tokstage.declaring import compiled, flag_of, reject_rest, take
 from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.operations.comparing import as_text
+from tokstage.operations.removal import remembered
 from tokstage.operations.request import change_between, check_label, require_free_name
 from tokstage.operations.results import Change, RetiredToken
 from tokstage.operations.rules import with_travelling_rules
@@ -47,6 +48,8 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
         state = read_state(connection, path)  # an extension may have landed meanwhile
         old = state.vocabulary
         require_free_name(old, name)
+        removal = remembered(state.runs)
+        removal.refuse({"--name": [name], "--note": [note]})
         new = old.extended((), old.stages, name, old.with_holders(ids))
         if new is not old and not dry_run:
             new, units = (
@@ -54,11 +57,9 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
                 stored_counts(connection, path).units,
             )
             append_versions(connection, new, len(old.versions), note)
-            record_run(
-                connection,
-                state.runs[-1][0]._replace(action="retire", settings={}),
-                new.version.number,
-            )
+            settings = {"match": [*choice.patterns]} if choice.patterns else {}  # for `db redact`
+            run = state.runs[-1][0]._replace(action="retire", settings=settings)
+            record_run(connection, removal.from_run(run, ())[0], new.version.number)
             seal(connection, units)
 
     encode = document_encoder(new.without_prefix()).encoder.encode
@@ -76,6 +77,8 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
         notes.append(f"{holders:,} of these retire because they are made of the others.")
     if not tokens:
         notes.append("No token that could retire was found.")
+    if not tokens and choice.patterns:
+        notes.append("To remove text that has no token, use `tokstage db redact --match`.")
     return replace(change_between(old, new, notes), retired=tokens, dropped=dropped)
 
 

@@ -10,6 +10,8 @@ from tokstage.formats import vocabulary_file
 from tokstage.formats.export import Export, Saved, plain_export
 from tokstage.formats.reading import read_saved
 from tokstage.operations.loading import load_vocabulary
+from tokstage.operations.recounting import Runs
+from tokstage.operations.removal import reconciled, remembered
 from tokstage.operations.request import change_between
 from tokstage.operations.results import Change, Exported
 from tokstage.operations.rules import notes_on_taking, rules_after_taking
@@ -18,16 +20,19 @@ from tokstage.store.checksums import seal
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.counted import stored_counts, stored_runs
 from tokstage.store.loading import read_vocabulary
-from tokstage.store.queries import stored_rules, word_limit
+from tokstage.store.queries import word_limit
+from tokstage.store.state import read_state
 from tokstage.store.transactions import driver_of, opened
-from tokstage.store.writing import Run, add_counts, append_versions, record_run
+from tokstage.store.writing import Run, append_versions, record_run
 from tokstage.text.profile import Profile, families
 from tokstage.vocabulary import VersionRef, Vocabulary
 from tokstage.vocabulary.ancestry import (
+    blanked_by,
     contains,
     fast_forward,
     last_common_version,
     rebased,
+    with_blanks_retired,
 )
 
 _OWN_FORMAT = "tokstage"
@@ -57,7 +62,7 @@ def export(path: Path, target: Path, format: str, at: VersionRef, exporting: Exp
     if not is_blank(target) and is_database(target):
         raise OutputError(f"{target} is a database, and is never overwritten. Choose another name.")
     if chosen.is_earlier is None and not is_blank(target):
-        saved = saved._replace(vocabulary=_replacement(target, format, saved.vocabulary))
+        saved = saved._replace(vocabulary=_replacement(target, format, saved.vocabulary, path))
     elif chosen.is_earlier and not chosen.is_earlier(target, saved.vocabulary):
         with suppress(VocabularyError):
             _require_format(target, read_saved(target), format)
@@ -83,7 +88,7 @@ def export_for(profile: Profile, format: str) -> Export:
     raise OptionError(f"--format must be {formats}, not {format!r}.")
 
 
-def _replacement(file: Path, format: str, ours: Vocabulary) -> Vocabulary:
+def _replacement(file: Path, format: str, ours: Vocabulary, path: Path) -> Vocabulary:
     """Our tokens under the file's own versions, which others may have pinned, and then ours."""
     try:
         saved = read_saved(file)
@@ -93,15 +98,25 @@ def _replacement(file: Path, format: str, ours: Vocabulary) -> Vocabulary:
             "lacks. Choose another name, or move it away."
         ) from error
     _require_format(file, saved, format)
-    theirs = saved.vocabulary
-    if any(theirs.version.fingerprint in each.formerly for each in ours.versions):
-        return ours  # the file is from before the redaction
+    if blanked_by(saved.vocabulary, ours):
+        raise OutputError(
+            f"{file} was redacted, and this store still holds the text. Take the redaction in "
+            "with `tokstage db import`, or with `tokstage db rebase` if both have grown."
+        )
+    ours, theirs, _ = reconciled(ours, saved.vocabulary, remembered(_runs_of(path)))
     if not contains(ours, theirs):
         raise OutputError(
             f"{file} holds tokens that this store lacks, at this version. Take them in with "
             "`tokstage db import`, or with `tokstage db rebase` if both have grown."
         )
     return fast_forward(theirs, ours)
+
+
+def _runs_of(path: Path) -> Runs:
+    if not is_database(path):
+        return []
+    with opened(path) as connection:
+        return stored_runs(connection, path)
 
 
 def _require_format(file: Path, saved: Saved, format: str) -> None:
@@ -127,24 +142,31 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
 
     remove_stale_drafts(path)
     with opened(path, write=True) as connection:
-        ours = new = read_vocabulary(driver_of(connection), path)
+        stored, runs, rules, _ = read_state(connection, path)
+        ours, theirs, removal = reconciled(stored, theirs, remembered(runs))
         if contains(ours, theirs):
-            notes = [f"{path} already has every token of {file}."]
+            new, notes = ours, [f"{path} already has every token of {file}."]
             known_limits = None, word_limit(connection, ours.version)
-            if len(ours) > len(theirs) or saved.word_limit in known_limits:
+            if ours == stored and (len(ours) > len(theirs) or saved.word_limit in known_limits):
                 return change_between(ours, ours, notes)
         elif contains(theirs, ours):
-            new, rules = fast_forward(ours, theirs), stored_rules(connection)
+            new = fast_forward(ours, theirs)
             notes = notes_on_taking(new, len(ours), rules)
             run = run._replace(settings=rules_after_taking(new, rules))
-            append_versions(connection, new, stored=len(ours.versions))
         else:
             raise _grew_apart(path, file, ours, theirs)
-        units = stored_counts(connection, path).units
+        new = with_blanks_retired(new) if removal else new
         if run.target_words is None:  # the size that was last asked for holds on
-            run = run._replace(target_size=stored_runs(connection, path)[-1][0].target_size)
-        record_run(connection, run, new.version.number)
-        seal(connection, units)
+            run = run._replace(target_size=runs[-1][0].target_size)
+        if ours == stored:
+            append_versions(connection, new, stored=len(ours.versions))
+            units = stored_counts(connection, path).units
+            record_run(connection, run, new.version.number)
+            seal(connection, units)
+        else:
+            from tokstage.operations.redacting import take_redaction
+
+            notes += take_redaction(connection, path, stored, new, removal, [*runs, (run, [])])
     return change_between(ours, new, notes)
 
 
@@ -164,6 +186,7 @@ def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> 
 
 def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
     from tokstage.formats.remap import serialize_remap
+    from tokstage.operations.redacting import LIMITS, copy_history, with_traces
     from tokstage.store.migrate import new_store
 
     if out.resolve() == remap.resolve():
@@ -174,18 +197,22 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         draft_of(remap, replace=False) as map_draft,
         new_store(out) as connection,
     ):
-        ours = read_vocabulary(driver_of(source), path)
+        stored, runs, rules, _ = read_state(source, path)
+        ours, theirs, removal = reconciled(stored, theirs, remembered(runs))
         new, new_ids = rebased(ours, theirs)
+        new = with_blanks_retired(new) if removal else new
         append_versions(connection, new, stored=0)
-        counts = stored_counts(source, path)
-        add_counts(connection, counts)
-        for run, receipts in stored_runs(source, path):
-            if run.target_words is not None:
-                run = run._replace(target_words=max(run.target_words, len(new.unit_ids)))
-            record_run(connection, run._replace(action="rebase"), new.version.number, receipts)
-        seal(connection, counts.units)
-        warnings = notes_on_taking(new, 0, stored_rules(source))
+        runs = [(_with_room_for(new, run), receipts) for run, receipts in runs]
+        history = runs if ours == stored else with_traces(runs, removal)
+        copy_history(source, path, connection, new, removal, history, "rebase")
+        warnings = notes_on_taking(new, 0, rules) + ([] if ours == stored else list(LIMITS))
         write_draft(map_draft, serialize_remap(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
     return change_between(theirs, new, [note, *warnings])
+
+
+def _with_room_for(vocabulary: Vocabulary, run: Run) -> Run:
+    if run.target_words is None:
+        return run
+    return run._replace(target_words=max(run.target_words, len(vocabulary.unit_ids)))

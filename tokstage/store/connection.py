@@ -32,6 +32,7 @@ _EXPLANATIONS = {
     "FULL": "could not be written: the disk is full. Nothing changed; make room and try again.",
     "IOERR": "could not be read or written. Nothing changed; check that the disk has room.",
     "READONLY": "is read-only, or its folder is. Copy it, with any -journal file, elsewhere.",
+    "MOVED": "was replaced while this command waited for it. Nothing changed; run it again.",
     "CANTOPEN": "cannot be opened. Check the permissions of the file and its folder.",
 }
 
@@ -97,7 +98,8 @@ def explained(path: Path) -> Iterator[None]:
 def _code_of(error: sqlite3.Error) -> str:
     if str(error).startswith("Could not decode"):  # the driver met text that is not UTF-8
         return "CORRUPT"
-    return str(getattr(error, "sqlite_errorname", "SQLITE_ERROR")).split("_")[1]
+    name = str(getattr(error, "sqlite_errorname", "SQLITE_ERROR"))
+    return "MOVED" if name == "SQLITE_READONLY_DBMOVED" else name.split("_")[1]
 
 
 def damaged(path: Path, fault: str) -> StoreError:

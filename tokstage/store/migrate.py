@@ -45,7 +45,7 @@ def guards_lifted(connection: Connection) -> Iterator[None]:
 
 
 @contextmanager
-def new_store(path: Path) -> Iterator[Connection]:
+def new_store(path: Path, *, replace: bool = False) -> Iterator[Connection]:
     """An empty store to fill, which appears at `path` only if the block succeeds.
 
     Until then it is a private file, so it needs no journal, and no guard to slow the load.
@@ -53,7 +53,7 @@ def new_store(path: Path) -> Iterator[Connection]:
     pragmas = ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "BEGIN")
     with (
         explained(path),
-        draft_of(path, replace=False) as draft,
+        draft_of(path, replace=replace) as draft,
         transaction(draft, *pragmas) as connection,
     ):
         run_revisions(connection)

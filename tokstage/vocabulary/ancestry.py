@@ -1,5 +1,6 @@
 """How two copies of a vocabulary relate, judged by their tokens and never by version numbers."""
 
+from collections.abc import Iterable
 from itertools import accumulate, product
 
 from tokstage.errors import VocabularyError
@@ -46,6 +47,34 @@ def ancestor(vocabulary: Vocabulary, digest: str, size: int) -> Vocabulary | Non
         if older.versions and older.version.fingerprint == digest:
             return older
     return None
+
+
+def blanked_by(redacted: Vocabulary, copy: Vocabulary) -> list[int]:
+    """The IDs of `copy` that became blanks in `redacted`, which its old fingerprints prove."""
+    shared = (
+        version.size
+        for version in reversed(redacted.versions)
+        if any(ancestor(copy, digest, version.size) for digest in version.formerly)
+    )
+    return [id for id in range(next(shared, 0)) if redacted.is_blank(id) and not copy.is_blank(id)]
+
+
+def with_blanks_throughout(old: Vocabulary, ids: Iterable[int]) -> Vocabulary:
+    """Each version keeps its number, and is still known by the fingerprint that it had."""
+    entries, new = old.with_blanks(ids).entries(), old.prefix(0)
+    for version in old.versions:
+        added = entries[len(new) : version.size]
+        new = new.extended(added, version.stages, version.name, version.retired)
+        earlier = (*version.formerly, version.fingerprint)
+        formerly = tuple(each for each in earlier if each != new.version.fingerprint)
+        new = new.with_version(formerly=formerly, rules=version.rules)
+    return new
+
+
+def with_blanks_retired(old: Vocabulary) -> Vocabulary:
+    """With one more version, if some became blanks while they were in use."""
+    new = old.extended((), old.stages, None, filter(old.is_blank, range(len(old))))
+    return new.with_version(rules=old.version.rules)
 
 
 def fast_forward(ours: Vocabulary, theirs: Vocabulary) -> Vocabulary:

@@ -64,6 +64,14 @@ def why_permanent(vocabulary: Vocabulary, id: int) -> str | None:
     return None if STAGE_OF[kind] >= 2 or vocabulary.is_blank(id) else f"is a {kind}"
 
 
+def can_be_blanked(vocabulary: Vocabulary, id: int) -> bool:
+    """What could retire, and also a special that a user added."""
+    if "deny" not in vocabulary.profile.options or vocabulary.is_blank(id):
+        return False
+    is_added = id >= vocabulary.own_start and id not in vocabulary.roles
+    return is_added and STAGE_OF[vocabulary.kinds[id]] != 1
+
+
 def fault_in_retirements(vocabulary: Vocabulary) -> tuple[int, str] | None:
     for id in sorted(vocabulary.retired):
         if reason := why_permanent(vocabulary, id):

@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.support import case, longest_match
+from tests.support import BARE_FLAGS, case, longest_match
 from tokstage import Store, Tokenizer
 from tokstage.interop.mse_glm import CharWordTokenizer, stream_word_freq
 
@@ -19,9 +19,17 @@ def digest(ids):
 
 @pytest.mark.parametrize("name", case("exact.json")["corpora"])
 def test_the_command_line_gives_the_known_ids(cli, corpora, name):
-    cli("db", "build", corpora / name / "train")
+    cli("db", "build", corpora / name / "train", *BARE_FLAGS, "--allow-secrets")
     ids = list(map(int, cli("encode", corpora / name / "test").stdout.split()))
     assert digest(ids) == case("exact.json")["corpora"][name]
+
+
+@pytest.mark.parametrize("name", case("exact.json")["corpora"])
+def test_a_plain_build_gives_back_text_in_every_script(cli, corpora, name):
+    cli("db", "build", corpora / name / "train")
+    tok = Tokenizer.load("tokstage.db")
+    texts = [path.read_bytes() for path in (corpora / "udhr" / "test").iterdir()] + ["🎉".encode()]
+    assert (list(map(tok.decode_bytes, tok.encode_batch(texts))) == texts) is True
 
 
 def test_mse_glm_gives_the_ids_of_the_original_on_the_novels(cli, corpora):

@@ -125,10 +125,10 @@ def test_an_extension_on_the_old_corpus_neither_learns_nor_holds_the_name(kind, 
     clean = store.redact(out="clean.db")
     Path("Vantrell/more.txt").write_text("".join(tickets()) + "VANTRELL said quokka\n" * 50)
     change = clean.extend("Vantrell", add=300, ignore="Oskaby's", counts={"Vantrell": 999})
-    assert change.already_counted == ("Vantrell/a.jsonl",)
     assert any("quokka" in text for text in texts_in(clean))
     clean.extend(add=50)
     assert (is_clean("clean.db"), clean.verify()) == (True, [])
+    assert change.already_counted == ("Vantrell/a.jsonl",)
 
 
 @pytest.mark.parametrize("option", ["note", "name", "tokens", "specials"])

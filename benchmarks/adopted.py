@@ -65,7 +65,7 @@ def _shard_speed(corpus: Corpus, rounds: int) -> list[object]:
 
     def ours() -> Cost:
         shutil.rmtree(out, ignore_errors=True)
-        return command_cost("shard", records, "--db", store, "--out", out)
+        return command_cost("shard", records, "--db", store, "--out", out, "--allow-unknown")
 
     theirs = partial(process_cost, "-c", _THEIR_JOB, file, records, corpus.scratch / "ids.npy")
     own, other = median_costs({"ours": ours, "theirs": theirs}, rounds).values()

@@ -49,6 +49,7 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
             corpus.part("train"),
             texts=_coined_words(max(SIZES)),
             vocab_size=size,
+            min_count=1,
         )
         for size in SIZES
     ]

@@ -31,7 +31,7 @@ def _report_spilling(scratch: Path) -> None:
     _write_distinct_words(text)
     rows = []
     for memory in ("512MB", "64GB"):
-        cost = build_cost(text, store, "--memory", memory)
+        cost = build_cost(text, store, "--memory", memory, "--min-count", 1)
         info = Store.open(store).info()
         rows.append([f"`--memory {memory}`", cost, f"{info.units:,}", info.fingerprint[:12]])
     text.unlink()

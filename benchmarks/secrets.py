@@ -1,8 +1,9 @@
-"""What it costs to cut secrets out of a corpus, and how many random keys the cut misses."""
+"""What it costs to cut secrets out of the first corpus, and how many random keys the cut misses."""
 
 import random
 from collections.abc import Sequence
 from functools import partial
+from statistics import median
 from string import ascii_letters, ascii_lowercase, digits
 
 from benchmarks.corpora import OURS, Corpus, flags_for
@@ -10,7 +11,7 @@ from benchmarks.measuring import Cost, command_cost, in_turns, print_table
 from tokstage import Tokenizer, compare
 from tokstage.counts.secrets import holding_secrets
 
-_KEYS = 100_000
+_KEYS, _MORE_ROUNDS = 100_000, 4
 _ALPHABETS = {
     "Letters and digits": ascii_letters + digits,
     "Letters of both cases": ascii_letters,
@@ -32,15 +33,11 @@ def _costs(corpus: Corpus, name: str, rounds: int) -> list[str]:
         tokenizer = Tokenizer.load(corpus.store(name, allow_secrets=allow_secrets))
         return compare(tokenizer, corpus.part("test")).total.spending[0].bytes_per_id or 0
 
-    # The difference is smaller than the noise of a median, so the fastest of each is compared.
-    trials = in_turns({"cut": partial(build), "whole": partial(build, "--allow-secrets")}, rounds)
-    cut, whole = (min(costs).seconds for costs in trials.values())
-    return [
-        corpus.name,
-        name,
-        f"{bytes_per_id(False) / bytes_per_id(True):.4f}",
-        f"{cut / whole:.3f}",
-    ]
+    # The difference is smaller than the machine's drift, so each build is set against the next.
+    trials = {"cut": partial(build), "whole": partial(build, "--allow-secrets")}
+    pairs = zip(*in_turns(trials, _MORE_ROUNDS * rounds).values(), strict=False)
+    time = median(cut.seconds / whole.seconds for cut, whole in pairs)
+    return [corpus.name, name, f"{bytes_per_id(False) / bytes_per_id(True):.4f}", f"{time:.2f}"]
 
 
 def _missed(alphabet: str, length: int) -> str:
@@ -53,7 +50,7 @@ def report(corpora: Sequence[Corpus], rounds: int) -> None:
     print_table(
         "A default build, as a ratio to one with `--allow-secrets`",
         ["Corpus", "Vocabulary", "Bytes per ID", "Time"],
-        (_costs(corpus, name, rounds) for corpus in corpora for name in OURS),
+        (_costs(corpus, name, rounds) for corpus in corpora[:1] for name in OURS),
     )
     print_table(
         f"Random keys with no prefix that are missed, of {_KEYS:,}",

@@ -99,10 +99,10 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
             cli(*command, "corpus", "--scheduler", address)
             assert doomed.wait(5) == -9
 
-        losing_a_worker("db", "build", "--stages=3", "--vocab-size=150")
+        losing_a_worker("db", "build", "--stages=3", "--vocab-size=406")
         losing_a_worker("shard", "--out=remote", "--format=megatron", "--val=0.2")
 
-    local = Store.build("local.db", "corpus", stages=3, vocab_size=150)
+    local = Store.build("local.db", "corpus", stages=3, vocab_size=406)
     write_shards(Tokenizer.load(local), "corpus", out="local", format="megatron", val=0.2)
     written = [{p.name: p.read_bytes() for p in Path(out).iterdir()} for out in ("local", "remote")]
     assert written[0] == written[1]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.adopted.tiny import saved
 from tests.operations.test_retiring import KINDS, NAME, TICKET, has_name, planted, tickets
-from tests.support import PLAYING, STORY, files_here, rows
+from tests.support import PLAYING, ROOT, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import OptionError, OutputError, StoreError
 from tokstage.store.transactions import opened
@@ -200,10 +200,38 @@ def test_a_redacted_store_takes_no_name_in_from_a_copy_that_has_grown(kind):
     theirs, clean = colleague_and_redacted(kind, "after retiring")
     theirs.extend(texts=["a Vantrellian quokka, " * 9], add=40, name="Vantrell-2")
     assert not is_clean(theirs.export("theirs.jsonl").path)
-    Store.import_file(clean, "theirs.jsonl")
+    notes = Store.import_file(clean, "theirs.jsonl").last_change.notes
+    assert any("more tokens hold text of the redacted ones" in note for note in notes)
     assert any("quokka" in text for text in texts_in(clean))
     clean.export("theirs.jsonl")
     assert (is_clean("clean.db", "theirs.jsonl"), clean.verify()) == (True, [])
+
+
+def test_the_other_words_of_a_redacted_phrase_still_travel_between_the_copies():
+    phrase = ["Anna Vex\n" * 50]
+    store = Store.build("a.db", texts=phrase, profile="literal", vocab_size=362, tokens="Anna Vex")
+    theirs = Store.open(shutil.copy(store, "theirs.db"))
+    clean = store.redact(out="clean.db", match="Vex")
+    Store.import_file(theirs, clean)
+    clean.extend(texts=["Anna of Annapolis, says Anna; in Annapolis " * 9], add=9)
+    assert any("Annapolis" in text for text in texts_in(clean))
+    assert Store.import_file(theirs, clean).info().fingerprint == clean.info().fingerprint
+    theirs.extend(texts=["a Vex, the Vex and Vex " * 9], add=20)
+    assert not holds(theirs, "Vex")
+    assert Store.import_file(clean, theirs).info().fingerprint == theirs.info().fingerprint
+
+
+@pytest.mark.parametrize("stem", ["format-1-two-stages", "format-2-literal", "release-0.3.0-exact"])
+def test_a_store_of_an_earlier_release_is_redacted_as_it_is(stem):
+    store = Store.open(shutil.copy(ROOT / "tests" / "fixtures" / f"{stem}.db", "old.db"))
+    ((word,),) = rows(store, "SELECT text FROM word_frequencies ORDER BY length(text) DESC LIMIT 1")
+    clean = store.redact(out="clean.db", match=word)
+    assert (holds(store, word), holds(clean, word), clean.verify()) == (True, False, [])
+
+
+def test_a_new_store_from_a_redacted_file_is_told_that_it_could_learn_the_name(cli):
+    colleague_and_redacted("exact")
+    assert "as --ignore" in cli("db", "import", "v.jsonl", "--db=new.db").stderr
 
 
 def test_a_copy_with_other_tokens_at_the_blanks_is_not_taken_for_the_ancestor():

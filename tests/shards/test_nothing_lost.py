@@ -211,3 +211,13 @@ def test_the_original_template_is_the_one_that_transformers_picks(layout):
     assert theirs.decode(shards.arrays()[0].tolist()) == end.join(expected) + end
     store.export("exported", format="transformers", chat_template="original")
     assert AutoTokenizer.from_pretrained("exported").chat_template == named
+
+
+@pytest.mark.parametrize(
+    ("said", "calls", "expected"),
+    [("\n\n", call({}), "a call"), ("<think>hm</think>", call({}), "a call"), ("so", [], "so")],
+)
+def test_a_template_that_writes_a_call_in_place_of_no_words_loses_none(tok, said, calls, expected):
+    name = template("{{ 'a call' if 'tool_calls' in m else m.content }}")
+    found = written(tok, [chat("a", said, tool_calls=calls)], name)
+    assert found == [f"user: a\nassistant: {expected}\n"]

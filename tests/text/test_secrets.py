@@ -30,6 +30,10 @@ SECRETS = [
     "4111 1111 1111 1111",
     "3782-822463-10005",
     "6304 0000 0000 0000 000",
+    "4012\xa08888\xa08888\xa01881",
+    "4000  0566  5566  5556",
+    "6011.1111.1111.1117",
+    "quillon%40mail.example",
     "a.b+tag@mail.example.org",
     "josé@münchen.example",
     "иван@пример.рф",
@@ -91,7 +95,10 @@ def test_few_random_keys_of_twenty_letters_pass_for_names():
 
 
 FRAGMENTS = [
-    *(each.encode() for each in (*SECRETS, *ORDINARY, *"@. -_/~%+\n0aZé東", "4111", "0000")),
+    *(
+        each.encode()
+        for each in (*SECRETS, *ORDINARY, *"@. -_/~%+\n0aZé東", "4111", "0000", "%40", "a" * 120)
+    ),
     *BROKEN,
 ]
 

@@ -50,9 +50,9 @@ class MessageForms:
         return [self._in_form(message, _FORMS[form]) for message in chat.messages]
 
     def require_words(self, messages: Sequence[Message], rendered: str) -> None:
-        """For a template that goes by what a message says. It may leave out reasoning."""
+        """For a template that goes by what a message says."""
         for message in messages:
-            words = re.findall(r"\w+", message.text.rpartition("</think>")[2][:80])
+            words = re.findall(r"\w+", _said(message)[:80])
             if words and words[0] not in rendered:
                 folded = rendered.casefold()
                 if not any(word.casefold() in folded for word in words):
@@ -87,12 +87,17 @@ class MessageForms:
         return _with_objects(fields) if self._template.takes_objects else fields
 
 
+def _said(message: Message) -> str:
+    """Without its reasoning, which a template may leave out."""
+    return message.text.rpartition("</think>")[2].strip()
+
+
 def _outline(message: Message) -> Hashable:
     content = message.fields.get("content")
     parts = content if isinstance(content, list) else ()
     return (
         message.fields["role"],
-        bool(message.text),
+        bool(_said(message)),
         *(key for key, value in message.fields.items() if value),
         *((part.get("type"), bool(part.get("text"))) for part in parts),
     )
@@ -100,8 +105,8 @@ def _outline(message: Message) -> Hashable:
 
 def _marked(message: Message, next_mark: Callable[[], str]) -> Message:
     content = message.fields.get("content")
-    if not message.text:
-        return message
+    if not _said(message):
+        return message._replace(text="")
     if not isinstance(content, list):
         return Message(message.fields | {"content": (mark := next_mark())}, mark)
     parts = [part | {"text": next_mark()} if part.get("text") else part for part in content]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tokstage.declaring import compiled
 from tokstage.errors import StoreError
 from tokstage.operations.recounting import Runs
-from tokstage.operations.removal import Removal, matches, remembered, texts_and_words
+from tokstage.operations.removal import TRACE_SETTINGS, Removal, matches, new_blanks, remembered
 from tokstage.operations.request import change_between
 from tokstage.operations.results import Change
 from tokstage.operations.traces import Traces
@@ -21,7 +21,7 @@ from tokstage.store.counted import stored_counts
 from tokstage.store.migrate import new_store
 from tokstage.store.queries import log
 from tokstage.store.state import read_state
-from tokstage.store.texts import ORIGINAL, REDACTED, stored_texts
+from tokstage.store.texts import ORIGINAL, stored_texts
 from tokstage.store.transactions import opened
 from tokstage.store.writing import add_counts, append_versions, record_run
 from tokstage.vocabulary import Vocabulary
@@ -47,28 +47,24 @@ def redact(path: Path, out: Path, match: Sequence[str]) -> Change:
         )
         found = _matched(source, patterns)
         new = Removal(Traces(()), patterns).from_vocabulary(old, old.retired)
-        blanked = [old.text(id) for id in range(len(old)) if new.values[id] != old.values[id]]
-        if not (blanked or any(found.values())):
+        blanked, names = (
+            list(map(old.text, new_blanks(old, new))),
+            set[str]().union(*found.values()),
+        )
+        if not (blanked or names):
             raise _nothing_to_redact(path, match)
-
-        # The other words of a token that a pattern explains go too, but may come back.
-        names = {text for texts in found.values() for text in texts}
-        names |= texts_and_words(text for text in blanked if not matches(patterns, text))
-        removal = replace(remembered(runs), patterns=patterns)
-        removal = removal.with_texts(names, new, passing=texts_and_words(blanked))
-        new = with_blanks_retired(removal.from_vocabulary(new))
+        removal = replace(remembered(runs), patterns=patterns).with_tokens(blanked, new, names)
+        new = with_blanks_retired(removal.only_certain().from_vocabulary(new))
         _copy_versions(source, old, connection, new, removal)
         copy_history(source, path, connection, new, removal, with_traces(runs, removal), "redact")
-        _require_absent(connection, Removal(removal.traces, asked))
+        _require_absent(connection, replace(removal, patterns=asked))
 
     notes = [f"{len(new.retired):,} retired IDs are blanks."]
     notes += (f"--match {p.pattern!r} matched nothing." for p in asked if not found[p])
-    if any(" " in text for text in names):
-        notes.append(
-            "Counts and most tokens hold one word. Check that each word of a name is gone."
-        )
-    went = sorted({text.strip() for text in blanked} & names)
-    if staying := sorted(set(went) - Removal(removal.traces).among(went)):
+    if any(" " in name for name in names):
+        notes.append("Counts and most tokens hold one word, so also --match each word of a name.")
+    went = [text for text in map(str.strip, blanked) if any(map(str.isalpha, text))]
+    if staying := sorted(set(went) - removal.among(went)):
         notes.append(
             f"Warning: tokens that stay hold the text of {len(staying):,} that went, such as "
             f"{staying[0]!r}. To remove them too, pass --match."
@@ -125,11 +121,10 @@ def _copy_versions(
 
 def with_traces(runs: Runs, removal: Removal) -> Runs:
     """The last run keeps them all. A pattern can spell a name in any way, so none is kept."""
-    gone, kept = (*PRIVATE, "match", REDACTED), []
+    gone, kept = (*PRIVATE, "match", *TRACE_SETTINGS), []
     for number, (run, receipts) in enumerate(runs, 1):
         settings = {name: value for name, value in run.settings.items() if name not in gone}
-        if number == len(runs) and (traces := removal.traces.all - removal.passing):
-            settings[REDACTED] = sorted(traces)
+        settings |= removal.as_settings() if number == len(runs) else {}
         kept.append((run._replace(settings=settings), receipts))
     return kept
 
@@ -154,9 +149,9 @@ def copy_history(
 
 def _require_absent(connection: Connection, removal: Removal) -> None:
     """A trace may be a common word, which the original's chat template is free to hold."""
+    certain, patterns = removal.only_certain(), Removal(Traces(()), removal.patterns)
     for place, texts in stored_texts(connection):
-        sought = Removal(Traces(()), removal.patterns) if place == ORIGINAL else removal
-        if found := sought.among(texts):
+        if found := (patterns if place == ORIGINAL else certain).among(texts):
             raise StoreError(
                 f"The new store would still hold the text, in {place}: {min(found)!r:.80}. Nothing "
                 "was written. Characters, an adopted tokenizer's own text and the tokens of "

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, without_units
@@ -16,12 +16,13 @@ from tokstage.counts.secrets import holding_secrets
 from tokstage.errors import OptionError
 from tokstage.operations.recounting import Runs
 from tokstage.operations.traces import Trace, Traces, traces_of
-from tokstage.store.texts import REDACTED
 from tokstage.store.writing import Run
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import blanked_by, with_blanks_throughout
 from tokstage.vocabulary.rules import can_be_blanked
 
+_CERTAIN, _GUESSED = TRACE_SETTINGS = "redacted", "redacted_words"
+"""The settings of a run that hold traces."""
 _HAS_CONTENT = re.compile(r"\w|[^\0-\x7f]")
 
 
@@ -33,6 +34,9 @@ class Removal:
     patterns: Sequence[re.Pattern[str]] = ()
     passing: frozenset[Trace] = frozenset()
     """Those of the traces that the store is not to remember."""
+    guesses: frozenset[Trace] = frozenset()
+    """Those of a phrase's words, any of which may be the name. They are not learned here, but a
+    copy that has the redaction may have learned them."""
 
     def __bool__(self) -> bool:
         return bool(self.traces.all or self.patterns)
@@ -41,24 +45,47 @@ class Removal:
         """The texts that hold some of it."""
         ends = list(accumulate(len(text) + 1 for text in texts))
         found = {texts[bisect_right(ends, at)] for at, _ in self.traces.found_in("\0".join(texts))}
-        return found | {text for text in texts if self.patterns and matches(self.patterns, text)}
+        return found | set(filter(self._matches, texts))
 
     def is_in(self, text: object) -> bool:
         return isinstance(text, str) and bool(self.among([text]))
 
-    def with_texts(
-        self, texts: set[str], kept: Vocabulary, passing: Iterable[str] = ()
-    ) -> "Removal":
-        """As far as the tokens that stay do not hold them.
+    def with_tokens(self, gone: Iterable[str], kept: Vocabulary, names: Iterable[str] = ()) -> Self:
+        """With these names and the text of the tokens that went, as far as none that stays has it.
 
         A secret is not remembered: a hash gives a card number away, and counting cuts it out.
         """
+        words_of = {t.strip(): re.findall(r"\w+", t) for t in gone if _HAS_CONTENT.search(t)}
+        words_of.pop("", None)
+        unmatched = {text: words for text, words in words_of.items() if not self._matches(text)}
+        names = {*names, *unmatched, *(words[0] for words in unmatched.values() if len(words) == 1)}
+        guesses = set[str]().union(*unmatched.values())
+        everything = names.union(words_of, *words_of.values())
         ids = (id for id in range(len(kept)) if not kept.is_blank(id))
-        traces = traces_of(texts.union(passing), map(kept.text, ids))
-        lasting = map(traces.get, texts - holding_secrets(list(texts)))
-        unlasting = set(traces.values()).difference(lasting, self.traces.all)
-        everything = Traces([*self.traces.all, *traces.values()])
-        return Removal(everything, self.patterns, self.passing | unlasting)
+        traces = traces_of(everything, map(kept.text, ids))
+        secret = holding_secrets(list(everything))
+        certain = {traces[text] for text in names - secret if text in traces} | self._certain
+        guessed = {traces[text] for text in guesses - secret if text in traces} | self.guesses
+        found = self.traces.all.union(traces.values())
+        passing, guessed = found - certain - guessed, guessed - certain
+        return replace(self, traces=Traces(found), passing=passing, guesses=frozenset(guessed))
+
+    def only_lasting(self) -> Self:
+        return replace(self, traces=Traces(self.traces.all - self.passing))
+
+    def only_certain(self) -> Self:
+        return replace(self, traces=Traces(self._certain))
+
+    @property
+    def _certain(self) -> frozenset[Trace]:
+        return self.traces.all - self.passing - self.guesses
+
+    def _matches(self, text: str) -> bool:
+        return bool(self.patterns and matches(self.patterns, text))
+
+    def as_settings(self) -> dict[str, list[Trace]]:
+        lasting = {_CERTAIN: self._certain, _GUESSED: self.guesses}
+        return {name: sorted(traces) for name, traces in lasting.items() if traces}
 
     def refuse(self, given: Mapping[str, Iterable[str | None]]) -> None:
         """Takes what each flag would have stored."""
@@ -122,29 +149,38 @@ def matches(patterns: Sequence[re.Pattern[str]], text: str) -> list[str]:
 
 def remembered(runs: Runs) -> Removal:
     """What earlier redactions of a store removed."""
-    stored = (each for run, _ in runs for each in run.settings.get(REDACTED, ()))
-    return Removal(Traces(Trace(*each) for each in stored))
-
-
-def texts_and_words(tokens: Iterable[str]) -> set[str]:
-    """What gives these tokens away."""
-    texts = {text.strip() for text in tokens if _HAS_CONTENT.search(text)}
-    return {*texts, *(word for text in texts for word in re.findall(r"\w+", text))} - {""}
-
-
-def reconciled(
-    ours: Vocabulary, theirs: Vocabulary, removal: Removal
-) -> tuple[Vocabulary, Vocabulary, Removal]:
-    """Two copies, each with the other's redactions; and all that is then to be kept out."""
-    in_ours, in_theirs = blanked_by(theirs, ours), blanked_by(ours, theirs)
-    if in_ours:
-        removal = removal.with_texts(texts_and_words(map(ours.text, in_ours)), theirs)
-    if in_theirs:
-        removal = removal.with_texts(texts_and_words(map(theirs.text, in_theirs)), ours)
-    if not (in_ours or in_theirs or removal):
-        return ours, theirs, removal
-    return (
-        removal.from_vocabulary(ours, in_ours),
-        removal.from_vocabulary(theirs, in_theirs),
-        removal,
+    certain, guesses = (
+        frozenset(Trace(*each) for run, _ in runs for each in run.settings.get(name, ()))
+        for name in TRACE_SETTINGS
     )
+    return Removal(Traces(certain | guesses), guesses=guesses)
+
+
+class Reconciled(NamedTuple):
+    ours: Vocabulary
+    theirs: Vocabulary
+    removal: Removal
+    """All that is now to be kept out."""
+    notes: list[str]
+
+
+def reconciled(ours: Vocabulary, theirs: Vocabulary, removal: Removal) -> Reconciled:
+    """Two copies, each with the other's redactions."""
+    copies = [(ours, blanked_by(theirs, ours), theirs), (theirs, blanked_by(ours, theirs), ours)]
+    for copy, ids, other in copies:
+        removal = removal.with_tokens(map(copy.text, ids), other) if ids else removal
+    clean, more = [], list[str]()
+    for copy, ids, _ in copies:
+        applied = removal.only_lasting() if ids else removal.only_certain()
+        clean.append(applied.from_vocabulary(copy, ids) if ids or applied else copy)
+        more += map(copy.text, set(new_blanks(copy, clean[-1])).difference(ids))
+    notes = [
+        f"{len(more):,} more tokens hold text of the redacted ones, such as {text!r}, and are "
+        "blanks too."
+        for text in sorted(more)[:1]
+    ]
+    return Reconciled(clean[0], clean[1], removal, notes)
+
+
+def new_blanks(old: Vocabulary, new: Vocabulary) -> list[int]:
+    return [id for id, value in enumerate(old.values) if new.values[id] != value]

@@ -103,7 +103,7 @@ def _replacement(file: Path, format: str, ours: Vocabulary, path: Path) -> Vocab
             f"{file} was redacted, and this store still holds the text. Take the redaction in "
             "with `tokstage db import`, or with `tokstage db rebase` if both have grown."
         )
-    ours, theirs, _ = reconciled(ours, saved.vocabulary, remembered(_runs_of(path)))
+    ours, theirs, *_ = reconciled(ours, saved.vocabulary, remembered(_runs_of(path)))
     if not contains(ours, theirs):
         raise OutputError(
             f"{file} holds tokens that this store lacks, at this version. Take them in with "
@@ -138,12 +138,18 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
             run = run._replace(settings=rules_after_taking(theirs, {}))
             record_run(connection, run, theirs.version.number)
             seal(connection, ())
-        return change_between(Vocabulary(theirs.profile), theirs, notes_on_taking(theirs, 0, {}))
+        notes = notes_on_taking(theirs, 0, {})
+        if any(map(theirs.is_blank, theirs.retired)):
+            notes.append(
+                "Warning: this was redacted, and no file tells of what. Ask, and give that text "
+                "to your extensions as --ignore, or they may learn it again."
+            )
+        return change_between(Vocabulary(theirs.profile), theirs, notes)
 
     remove_stale_drafts(path)
     with opened(path, write=True) as connection:
         stored, runs, rules, _ = read_state(connection, path)
-        ours, theirs, removal = reconciled(stored, theirs, remembered(runs))
+        ours, theirs, removal, blanks = reconciled(stored, theirs, remembered(runs))
         if contains(ours, theirs):
             new, notes = ours, [f"{path} already has every token of {file}."]
             known_limits = None, word_limit(connection, ours.version)
@@ -167,7 +173,7 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
             from tokstage.operations.redacting import take_redaction
 
             notes += take_redaction(connection, path, stored, new, removal, [*runs, (run, [])])
-    return change_between(ours, new, notes)
+    return change_between(ours, new, notes + blanks)
 
 
 def _grew_apart(path: Path, file: str, ours: Vocabulary, theirs: Vocabulary) -> StoreError:
@@ -198,7 +204,7 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         new_store(out) as connection,
     ):
         stored, runs, rules, _ = read_state(source, path)
-        ours, theirs, removal = reconciled(stored, theirs, remembered(runs))
+        ours, theirs, removal, blanks = reconciled(stored, theirs, remembered(runs))
         new, new_ids = rebased(ours, theirs)
         new = with_blanks_retired(new) if removal else new
         append_versions(connection, new, stored=0)
@@ -209,7 +215,7 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         write_draft(map_draft, serialize_remap(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
-    return change_between(theirs, new, [note, *warnings])
+    return change_between(theirs, new, [note, *blanks, *warnings])
 
 
 def _with_room_for(vocabulary: Vocabulary, run: Run) -> Run:

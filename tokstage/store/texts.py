@@ -4,14 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, inspect, select
 
 from tokstage.store import schema
 from tokstage.vocabulary import RESERVED
 from tokstage.vocabulary.vocabulary import blank
 
-REDACTED = "redacted"
-"""Among a run's settings, the hashes of what a redaction removed."""
 ORIGINAL = "the adopted tokenizer"
 
 _AT_ONCE = 10_000
@@ -28,6 +26,8 @@ _JSON = {"a setting": schema.runs.c.settings, ORIGINAL: schema.originals.c.token
 def stored_texts(connection: Connection) -> Iterator[tuple[str, list[str]]]:
     """Some texts at a time, with what they are."""
     for place, column in _JSON.items():
+        if not inspect(connection).has_table(column.table.name):  # as in formats 1 and 2
+            continue
         documents = map(json.loads, connection.scalars(select(column)))
         yield place, [text for document in documents for text in _strings(document)]
     for place, table in _CHARACTERS.items():

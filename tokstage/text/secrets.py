@@ -44,12 +44,15 @@ _PREFIXED = re.compile(
     rb"(?<![^\W_])(?:%b)" % b"|".join(b"%b[^\\W_]{%d}" % each for each in PREFIXES.items())
 )
 _HEX = re.compile(rb"[0-9a-fA-F]{%d,}" % SHORTEST_KEY)
-_NUMBER = re.compile(rb"(?<!\d)(?=([1-9]\d{12,18}(?!\d)|[1-9]\d{3}(?:[ -]\d{1,6}(?!\d)){2,4}))")
+_GAP = re.compile(rb"  ?|[.-]|\xc2\xa0|\xe2\x80\xaf")  # the last two are spaces that do not break
+_NUMBER = re.compile(
+    rb"(?<!\d)(?=([1-9]\d{12,18}(?!\d)|[1-9]\d{3}(?:(?:%b)\d{1,6}(?!\d)){2,4}))" % _GAP.pattern
+)
 _LETTER = rb"[\xc3-\xd6][\x80-\xbf]"  # of the Latin, Greek, Cyrillic and Armenian alphabets
 _LOCAL_PART = re.compile(rb"(?:[\w.%%+-]|%b)+(?<![.%%+-])\Z" % _LETTER)
-_DOMAIN = re.compile(rb"@(?:[\w.%%+-]|%b)+" % _LETTER)
-_TOP_LEVEL = re.compile(rb"[^@]\.(?:[A-Za-z]{2}|%b)" % _LETTER)
-_BACK_TO_A_GAP = re.compile(r"(?:[\w+/.~%@-]|(?<=\d) (?=\d)|[À-ֿ]){0,256}", re.ASCII)
+_DOMAIN = re.compile(rb"(?:@|%%40)(?=((?:[\w.%%+-]|%b){1,255}))" % _LETTER)
+_TOP_LEVEL = re.compile(rb".\.(?:[A-Za-z]{2}|%b)" % _LETTER)
+_BACK_TO_A_GAP = re.compile(r"(?:[\w+/.~%@-]|(?<=[\d ]) (?=[\d ])|[À-ֿ\xa0\u202f]){0,256}", re.ASCII)
 
 
 def secrets_in(data: bytes) -> Iterator[tuple[int, int]]:
@@ -68,8 +71,8 @@ def secrets_in(data: bytes) -> Iterator[tuple[int, int]]:
     for domain in _DOMAIN.finditer(data):
         at = domain.start()
         local = _LOCAL_PART.search(data, max(at - _LONGEST_LOCAL_PART, 0), at)
-        if local and _TOP_LEVEL.search(domain[0]):
-            yield local.start(), domain.end()
+        if local and _TOP_LEVEL.search(domain[1]):
+            yield local.start(), domain.end(1)
 
 
 def point_outside_secrets(text: str, point: int) -> int:
@@ -116,11 +119,12 @@ def _odds(run: bytes) -> Iterator[int]:
 
 def _size_of_card(number: bytes) -> int:
     """Of its most groups that make a card number, since a date or a code may follow one."""
-    starts = list(accumulate(re.split(rb"[ -]", number)))
-    cards = [(gaps, each) for gaps, each in enumerate(starts) if 13 <= len(each) <= 19]
-    return max((gaps + len(each) for gaps, each in cards if _passes_luhn(each)), default=0)
+    ends = (group.end() for group in re.finditer(rb"\d+", number))
+    return max((end for end in ends if _is_card(_GAP.sub(b"", number[:end]))), default=0)
 
 
-def _passes_luhn(number: bytes) -> bool:
+def _is_card(number: bytes) -> bool:
+    """By its length and by Luhn's check."""
     digits = [byte - ord("0") for byte in reversed(number)]
-    return (sum(digits[::2]) + sum(2 * n - 9 if n > 4 else 2 * n for n in digits[1::2])) % 10 == 0
+    total = sum(digits[::2]) + sum(2 * n - 9 if n > 4 else 2 * n for n in digits[1::2])
+    return 13 <= len(digits) <= 19 and total % 10 == 0

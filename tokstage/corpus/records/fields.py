@@ -96,7 +96,8 @@ def _holds(record: dict[str, Any], field: str) -> bool:
 
 
 def _with_calls(message: Message) -> Message:
-    if not isinstance(message.fields.get(CALLS), str):
+    """Templates take the field for a sign of a call, even if it is empty."""
+    if CALLS not in message.fields:
         return message
     others = {key: value for key, value in message.fields.items() if key != CALLS}
     calls = _parsed(message.fields, CALLS)

@@ -3,6 +3,7 @@
 #define SHORTEST_KEY 16
 #define RANDOM 14
 #define LONGEST_LOCAL_PART 64
+#define LONGEST_DOMAIN 255
 /* Blocks overlap, so that each shows the first characters of every key that starts in it. */
 #define STRIDE (BLOCK - SHORTEST_KEY)
 
@@ -102,15 +103,28 @@ static size_t digits_from(Text text, size_t at) {
     return count;
 }
 
+static bool has_at(Text text, size_t at, const char *part) {
+    for (; *part; part++)
+        if (byte_at(text, at++) != (uint8_t)*part) return false;
+    return true;
+}
+
+/* The size of what parts two groups of digits here, or zero. */
+static size_t gap_at(Text text, size_t at) {
+    static const char *const GAPS[] = {"  ", " ", ".", "-", "\xc2\xa0", "\xe2\x80\xaf"};
+    for (size_t i = 0; i < sizeof GAPS / sizeof *GAPS; i++)
+        if (has_at(text, at, GAPS[i])) return strlen(GAPS[i]);
+    return 0;
+}
+
 /* The end of the card number that starts here, or zero. */
 static size_t end_of_card(Text text, size_t start) {
     size_t digits = digits_from(text, start), at = start + digits, end = 0;
     for (unsigned groups_left = digits == 4 ? 4 : 0; text.data[start] != '0'; groups_left--) {
         if (digits >= 13 && digits <= 19 && passes_luhn(text, start, at)) end = at;
-        if (!groups_left || (byte_at(text, at) != ' ' && byte_at(text, at) != '-')) break;
-        size_t group = digits_from(text, at + 1);
-        if (group < 1 || group > 6) break;
-        digits += group, at += 1 + group;
+        size_t gap = groups_left ? gap_at(text, at) : 0, group = digits_from(text, at + gap);
+        if (!gap || group < 1 || group > 6) break;
+        digits += group, at += gap + group;
     }
     return end;
 }
@@ -128,18 +142,34 @@ static size_t start_of_local_part(Text text, size_t end) {
     }
 }
 
-/* Whether there is an address around this @. Also gives its bounds. */
-static bool is_address(Text text, size_t at, Secret *secret) {
-    size_t start = start_of_local_part(text, at), end = at + 1;
+/* Whether there is an address around the sign from `at` to `domain`. Also gives its bounds. */
+static bool is_address(Text text, size_t at, size_t domain, Secret *secret) {
+    size_t start = start_of_local_part(text, at), end = domain;
     if (start == at || strchr(".%+-", text.data[at - 1])) return false;
-    bool has_top_level = false;
-    for (; traits_at(text, end) & ADDRESS || is_wide_letter(text, end);
-         end += text.data[end] < 128 ? 1 : 2)
-        has_top_level |= text.data[end] == '.' && end > at + 1 &&
-                         ((kind_at(text, end + 1) <= UPPER && kind_at(text, end + 2) <= UPPER) ||
-                          is_wide_letter(text, end + 1));
+    for (unsigned count = 0; count < LONGEST_DOMAIN; count++) {
+        if (is_wide_letter(text, end)) end += 2;
+        else if (traits_at(text, end) & ADDRESS) end++;
+        else break;
+    }
     secret->start = start, secret->end = end;
-    return has_top_level;
+    for (size_t dot = domain + 1; dot + 2 < end; dot++) {
+        bool are_letters = kind_at(text, dot + 1) <= UPPER && kind_at(text, dot + 2) <= UPPER;
+        if (text.data[dot] == '.' && (are_letters || is_wide_letter(text, dot + 1))) return true;
+    }
+    return false;
+}
+
+static bool find_addresses(Text text, const char *sign, size_t number, Buffer *found) {
+    Secret secret = {.text = number};
+    for (size_t at = 0; at < text.size; at++) {
+        const uint8_t *next = memchr(text.data + at, sign[0], text.size - at);
+        if (!next) break;
+        at = (size_t)(next - text.data);
+        if (has_at(text, at, sign) && is_address(text, at, at + strlen(sign), &secret) &&
+            !buffer_append(found, &secret, sizeof secret))
+            return false;
+    }
+    return true;
 }
 
 /* The first bits of the runs of at least `length` bits, which is a power of two. */
@@ -160,7 +190,7 @@ static Classes classes_at(Text text, size_t at) {
 
 bool find_secrets(const Shapes *shapes, Chunk chunk, size_t number, Buffer *found) {
     Text text = {shapes, chunk.data, chunk.size};
-    Secret key = {.text = number}, other = key;
+    Secret key = {.text = number}, card = key;
     for (size_t at = 0; at < text.size; at += STRIDE) {
         Classes classes = classes_at(text, at);
         uint64_t starts = run_starts(classes.word, traits_at(text, at - 1) & KEY, SHORTEST_KEY);
@@ -174,17 +204,10 @@ bool find_secrets(const Shapes *shapes, Chunk chunk, size_t number, Buffer *foun
         }
         starts = run_starts(classes.closer, kind_at(text, at - 1) == DIGIT, 4);
         for (; starts; starts &= starts - 1) {
-            other.start = at + lowest_bit(starts);
-            other.end = end_of_card(text, other.start);
-            if (other.end && !buffer_append(found, &other, sizeof other)) return false;
+            card.start = at + lowest_bit(starts);
+            card.end = end_of_card(text, card.start);
+            if (card.end && !buffer_append(found, &card, sizeof card)) return false;
         }
     }
-    for (size_t at = 0; at < text.size; at++) {
-        const uint8_t *sign = memchr(text.data + at, '@', text.size - at);
-        if (!sign) break;
-        at = (size_t)(sign - text.data);
-        if (is_address(text, at, &other) && !buffer_append(found, &other, sizeof other))
-            return false;
-    }
-    return true;
+    return find_addresses(text, "@", number, found) && find_addresses(text, "%40", number, found);
 }

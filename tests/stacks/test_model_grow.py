@@ -55,7 +55,7 @@ MAKERS = {
 def prepared(profile, kind="tied", change=lambda model: None):
     """A model in `model`, and its store after an extension."""
     if profile == "literal":
-        store = Store.build("tokstage.db", texts=[PLAYING, STORY], profile="literal")
+        store = Store.build("tokstage.db", texts=[PLAYING, STORY], profile="literal", min_count=1)
     else:
         store = Store.adopt("tokstage.db", saved(profile))
     tok = Tokenizer.load(store)

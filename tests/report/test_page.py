@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import PLAYING, STORY
+from tests.support import BARE, PLAYING, STORY
 from tokstage import Store
 
 OPTIONS = {
-    "exact": {"stages": 3, "vocab_size": 60},
+    "exact": BARE | {"stages": 3, "vocab_size": 60},
     "literal": {"vocab_size": 400},
     "mse-glm": {"words": 20},
 }
@@ -61,7 +61,7 @@ def test_nothing_runs_off_a_narrow_page(visit):
 
 @pytest.fixture
 def charted(visit):
-    Store.build("tokstage.db", texts=["ab ab ab ba ba aa bb"], words=1)
+    Store.build("tokstage.db", texts=["ab ab ab ba ba aa bb"], words=1, **BARE)
     return visit()
 
 
@@ -174,11 +174,11 @@ def test_brackets_face_the_way_of_the_text_around_them(visit):
 @pytest.mark.parametrize(
     ("options", "text", "shares"),
     [
-        ({"words": 1}, "ab é", ["Stage 1 33.3%", "Stage 2 33.3%", "Unknown 33.3%"]),
+        (BARE | {"words": 1}, "ab é", ["Stage 1 33.3%", "Stage 2 33.3%", "Unknown 33.3%"]),
         ({"words": 1, "profile": "mse-glm"}, "ab z", ["Stage 2 33.3%", "Unknown 33.3%"]),
         ({"words": 1, "byte_fallback": True}, "ab é", ["Stage 2 25.0%", "Bytes 50.0%"]),
         ({"vocab_size": 400, "profile": "literal"}, "z東", ["Stage 1 25.0%", "Bytes 75.0%"]),
-        ({"words": 1}, "ab " * 3000 + "é", ["Unknown <0.1%"]),
+        (BARE | {"words": 1}, "ab " * 3000 + "é", ["Unknown <0.1%"]),
     ],
     ids=["exact", "mse-glm", "byte-fallback", "literal", "rare"],
 )

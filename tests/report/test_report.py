@@ -42,7 +42,7 @@ def test_a_report_needs_a_place_and_overwrites_only_a_report(cli, store):
 
 
 def test_search_opens_a_lineage_and_hostile_tokens_stay_text(visit):
-    store = Store.build("tokstage.db", texts=[PLAYING], stages=3, vocab_size=44)
+    store = Store.build("tokstage.db", texts=[PLAYING], stages=3, vocab_size=44, **BARE)
     store.extend(specials=HOSTILE, name="<b>bold</b>")
     Path("a.txt").write_text(PLAYING + "</script>")
     page = visit("a.txt")

@@ -252,7 +252,7 @@ class TestChatTemplates:
     )
     def test_one_that_fails_is_a_clear_error(self, cli, tok, source, message, code):
         as_lines([{"text": chat(*pair)} for pair in PAIRS])
-        saved(source.encode(), "a.jinja")
+        saved((source + "{{ messages | map(attribute='content') | join }}").encode(), "a.jinja")
         assert (
             message
             in cli("shard", "data", "--out=out", "--chat-template=a.jinja", code=code).stderr
@@ -289,7 +289,7 @@ class TestChatTemplates:
             "--out=out",
             "--chat-template=a.jinja",
         )
-        saved(b"{{ messages[0].content }}", "a.jinja")
+        saved(b"{{ messages[0].content }} {{ messages[1].content }}", "a.jinja")
         cli(*command)
-        saved(b"{{ messages[1].content }}", "a.jinja")
+        saved(b"{{ messages[1].content }} {{ messages[0].content }}", "a.jinja")
         assert "other settings" in cli(*command, code=1).stderr

@@ -36,9 +36,6 @@ class MessageForms:
     def __init__(self, template: ChatTemplate) -> None:
         self._template, self._by_outline = template, dict[Hashable, int | BadRecord]()
 
-    def __reduce__(self) -> tuple[type["MessageForms"], tuple[ChatTemplate]]:
-        return MessageForms, (self._template,)
-
     def messages_of(self, chat: Chat) -> list[dict[str, Any]]:
         outline = bool(chat.tools), *map(_outline, chat.messages)
         if (form := self._by_outline.get(outline)) is None:

@@ -66,10 +66,11 @@ def decide(state: State, stored: Tally, asked: Request, counted: Counted) -> Dec
     old, (fresh, given, kept, folders) = state.vocabulary, counted
     request = with_stored_rules(state, asked)
     growth, run = _sized(old, given, request, last=state.runs[-1][0])
-    if not growth.allow_secrets and any(_counted_secrets(*each) for each in state.runs):
-        stored = without_units(stored, holding_secrets)
-    totals = MergedTallies([stored, fresh.units])
-    evidence = replace(given, units=totals) if growth.rank == "total" else given
+    evidence = given
+    if growth.rank == "total":
+        if not growth.allow_secrets and any(_counted_secrets(*each) for each in state.runs):
+            stored = without_units(stored, holding_secrets)
+        evidence = replace(given, units=MergedTallies([stored, fresh.units]))
     learned = learn(old, evidence, growth, thread_count(request.resources.threads), kept)
     new = old.extended(learned.entries, growth.stages or old.stages, request.name)
     if kept:

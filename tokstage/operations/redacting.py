@@ -47,16 +47,13 @@ def redact(path: Path, out: Path, match: Sequence[str]) -> Change:
         )
         found = _matched(source, patterns)
         new = Removal(Traces(()), patterns).from_vocabulary(old, old.retired)
-        blanked, names = (
-            list(map(old.text, new_blanks(old, new))),
-            set[str]().union(*found.values()),
-        )
+        blanked = list(map(old.text, new_blanks(old, new)))
+        names = set[str]().union(*found.values())
         if not (blanked or names):
             raise _nothing_to_redact(path, match)
         removal = replace(remembered(runs), patterns=patterns).with_tokens(blanked, new, names)
         new = with_blanks_retired(removal.only_certain().from_vocabulary(new))
-        _copy_versions(source, old, connection, new, removal)
-        copy_history(source, path, connection, new, removal, with_traces(runs, removal), "redact")
+        _copy_without(removal, source, path, connection, new, runs)
         _require_absent(connection, replace(removal, patterns=asked))
 
     notes = [f"{len(new.retired):,} retired IDs are blanks."]
@@ -99,24 +96,29 @@ def _nothing_to_redact(path: Path, match: Sequence[str]) -> StoreError:
 
 
 def take_redaction(
-    source: Connection, path: Path, old: Vocabulary, new: Vocabulary, removal: Removal, runs: Runs
+    source: Connection, path: Path, new: Vocabulary, removal: Removal, runs: Runs
 ) -> list[str]:
     """Replaces the store, which `source` has locked, since deleted rows would stay in its file."""
     with new_store(path, replace=True) as target:
-        _copy_versions(source, old, target, new, removal)
-        copy_history(source, path, target, new, removal, with_traces(runs, removal), "redact")
+        _copy_without(removal, source, path, target, new, runs)
         _require_absent(target, removal)
     return [f"The file was redacted, and now so is {path}.", *LIMITS]
 
 
-def _copy_versions(
-    source: Connection, old: Vocabulary, target: Connection, new: Vocabulary, removal: Removal
+def _copy_without(
+    removal: Removal,
+    source: Connection,
+    path: Path,
+    target: Connection,
+    new: Vocabulary,
+    runs: Runs,
 ) -> None:
-    """`new` begins with the versions of `old`, and they keep their notes."""
-    notes = {entry.version: entry.note for entry in log(source, old.version)}
+    """`new` begins with the versions of `source`, and they keep their notes."""
+    notes = {entry.version: entry.note for entry in log(source, new.version)}
     for number in (version.number for version in new.versions):
         note = None if removal.is_in(notes.get(number)) else notes.get(number)
         append_versions(target, new.at(number), number - 1, note)
+    copy_history(source, path, target, new, removal, with_traces(runs, removal), "redact")
 
 
 def with_traces(runs: Runs, removal: Removal) -> Runs:

@@ -98,7 +98,7 @@ class Removal:
         texts = {id: old.text(id) for id in range(len(old)) if can_be_blanked(old, id)}
         holders = self.among(list(texts.values()))
         ids = old.with_holders([*ids, *(id for id, text in texts.items() if text in holders)])
-        new = with_blanks_throughout(old, ids)
+        new = with_blanks_throughout(old, ids) if ids else old
         versions = (v._replace(name=None) if self.is_in(v.name) else v for v in new.versions)
         if original := new.original:  # its config may say where it was saved
             config = original.config

@@ -172,7 +172,7 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
         else:
             from tokstage.operations.redacting import take_redaction
 
-            notes += take_redaction(connection, path, stored, new, removal, [*runs, (run, [])])
+            notes += take_redaction(connection, path, new, removal, [*runs, (run, [])])
     return change_between(ours, new, notes + blanks)
 
 

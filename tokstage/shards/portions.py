@@ -91,10 +91,7 @@ class PortionEncoder:
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[Portion]:
         folder = self.folder / self._key(corpus)
-        portion = Portion.finished(folder) or self._encode(corpus, folder, progress).finish()
-        if portion.unknown:  # a run that allowed it may have left this portion
-            self._losses()("".join(portion.unknown))
-        return [portion]
+        return [Portion.finished(folder) or self._encode(corpus, folder, progress).finish()]
 
     def _losses(self) -> Losses:
         return Losses() if self.allows_unknown else Refusal(self.vocabulary)
@@ -126,6 +123,7 @@ class PortionEncoder:
             self.dtype.str,
             self.allowed_special,
             self.is_masked,
+            self.allows_unknown,
         ]
         rules.append(corpus.chat.sources if corpus.chat else "")
         content = [__version__, rules, corpus.reading.changed(), files, stamps, corpus.repeat]

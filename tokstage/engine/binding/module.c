@@ -36,7 +36,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keyword
         .longest_unit = (size_t)longest_unit,
         .kernel = kernel_for(avx2),
     };
-    rules_prepare(&self->rules);
+    ascii_prepare(&self->rules.ascii, self->rules.classes);
     return (PyObject *)self;
 }
 

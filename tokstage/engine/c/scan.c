@@ -8,12 +8,11 @@ static const uint8_t ROLE_OF_CLASS[256] = {
     [CLASS_CLOSER] = CLOSER, [CLASS_APOSTROPHE] = JOINER,
 };
 
-void rules_prepare(Rules *rules) {
-    AsciiClasses *ascii = &rules->ascii;
+void ascii_prepare(AsciiClasses *ascii, const uint8_t *classes) {
     memset(ascii, 0, sizeof *ascii);
     memset(ascii->flags + 128, 1 << 5, 128);
     for (unsigned c = 0; c < 128; c++) {
-        int word = rules->classes[c] == CLASS_WORD, closer = rules->classes[c] == CLASS_CLOSER;
+        int word = classes[c] == CLASS_WORD, closer = classes[c] == CLASS_CLOSER;
         ascii->word.rows[c % 16] |= (uint8_t)(word << c / 16);
         ascii->closer.rows[c % 16] |= (uint8_t)(closer << c / 16);
         ascii->flags[c] =

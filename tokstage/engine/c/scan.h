@@ -58,8 +58,8 @@ typedef struct {
     uint32_t starts[WINDOW + 1 + LANES], ends[WINDOW + LANES];
 } Scanner;
 
-/* Fills `rules->ascii` from `rules->classes`. */
-void rules_prepare(Rules *rules);
+/* `classes` has a letter for each of the 128 characters. */
+void ascii_prepare(AsciiClasses *ascii, const uint8_t *classes);
 
 void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk);
 /* Moves to the next window; false once the chunk is done. */

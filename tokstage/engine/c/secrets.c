@@ -29,12 +29,12 @@ void shapes_prepare(Shapes *shapes) {
     add_trait(shapes, "_+/-", KEY);
     add_trait(shapes, "_+/.~%-", JOINED);
     add_trait(shapes, "_.%+-", ADDRESS);
+    uint8_t classes[128] = {0};
     for (unsigned c = 0; c < 128; c++) {
-        int is_key = (shapes->traits[c] & KEY) != 0, is_digit = (shapes->traits[c] & KIND) == DIGIT;
-        shapes->ascii.word.rows[c % 16] |= (uint8_t)(is_key << c / 16);
-        shapes->ascii.closer.rows[c % 16] |= (uint8_t)(is_digit << c / 16);
-        shapes->ascii.flags[c] = (uint8_t)(is_key | is_digit << 1);
+        if (shapes->traits[c] & KEY) classes[c] = CLASS_WORD;
+        if ((shapes->traits[c] & KIND) == DIGIT) classes[c] = CLASS_CLOSER;
     }
+    ascii_prepare(&shapes->ascii, classes);
     for (size_t i = 0; i < shapes->prefix_count; i++) {
         shapes->first[shapes->prefixes[i].text[0]] |= (uint64_t)1 << i;
         shapes->second[shapes->prefixes[i].text[1]] |= (uint64_t)1 << i;
@@ -193,7 +193,8 @@ bool find_secrets(const Shapes *shapes, Chunk chunk, size_t number, Buffer *foun
     Secret key = {.text = number}, card = key;
     for (size_t at = 0; at < text.size; at += STRIDE) {
         Classes classes = classes_at(text, at);
-        uint64_t starts = run_starts(classes.word, traits_at(text, at - 1) & KEY, SHORTEST_KEY);
+        uint64_t of_keys = classes.word | classes.closer;
+        uint64_t starts = run_starts(of_keys, traits_at(text, at - 1) & KEY, SHORTEST_KEY);
         for (; starts; starts &= starts - 1) {
             size_t start = at + lowest_bit(starts), end = start;
             if (start < key.end || !is_key(text, start)) continue;

@@ -1,4 +1,5 @@
-/* Finds keys, card numbers and email addresses. The twin of tokstage.text.secrets. */
+/* Finds keys, card numbers and email addresses. The twin of
+ * tokstage.engine.reference.secrets. */
 #ifndef TOKSTAGE_SECRETS_H
 #define TOKSTAGE_SECRETS_H
 
@@ -20,7 +21,7 @@ typedef struct {
     Prefix prefixes[MOST_PREFIXES];
     size_t prefix_count;
     /* `shapes_prepare` fills in the rest. */
-    AsciiClasses ascii; /* a "word" is what a key is made of, and a "closer" a digit */
+    AsciiClasses ascii; /* a "closer" is a digit, and a "word" any other character of a key */
     uint8_t traits[256];
     uint64_t first[256], second[256]; /* a bit for each prefix that has this byte there */
 } Shapes;

@@ -1,13 +1,12 @@
-"""Counts units and characters, and finds the secrets that are not to be counted."""
+"""Counts units and characters."""
 
 import collections
 from collections.abc import Sequence
 
 from tokstage.engine.interface import Text
-from tokstage.engine.reference.reading import read_chunk, read_text
+from tokstage.engine.reference.reading import read_text
 from tokstage.engine.reference.records import pack_rows, sort_key
 from tokstage.text.scheme import Scheme
-from tokstage.text.secrets import secrets_in
 
 _BLOCK_ROWS = 10_000
 _BYTES_PER_UNIT = 200
@@ -37,8 +36,3 @@ class Counter:
         self._units.clear()
         self._characters.clear()
         return blocks, characters
-
-
-def secrets(texts: Sequence[Text]) -> list[tuple[int, int, int]]:
-    chunks = enumerate(map(read_chunk, texts))
-    return [(index, *span) for index, chunk in chunks for span in secrets_in(bytes(chunk.data))]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tokstage.engine import interface
-from tokstage.engine.reference.counting import Counter, secrets
+from tokstage.engine.reference.counting import Counter
 from tokstage.engine.reference.decoding import (
     AdoptedWriter,
     Decoder,
@@ -19,6 +19,7 @@ from tokstage.engine.reference.longest import Finder, LiteralEncoder
 from tokstage.engine.reference.matching import Matcher
 from tokstage.engine.reference.reading import valid_prefix
 from tokstage.engine.reference.records import merge_records, unpack_records
+from tokstage.engine.reference.secrets import secrets
 from tokstage.engine.reference.sequences import find_sequences
 from tokstage.engine.reference.spans import spans
 from tokstage.engine.reference.weighing import weigh

@@ -137,11 +137,13 @@ def test_an_export_refuses_a_model_that_does_not_know_the_new_ids(cli, store, co
     cli(*command, "--at=1")
 
 
-def test_a_model_that_was_resized_by_hand_is_still_taken(cli, store):
+def test_a_model_that_was_resized_by_hand_is_taken_once_it_is_stamped(cli, store):
     save_model(370)
     cli(*EXPORT)
-    old = store.info().fingerprint
-    save_model(store.extend(texts=["quiz quiz"], add=1).vocab_size, tokstage_fingerprint=old)
+    old, change = store.info().fingerprint, store.extend(texts=["quiz quiz"], add=1)
+    save_model(change.vocab_size, tokstage_fingerprint=old)
+    assert "tokstage.models.stamp" in cli(*EXPORT, code=1).stderr
+    save_model(change.vocab_size, tokstage_fingerprint=change.fingerprint)
     cli(*EXPORT)
     assert models.check(Tokenizer.load(store), "model").vocab_size == 371
 

@@ -1,7 +1,5 @@
 """A program written against a release keeps working. The fixtures are never regenerated."""
 
-import json
-import pickle
 import re
 
 import pytest
@@ -17,6 +15,12 @@ CHANGED_DEFAULTS = {
     "--min-count as 1": "--min-count 1",
 }
 """Each with the step that gives the old one."""
+WITHDRAWN = {
+    r"tokstage\.interop\.transformers\.(PromptHealing|grow_embeddings)\b.*": "tokstage.models",
+    r"tokstage\.Tokenizer\.(pad|unk|bos|eos)_id is \d": "tok.pad_id",
+    r"(diff\(\)|log\(\)\[\]) unpacks as .*": "retired",
+}
+"""What no user doc showed, each with what the changelog says to use."""
 
 
 def each(pattern):
@@ -26,29 +30,24 @@ def each(pattern):
 @each("release-*.txt")
 def test_every_name_flag_and_key_of_a_release_is_still_offered(path):
     promised = set(path.read_text(encoding="utf-8").splitlines())
-    offered = surface()
+    offered, changelog = surface(), (ROOT / "docs" / "changelog.md").read_text(encoding="utf-8")
     for default, step in CHANGED_DEFAULTS.items():
-        assert f"`{step}`" in (ROOT / "docs" / "changelog.md").read_text(encoding="utf-8")
+        assert f"`{step}`" in changelog
         promised -= {
             f"tokstage db {verb} takes {default} by default" for verb in ("build", "extend")
         }
-    # What requires nothing any more still takes every call that it took.
-    lost = [
-        line
-        for line in promised - offered
-        if re.sub(r"requires .*", "requires ()", line) not in offered
-    ]
-    assert sorted(lost) == []
+    for pattern, step in WITHDRAWN.items():
+        assert f"`{step}`" in changelog
+        promised -= set(filter(re.compile(pattern).fullmatch, promised))
+    assert sorted(line for line in promised if offered.isdisjoint(as_lenient_as(line))) == []
 
 
-@each("release-*.pickle")
-def test_tokenizers_pickled_by_a_release_load_and_encode_the_same(engine, path):
-    for stem, tokenizer in pickle.loads(path.read_bytes()).items():
-        known = json.loads((FIXTURES / f"{stem}.ids.json").read_text())
-        ids = known["ids"][tokenizer.fingerprint]
-        for copy in (tokenizer, pickle.loads(pickle.dumps(tokenizer))):
-            assert copy.encode(known["text"]) == ids
-            assert copy.decode(ids) == Tokenizer.load(FIXTURES / f"{stem}.jsonl").decode(ids)
+def as_lenient_as(line):
+    """What requires less still takes every call that it took."""
+    name, found, listed = line.partition(" requires (")
+    names = listed.removesuffix(")").split(", ")
+    fewer = (f"{name}{found}{', '.join(names[:size])})" for size in range(len(names)))
+    return [line, *(fewer if found else ())]
 
 
 @each("release-*-shards")

@@ -4,7 +4,7 @@ from tokstage.engine.documents import document_encoder
 from tokstage.errors import OptionError
 from tokstage.operations.results import Diff, NewToken, Side
 from tokstage.text.chunks import Chunk
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import Version, Vocabulary
 from tokstage.vocabulary.adopted import as_adopted
 
 
@@ -16,9 +16,12 @@ def diff(old: Vocabulary, new: Vocabulary) -> Diff:
         )
     found = enumerate(older_ids(old, new), len(old))
     tokens = tuple(NewToken(*new.token(id), old_ids=ids) for id, ids in found)
-    return Diff(Side(*old.version[:5]), Side(*new.version[:5]), tokens).with_retired(
-        tuple(map(new.token, sorted(new.retired - old.retired)))
-    )
+    retired = tuple(map(new.token, sorted(new.retired - old.retired)))
+    return Diff(_side_of(old.version), _side_of(new.version), tokens, retired)
+
+
+def _side_of(version: Version) -> Side:
+    return Side(version.number, version.name, version.stages, version.size, version.fingerprint)
 
 
 def older_ids(old: Vocabulary, new: Vocabulary) -> list[tuple[int, ...]]:

@@ -229,11 +229,7 @@ class Store:
         with queries.opened_at(self._database, at) as (connection, version):
             entries = queries.log(connection, version)
         is_file = self._database != self.path  # which holds no times
-        return (
-            [e._replace(created_at=None).with_retired(e.retired) for e in entries]
-            if is_file
-            else entries
-        )
+        return [e._replace(created_at=None) for e in entries] if is_file else entries
 
     def top(
         self, limit: int = 20, *, content_words: bool = False, at: VersionRef = None

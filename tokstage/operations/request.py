@@ -6,13 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokstage.corpus.reader import Progress, listed_texts, with_chat
-from tokstage.corpus.sources import (
-    Corpus,
-    Paths,
-    empty_corpus,
-    find_corpus,
-    named_format,
-)
+from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus, named_format
 from tokstage.counts.counting import Census
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.ignoring import HOLE

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.store.results import WithRetired
 from tokstage.vocabulary import Kind, Token
 
 
@@ -76,14 +75,12 @@ class Side(NamedTuple):
     fingerprint: str
 
 
-class _Diff(NamedTuple):
+class Diff(NamedTuple):
     old: Side
     new: Side
     tokens: tuple[NewToken, ...]
-
-
-class Diff(WithRetired, _Diff):
-    """`retired` has the tokens that the newer version no longer produces."""
+    retired: tuple[Token, ...]
+    """Those that the newer version no longer produces."""
 
 
 @dataclass(frozen=True)

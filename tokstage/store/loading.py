@@ -12,15 +12,7 @@ import orjson
 from tokstage.errors import StoreError, VocabularyError
 from tokstage.store.connection import can_retire, damaged
 from tokstage.text.profile import PROFILES, Profile
-from tokstage.vocabulary import (
-    KINDS,
-    Kind,
-    Value,
-    Version,
-    VersionRef,
-    Vocabulary,
-    find_version,
-)
+from tokstage.vocabulary import KINDS, Kind, Value, Version, VersionRef, Vocabulary, find_version
 
 if TYPE_CHECKING:
     from tokstage.vocabulary.original import Original

@@ -83,7 +83,7 @@ def log(connection: Connection, version: Version) -> list[LogEntry]:
     query = select(*columns, versions.fingerprint, versions.created_at)
     rows = connection.execute(query.where(versions.number <= version.number).order_by("number"))
     found = zip(rows, read_versions(driver_of(connection), Path()), strict=False)
-    return [LogEntry(*row).with_retired(len(each.retired)) for row, each in found]
+    return [LogEntry(*row)._replace(retired=len(each.retired)) for row, each in found]
 
 
 def top(

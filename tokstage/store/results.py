@@ -1,7 +1,7 @@
 """What the queries of a store return."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from tokstage.vocabulary import Kind
 
@@ -31,20 +31,9 @@ class Info:
     """How many IDs are no longer produced."""
 
 
-class WithRetired:
-    """Gives a named tuple the attribute `retired`. It still unpacks as its first release did."""
+class LogEntry(NamedTuple):
+    """One version, and how many IDs it added and retired."""
 
-    retired: Any = ()
-
-    def with_retired(self, retired: object) -> Self:
-        self.retired = retired
-        return self
-
-    def _asdict(self) -> dict[str, Any]:
-        return {**super()._asdict(), "retired": self.retired}  # type: ignore[misc]
-
-
-class _LogEntry(NamedTuple):
     version: int
     name: str | None
     note: str | None
@@ -53,10 +42,7 @@ class _LogEntry(NamedTuple):
     added: int
     fingerprint: str
     created_at: str | None
-
-
-class LogEntry(WithRetired, _LogEntry):
-    """One version, and how many IDs it added. `retired` says how many it retired."""
+    retired: int = 0
 
 
 class Frequency(NamedTuple):

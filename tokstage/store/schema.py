@@ -1,14 +1,6 @@
 """The tables at the newest revision. The guards and views live in `migrations/`."""
 
-from sqlalchemy import (
-    CheckConstraint,
-    Column,
-    ForeignKey,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-)
+from sqlalchemy import CheckConstraint, Column, ForeignKey, Integer, MetaData, Table, Text
 
 metadata = MetaData(
     naming_convention={

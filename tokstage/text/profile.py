@@ -44,13 +44,6 @@ class Profile:
     def default_stages(self) -> int:
         return next(iter(self.learners))
 
-    def __reduce__(self) -> tuple[Callable[[str], "Profile"], tuple[str]]:
-        return profile_named, (self.name,)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 0.1.0 pickled every field, and with them each scheme's functions by name."""
-        vars(self).update(vars(profile_named(state["name"])))
-
 
 LITERAL = Profile(
     "literal/1",

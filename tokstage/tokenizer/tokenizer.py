@@ -22,7 +22,6 @@ from tokstage.tokenizer.offsets import Offset, Offsets
 from tokstage.tokenizer.strings import Strings
 from tokstage.vocabulary import Recipe, Token, VersionRef, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
-from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 if TYPE_CHECKING:
     import numpy as np
@@ -47,7 +46,10 @@ class Tokenizer:
     is in `allowed_special`, which may also be "all".
     """
 
-    pad_id, unk_id, bos_id, eos_id = OWN_ROLES[:4]
+    pad_id: int | None
+    unk_id: int | None
+    bos_id: int | None
+    eos_id: int | None
     """The IDs of the specials with these roles. None where a vocabulary has no such role."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:

@@ -100,9 +100,8 @@ class Vocabulary:
     original: "Original | None" = None
     """The tokenizer that it adopted, if any."""
 
-    def __new__(cls, profile: Profile | None = None, *_: object, **__: object) -> Self:
-        """Release 0.1.0 pickled its vocabularies with no arguments."""
-        return object.__new__(resolve_name(profile.vocabulary) if profile else cls)
+    def __new__(cls, profile: Profile, *_: object, **__: object) -> Self:
+        return object.__new__(resolve_name(profile.vocabulary))
 
     def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
         """Leaves out what is cached, so that use does not change a pickle."""

@@ -100,7 +100,7 @@ def require_fit(folder: ModelFolder, vocabulary: Vocabulary) -> list[str]:
     version, _, faults = fit_of(folder, vocabulary)
     if rows < len(vocabulary):
         faults.append(too_few_rows(rows, vocabulary))
-    elif version and len(version) < len(vocabulary) and not _was_resized(version, vocabulary, rows):
+    elif version and len(version) < len(vocabulary):
         faults.append(
             f"knows {len(version):,} of this vocabulary's {len(vocabulary):,} IDs, so the other "
             "rows are untrained. Run `tokstage model grow`, or choose its version with --at. If "
@@ -121,11 +121,6 @@ def too_few_rows(rows: int, vocabulary: Vocabulary) -> str:
         f"has an embedding of {rows:,} rows, and this vocabulary has {len(vocabulary):,} IDs. "
         "Run `tokstage model grow`, or choose the version that it was trained on with --at."
     )
-
-
-def _was_resized(old: Vocabulary, new: Vocabulary, rows: int) -> bool:
-    """By hand, for the new IDs, as programs did before there were stamps."""
-    return not old.original and is_padded(len(new), rows) and not is_padded(len(old), rows)
 
 
 def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabulary | None:

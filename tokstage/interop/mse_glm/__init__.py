@@ -4,8 +4,6 @@ MSE-GLM, a graph language model by Clifford Chivhanga, is the origin of the two-
 These are its names and its behaviour, ID for ID.
 """
 
-from types import SimpleNamespace
-
 from tokstage.interop.mse_glm.splitting import normalize, segment, split_sentences, stream_word_freq
 from tokstage.interop.mse_glm.stages import SPECIAL_TOKENS, CharacterVocabulary, TokenVocabulary
 from tokstage.interop.mse_glm.tokenizer import CharWordTokenizer
@@ -26,6 +24,3 @@ __all__ = [
     "split_sentences",
     "stream_word_freq",
 ]
-
-# A tokenizer pickled by release 0.1.0 may name these. What they hold is not used.
-_Chars = _Words = SimpleNamespace

@@ -1,7 +1,6 @@
 """MSE-GLM's tokenizer. Its two stages hold the tokens, and tokstage's engine follows them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,19 +25,6 @@ from tokstage.vocabulary.rules import first_fault
 _EMPTY = Vocabulary(MSE_GLM)
 _UNTRAINED = _EMPTY.extended([("special", text) for text in RESERVED], 2)
 _DERIVED = ("chars", "words", "_tokenizer", "_followed", "_warn")
-
-
-def _accepts_target_vocab_size(method: Callable[..., int]) -> Callable[..., int]:
-    """MSE-GLM's name for the argument that tokstage released as `target`."""
-
-    @wraps(method)
-    def call(*args: Any, **keywords: Any) -> int:
-        if "target_vocab_size" in keywords:
-            target = keywords.pop("target_vocab_size")
-            return method(*args, target=target, **keywords)
-        return method(*args, **keywords)
-
-    return call
 
 
 class _Load:
@@ -78,13 +64,14 @@ class CharWordTokenizer:
     def _train_from_word_freq(self, counter: Mapping[str, int]) -> None:
         self._train(counts_of(counter))
 
-    @_accepts_target_vocab_size
-    def extend_vocab(self, corpus: str, target: int) -> int:
-        """Grows Stage 2 to `target` words, ranked by `corpus` alone; returns how many it added.
-
-        `target` may also be given as `target_vocab_size`.
-        """
-        return self._extend(count_text([corpus]), target)
+    def extend_vocab(
+        self, corpus: str, target: int | None = None, *, target_vocab_size: int | None = None
+    ) -> int:
+        """Grows Stage 2 to so many words, ranked by `corpus` alone; returns how many it added."""
+        sizes = [size for size in (target, target_vocab_size) if size is not None]
+        if len(sizes) != 1:
+            raise TypeError("extend_vocab takes either target or target_vocab_size")
+        return self._extend(count_text([corpus]), sizes[0])
 
     def extend_vocab_from_word_freq(
         self, word_freq: Mapping[str, int], target_vocab_size: int

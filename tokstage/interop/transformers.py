@@ -8,20 +8,13 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from tokstage.corpus.chat import Shield
-from tokstage.extras import how_to_install
-from tokstage.vocabulary.specials import AllowedSpecials
-
-try:
-    from transformers import PreTrainedTokenizer
-except ImportError as error:
-    message = f"This needs transformers. {how_to_install('transformers', 'transformers')}"
-    raise ImportError(message) from error
-
 from tokstage.errors import OptionError, VocabularyError
+from tokstage.extras import how_to_install
 from tokstage.files import StrPath, write_whole
 from tokstage.formats import vocabulary_file
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import VersionRef, Vocabulary
+from tokstage.vocabulary.specials import AllowedSpecials
 
 # AutoTokenizer imports a module from the saved folder. That one only points here, so a saved
 # tokenizer follows the installed release instead of freezing a copy of this file.
@@ -35,6 +28,13 @@ _PATTERNS = {
 }
 _OTHER_PATTERNS = ("none", "prefix_suffix")
 _CLS_PATTERNS = ("cls_sep", "cls_double_sep")
+
+
+try:
+    from transformers import PreTrainedTokenizer
+except ImportError as error:
+    message = f"This needs transformers. {how_to_install('transformers', 'transformers')}"
+    raise ImportError(message) from error
 
 
 class _Encoding(NamedTuple):

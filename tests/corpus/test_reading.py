@@ -8,8 +8,10 @@ import pytest
 
 from tokstage.corpus.decoding import with_lf
 from tokstage.corpus.reader import Reader
+from tokstage.corpus.sniffing import OWN_OUTPUT
 from tokstage.corpus.sources import find_corpus
 from tokstage.errors import CorpusError
+from tokstage.operations.facade import Store
 from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
 
@@ -38,7 +40,7 @@ def test_an_explicit_encoding_is_taken_at_its_word():
     assert read(saved(codecs.BOM_UTF16_LE + b"a"), encoding="latin-1") == ["ÿþa"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
     "text", ["plain text, twice over\n", "привет, мир " * 5, "東京は 高い。\n" * 9]
 )
@@ -47,6 +49,21 @@ def test_wide_text_without_a_mark_is_named_even_in_a_folder(encoding, text):
     with pytest.raises(CorpusError, match=f"{encoding[:6].upper()} .* --encoding {encoding}"):
         read("corpus")
     assert read("corpus", encoding=encoding) == [text]
+
+
+def test_utf_32_without_a_mark_needs_its_encoding():
+    name = saved(TEXT.encode("utf-32-le"))
+    with pytest.raises(CorpusError, match="name its --encoding"):
+        read(name)
+    assert read(name, encoding="utf-32-le") == [TEXT]
+
+
+@pytest.mark.parametrize("profile", ["exact", "literal"])
+def test_an_exported_folder_is_known_by_its_stamp(profile):
+    Store.build("a.db", texts=[TEXT], profile=profile).export("corpus", format="transformers")
+    saved(b"kept", "corpus/notes.txt")
+    assert read("corpus") == ["kept"]
+    assert {reason for _, reason in find_corpus("corpus", Reading()).skipped} == {OWN_OUTPUT}
 
 
 @pytest.mark.parametrize("before", [2, CHUNK_SIZE - 1, CHUNK_SIZE + 5])

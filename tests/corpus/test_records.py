@@ -19,7 +19,7 @@ from tests.support import BARE, PLAYING, STORY
 from tokstage import Store
 from tokstage.corpus.records.csv_records import csv_records
 from tokstage.corpus.records.json_records import json_records
-from tokstage.corpus.records.record import TOO_LARGE, lines_of
+from tokstage.corpus.records.record import TOO_LARGE, whole_lines
 from tokstage.errors import CorpusError, LimitError
 
 if sys.version_info >= (3, 14):
@@ -218,7 +218,7 @@ def test_a_plain_file_is_counted_once_whatever_the_field_and_a_dropped_one_not_a
 @given(st.lists(st.binary(max_size=6).map(lambda data: bytes(b"a\r\n"[n % 3] for n in data))))
 def test_lines_end_as_python_ends_them_wherever_blocks_end(blocks):
     for ends in (True, False):
-        found = [line for lines in lines_of(blocks, ends=ends) for line in lines]
+        found = [line for lines in whole_lines(blocks) for line in lines.splitlines(ends)]
         assert found == b"".join(blocks).splitlines(ends)
 
 

@@ -198,13 +198,6 @@ def mse_glm(data):
         works_on_both_engines(saved.vocabulary)
 
 
-def json_texts(data):
-    """The C engine may give up, but what it gives is what Python's own parser finds."""
-    line = data.decode(errors="ignore").encode()
-    if texts := engine_named("c").json_texts([line], "text"):
-        assert texts == [json.loads(line)["text"].encode()]
-
-
 def tokenizer_json(data):
     try:
         original = original_of(json.loads(data), {})
@@ -266,14 +259,6 @@ def _seeds():
         vocabulary_lines: [
             vocabulary_file.serialize(words)
             for words in (small, lossy, vocabulary_of(PLAYING, stages=3, vocab_size=36), nested)
-        ],
-        json_texts: [
-            json.dumps(record, ensure_ascii=is_ascii).encode()
-            for record in (
-                {"text": "".join(FRAGMENTS)},
-                {"a": [-1.5e-9, 0, None, {"text": True}, []], "text": '"\\/é', "b": {}},
-            )
-            for is_ascii in (False, True)
         ],
         tokenizer_json: [original],
         adopted_lines: [adopted],

@@ -78,6 +78,7 @@ def test_threads_and_names_change_nothing_under_weights_and_documents(monkeypatc
         b"word\tcount\nyak\t2\nox\t9\nelk\t1\nyak\t2\n",
         '"ox"\t9\r\n\r\nyak\t4\t\r\nelk\t1'.encode("utf-16"),
         b"\tCount\tWord\tnote\n0\t9\tox\t\n1\t4\tyak\tbig\n2\t1\telk",
+        b'ox\t9\n"yak\t0\nyak\t4\nelk\t1',
         None,
     ],
 )

@@ -238,7 +238,7 @@ def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
 
     prepared("llama-bpe")
     before = files_here(), sorted(Path().iterdir())
-    monkeypatch.setattr("tokstage.files.write_together", fail)
+    monkeypatch.setattr("tokstage.formats.hugging_face.files.write_together", fail)
     cli("model", "grow", "model", "--out=grown", code=code)
     assert (files_here(), sorted(Path().iterdir())) == before
 

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from tokstage.corpus.sniffing import OWN_OUTPUT
 from tokstage.errors import CorpusError
 
 # What marks a folder as the work of `datasets`, or of Spark or Dask; and what is then no data.
@@ -21,6 +22,10 @@ _HELD_OUT = re.compile(
 _TRAIN = re.compile(r"(?:.*[-_/])?train(?:-\d+-of-\d+|/|\.).*")
 _SAVED = re.compile(r"data-\d+-of-\d+\.arrow")
 
+# An export for transformers is known by the stamp in this file.
+_CONFIG = "tokenizer_config.json"
+_EXPORTED = re.compile(r"(tokenizer|(tokenizer_|generation_)?config)\.json|chat_template\.jinja")
+
 
 def no_data_among(folder: str, names: list[str]) -> dict[str, str]:
     """Those of a folder's entries, each with what it is."""
@@ -31,6 +36,8 @@ def no_data_among(folder: str, names: list[str]) -> dict[str, str]:
             found |= dict.fromkeys(bookkeeping, "a data set's own bookkeeping")
     locks = (name for name in names if name.endswith(".lock") and _is_empty(Path(folder, name)))
     found |= dict.fromkeys(locks, "a cache's lock")
+    if _CONFIG in names and b'"tokstage_fingerprint"' in Path(folder, _CONFIG).read_bytes():
+        found |= dict.fromkeys(filter(_EXPORTED.fullmatch, names), OWN_OUTPUT)
     if "state.json" in names and (saved := set(filter(_SAVED.fullmatch, names))):
         stale = saved - _listed_in(Path(folder, "state.json"))
         found |= dict.fromkeys(stale, "left by an earlier save")

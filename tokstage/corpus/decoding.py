@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from tokstage.corpus.sniffing import HEAD_SIZE, marked_encoding, unmarked_encoding, why_not_text
+from tokstage.corpus.sniffing import HEAD_SIZE, is_utf_16, marked_encoding, why_not_text
 from tokstage.engine import current_engine
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
@@ -78,10 +78,10 @@ def choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, int
             f"{name} is binary, not text. Leave it out; if it is a corpus, name its --encoding."
         )
     marked, mark_size = marked_encoding(head)
-    if not marked and (unmarked := unmarked_encoding(head)):
+    if not marked and is_utf_16(head):
         raise CorpusError(
-            f"{name} looks like {unmarked[:6].upper()} with no byte-order mark. "
-            f"Pass --encoding {unmarked}, or --encoding utf-8 if its NUL bytes are meant."
+            f"{name} looks like UTF-16 with no byte-order mark. Pass --encoding utf-16-le or "
+            "--encoding utf-16-be, or --encoding utf-8 if its NUL bytes are meant."
         )
     return marked or "utf-8", mark_size
 

@@ -8,6 +8,7 @@ from tokstage.errors import CorpusError, OutputError
 from tokstage.files import is_blank
 
 HEAD_SIZE = 4096
+OWN_OUTPUT = "an output of tokstage"
 
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 _MARKS = {
@@ -23,27 +24,14 @@ _BINARY_START = re.compile(
     rb"|GGUF[\1-\x09]\0|.{257}ustar(?:\0|  \0)",
     re.DOTALL,
 )
-# Formats that have no signature, or whose first bytes can pass for text.
-_BINARY_SUFFIXES = (
-    ".bin",
-    ".idx",
-    ".mask",
-    ".pdf",
-    ".pkl",
-    ".pyc",
-    ".safetensors",
-    ".db-journal",
-    ".db-wal",
-)
+_BINARY_SUFFIX = re.compile(r"(?i).*\.(bin|idx|mask|pdf|pkl|pyc|safetensors|db-journal|db-wal)")
 _OWN_STARTS = {
-    "tokstage": rb'\{\s*"format":\s*"tokstage-(?:vocabulary|shards)",\s*"format_version":',
+    "tokstage": rb'\{\s*"format":\s*"tokstage-(?:vocabulary|shards)"',
+    "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
+    # Other programs fix these formats, and leave no place for a marker.
+    "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens": \d+,\s*"unique_words":',
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
     "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
-    "transformers": rb'\{\s*"tokenizer_class": "(?:TokenizersBackend|PreTrainedTokenizerFast)",'
-    rb'\s*"pad_token": "<PAD>"',
-    "generation config": rb'\{\s*"bos_token_id": 2,\s*"pad_token_id": 0,\s*"eos_token_id":',
-    "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens": \d+,\s*"unique_words":',
-    "report": rb'<!doctype html>\s*<meta name="generator" content="tokstage">',
 }
 _OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))
 _TABLES = {
@@ -54,18 +42,19 @@ _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\s+(?:ext-.*\s+)*oid sha256:\w+\s+size \d+\s*\Z"
 )
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
+_NO_PROSE = re.compile("[\0-\x06\x0e-\x1a\ue000-\uf7ff\ufffd]")
 
 
 def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
     """What the file is, if it is no part of a corpus."""
     if _OWN_OUTPUT.match(head):
-        return "an output of tokstage"
+        return OWN_OUTPUT
     if table_format(name, head):
         return None
-    if _BINARY_START.match(head) or name.lower().endswith(_BINARY_SUFFIXES):
-        return "binary"
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
-    return "binary" if not is_wide and _is_noise(head) and not unmarked_encoding(head) else None
+    is_noise = len(head) >= 16 and _has_many_controls(head) and not (is_wide or is_utf_16(head))
+    is_known = _BINARY_START.match(head) or _BINARY_SUFFIX.fullmatch(name)
+    return "binary" if is_known or is_noise else None
 
 
 def require_fetched(name: str, head: bytes) -> None:
@@ -108,32 +97,13 @@ def marked_encoding(head: bytes) -> tuple[str | None, int]:
     return None, 0
 
 
-def unmarked_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 that text without a mark appears to be in."""
-    if b"\0" not in head or (_decoded(head, "utf-8") and _control_share(head) < 0.2):
-        return None
-    encodings = ["utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"]
-    readings = {encoding: _decoded(head, encoding) or "\0" for encoding in encodings}
-    plausible = [name for name, text in readings.items() if _is_prose(text)]
-    return max(plausible, key=lambda name: sum(map(str.isascii, readings[name])), default=None)
+def is_utf_16(head: bytes) -> bool:
+    """Whether text that has no byte-order mark appears to be in it."""
+    readings = (head.decode(each, "replace") for each in ("utf-16-le", "utf-16-be"))
+    return b"\0" in head and _has_many_controls(head) and not all(map(_NO_PROSE.search, readings))
 
 
-def _is_prose(text: str) -> bool:
-    return not re.search("[\0-\x06\x0e-\x1a\ue000-\uf7ff\uffff]", text)
-
-
-def _is_noise(head: bytes) -> bool:
-    """A tenth of random bytes are control codes. Text may have a stray one."""
-    share = _control_share(head)
-    return len(head) >= 16 and share > 0.04 and (share > 0.3 or _decoded(head, "utf-8") is None)
-
-
-def _control_share(head: bytes) -> float:
-    return 1 - len(head.translate(None, _CONTROLS)) / len(head) if head else 0
-
-
-def _decoded(head: bytes, encoding: str) -> str | None:
-    try:
-        return codecs.getincrementaldecoder(encoding)().decode(head, len(head) < HEAD_SIZE)
-    except UnicodeError:
-        return None
+def _has_many_controls(head: bytes) -> bool:
+    """A tenth of random bytes are control codes. Text may have some, such as NULs between items."""
+    is_utf8 = "\ufffd" not in head.decode(errors="replace")[:-1]
+    return len(head) - len(head.translate(None, _CONTROLS)) > len(head) * (0.3 if is_utf8 else 0.04)

@@ -1,5 +1,6 @@
 """A table of words and their counts, in place of the text that they came from."""
 
+import csv
 import hashlib
 import json
 import re
@@ -21,7 +22,6 @@ Row = tuple[str, Any, Any]
 """Where it stands, its word and its count."""
 
 _LARGEST_COUNT = 10**15
-_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 
 
 def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]:
@@ -107,6 +107,7 @@ def _tsv_rows(name: str, text: str) -> Iterator[Row]:
 
 
 def _cells(line: str) -> list[str]:
-    """Without the quotes that a spreadsheet adds. A lone quote is a word like any other."""
-    cells = line.rstrip().split("\t")
-    return [q[1].replace('""', '"') if (q := _QUOTED.fullmatch(each)) else each for each in cells]
+    try:
+        return next(csv.reader([line.rstrip()], delimiter="\t", strict=True))
+    except csv.Error:  # a word may begin with a quote that never closes
+        return line.rstrip().split("\t")

@@ -117,8 +117,6 @@ class Engine:
     """For each secret in the texts, in no order: its text's index, its start and its end."""
     valid_prefix: Callable[[Bytes], int]
     """The size of the longest prefix that is whole, valid UTF-8."""
-    json_texts: Callable[[Sequence[bytes], str], list[bytes] | None]
-    """The string under a key in each line of UTF-8. None if any line needs a closer look."""
     merge_records: Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]
     """Merges two sorted blocks until one runs out; also gives what is left of each."""
     unpack_records: Callable[[bytes], Columns]

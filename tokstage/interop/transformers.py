@@ -16,6 +16,8 @@ from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import VersionRef, Vocabulary
 from tokstage.vocabulary.specials import AllowedSpecials
 
+__all__ = ["TokstageTokenizer"]
+
 # AutoTokenizer imports a module from the saved folder. That one only points here, so a saved
 # tokenizer follows the installed release instead of freezing a copy of this file.
 _POINTER = "tokenization_tokstage"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
 
 import orjson
 
@@ -101,7 +101,7 @@ class Vocabulary:
     """The tokenizer that it adopted, if any."""
 
     def __new__(cls, profile: Profile, *_: object, **__: object) -> Self:
-        return object.__new__(resolve_name(profile.vocabulary))
+        return cast(Self, object.__new__(resolve_name(profile.vocabulary)))
 
     def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
         """Leaves out what is cached, so that use does not change a pickle."""

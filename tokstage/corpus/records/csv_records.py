@@ -15,8 +15,8 @@ from tokstage.corpus.records.record import (
     BadRecord,
     Records,
     key_for,
-    lines_of,
     missing_field,
+    whole_lines,
 )
 from tokstage.errors import CorpusError
 
@@ -90,11 +90,11 @@ def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, s
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
-    for lines in lines_of(blocks, ends=True):
+    for lines in whole_lines(blocks):
         if lines is None:
             yield _LONGEST_LINE
         else:
-            yield from (line.decode(errors="surrogateescape") for line in lines)
+            yield from (line.decode(errors="surrogateescape") for line in lines.splitlines(True))
 
 
 def _dialect(header: str, delimiter: str, format: str) -> dict[str, Any]:

@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-import orjson
-
 from tokstage.corpus.records import record
-from tokstage.corpus.records.record import TOO_LARGE, BadRecord, Records, lines_of
-from tokstage.engine import current_engine
+from tokstage.corpus.records.record import TOO_LARGE, BadRecord, Records, whole_lines
 from tokstage.errors import CorpusError, LimitError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
@@ -41,34 +38,42 @@ def has_a_record_a_line(head: bytes, format: str) -> bool:
 def json_lines(
     blocks: Iterator[bytes], first_line: int = 1, key: str | None = None
 ) -> Iterator[Records]:
-    """Given a `key`, it takes only that from lines that are all plain."""
-    json_texts = current_engine().json_texts
-    for lines in lines_of(blocks, ends=False):
-        numbers = range(first_line, first_line + (1 if lines is None else len(lines)))
-        first_line = numbers.stop
-        if lines is None:
-            yield Records(numbers, [TOO_LARGE])
-        elif key and (texts := json_texts(lines, key)):
-            yield Records(numbers, texts, are_texts=True)
+    """Given a `key`, it takes only that from a block in which every record has it as text."""
+    import msgspec
+
+    shape: Any = Any
+    if key:
+        shape = msgspec.defstruct("Record", [("text", str)], rename={"text": key}, gc=False)
+    decode = msgspec.json.Decoder(shape).decode_lines
+    for block in whole_lines(blocks):
+        if block is None:
+            yield Records([first_line], [TOO_LARGE])
+            first_line += 1
+            continue
+        try:
+            values = decode(block)
+        except (ValueError, RecursionError):
+            values = []
+        if values and len(values) == len(block.split(b"\n")) - 1:  # which is faster than `count`
+            found = [value.text.encode() for value in values] if key else values
+            yield Records(range(first_line, first_line + len(found)), found, are_texts=bool(key))
+            first_line += len(found)
         else:
-            yield _parsed(numbers, lines)
+            lines = dict(enumerate(block.splitlines(), first_line))
+            yield _line_by_line(lines)
+            first_line += len(lines)
 
 
-def _parsed(numbers: range, lines: list[bytes]) -> Records:
-    try:
-        return Records(numbers, list(map(orjson.loads, lines)))
-    except ValueError:
-        texts = (line.decode(errors="surrogateescape") for line in lines)
-        kept = {number: text for number, text in zip(numbers, texts, strict=True) if text.strip()}
-        return Records(list(kept), list(map(_leniently, kept.values())))
-
-
-def _leniently(line: str) -> Any:
-    """Also takes what Python writes, such as NaN and lone surrogates, and a joined file's mark."""
-    try:
-        return _DECODER.decode(line.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        return BadRecord(_invalid(error))
+def _line_by_line(lines: dict[int, bytes]) -> Records:
+    """Tells which is at fault. It also takes blank lines, and what Python writes, such as NaN."""
+    values = {}
+    for number, line in lines.items():
+        if (text := line.decode(errors="surrogateescape")).strip():
+            try:
+                values[number] = _DECODER.decode(text.removeprefix("\ufeff"))  # of a joined file
+            except (ValueError, RecursionError) as error:
+                values[number] = BadRecord(_invalid(error))
+    return Records(list(values), list(values.values()))
 
 
 def _invalid(error: Exception) -> str:

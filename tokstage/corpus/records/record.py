@@ -1,10 +1,12 @@
 """What the readers of records share. Each yields plain values, many at a time."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 LARGEST_RECORD = 256 << 20
 _FIELDS_LISTED = 20
+_FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|.)", re.DOTALL)
 
 
 class BadRecord(NamedTuple):
@@ -52,41 +54,21 @@ def missing_field(field: str, keys: Collection[str]) -> BadRecord:
     )
 
 
-def lines_of(blocks: Iterable[bytes], *, ends: bool) -> Iterator[list[bytes] | None]:
-    """The lines that each block completes. They end in LF, CRLF or CR and nothing else.
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
+    """The lines that each block completes, together. They end in LF, CRLF or CR.
 
     None stands for a line that is past the limit. It is never held whole.
     """
-    unfinished: list[bytes] = []
-    is_too_long = False
-    for block in _with_whole_ends(blocks):
-        lines = block.splitlines(ends) if ends or b"\r" in block else _split_at_lf(block)
-        rest = [] if block.endswith((b"\n", b"\r")) else [lines.pop()]
-        if lines:
-            yield lines[1:] if is_too_long else [b"".join([*unfinished, lines[0]]), *lines[1:]]
-            unfinished, is_too_long = [], False
-        if not is_too_long:
-            unfinished += rest
-            if is_too_long := sum(map(len, unfinished)) > LARGEST_RECORD:
-                unfinished = []
-                yield None
-    if unfinished:
-        yield [b"".join(unfinished)]
-
-
-def _split_at_lf(block: bytes) -> list[bytes]:
-    """Several times as fast as `splitlines`."""
-    lines = block.split(b"\n")
-    return lines if lines[-1] else lines[:-1]
-
-
-def _with_whole_ends(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """No block is empty, or parts a CR from its LF."""
-    held = b""
+    held, is_too_long = bytearray(), False
     for block in blocks:
-        data = held + block
-        data, held = (data[:-1], b"\r") if data.endswith(b"\r") else (data, b"")
-        if data:
-            yield data
-    if held:
-        yield held
+        # A CR at the very end may yet be followed by its LF.
+        if cut := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+            lines = b"".join([held, memoryview(block)[:cut]])
+            yield _FIRST_LINE.sub(b"", lines, 1) if is_too_long else lines
+            held, is_too_long = bytearray(), False
+        held += block[cut:]
+        if not is_too_long and (is_too_long := len(held) > LARGEST_RECORD):
+            yield None
+        if is_too_long:
+            del held[:-1]
+    yield b"" if is_too_long else bytes(held)

@@ -64,7 +64,6 @@ static PyObject *valid_prefix(PyObject *Py_UNUSED(module), PyObject *data) {
 
 static PyMethodDef functions[] = {
     {"valid_prefix", valid_prefix, METH_O, NULL},
-    {"json_texts", json_texts, METH_VARARGS, NULL},
     {"weigh", weigh_candidates, METH_VARARGS, NULL},
     {"find_sequences", frequent_sequences, METH_VARARGS, NULL},
     {"spans", spans_of, METH_VARARGS, NULL},

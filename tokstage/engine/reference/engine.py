@@ -14,7 +14,6 @@ from tokstage.engine.reference.decoding import (
     Writer,
 )
 from tokstage.engine.reference.encoding import Encoder
-from tokstage.engine.reference.json_texts import json_texts
 from tokstage.engine.reference.longest import Finder, LiteralEncoder
 from tokstage.engine.reference.matching import Matcher
 from tokstage.engine.reference.reading import valid_prefix
@@ -68,7 +67,6 @@ REFERENCE = interface.Engine(
     spans=spans,
     secrets=secrets,
     valid_prefix=valid_prefix,
-    json_texts=json_texts,
     merge_records=merge_records,
     unpack_records=unpack_records,
 )

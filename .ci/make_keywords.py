@@ -1,4 +1,4 @@
-"""Writes tokstage/keywords.py from tokstage/options.py: `python .ci/make_keywords.py`."""
+"""Writes tokstage/option_keywords.py from tokstage/options.py: `python .ci/make_keywords.py`."""
 
 from pathlib import Path
 from typing import get_origin
@@ -74,4 +74,4 @@ def source():
 
 
 if __name__ == "__main__":
-    Path(options.__file__).with_name("keywords.py").write_text(source(), encoding="utf-8")
+    Path(options.__file__).with_name("option_keywords.py").write_text(source(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Writes tokstage/text/odds.py: `python .ci/make_odds.py FOLDER...`.
+"""Writes tokstage/text/secret_odds.py: `python .ci/make_odds.py FOLDER...`.
 
 It counts the names that two or more source files in the folders share. The table in use is from
 the packages of the `test` extra and Debian's C headers, which no benchmark reads.
@@ -68,7 +68,7 @@ def main(folders):
         for before in product(range(4), repeat=2)
     )
     module = MODULE.format(letters="\n".join(letters), kinds="\n".join(kinds))
-    (Path(__file__).parent.parent / "tokstage" / "text" / "odds.py").write_text(module)
+    (Path(__file__).parent.parent / "tokstage" / "text" / "secret_odds.py").write_text(module)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import tokenizers
 from benchmarks.corpora import Corpus
 from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
 from tokstage import Store, Tokenizer
-from tokstage.formats.hugging_face.sources import tokenizer_file
+from tokstage.formats.hub import tokenizer_file
 
 _THEIR_JOB = """
 import json, sys, numpy, tokenizers

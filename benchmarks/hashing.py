@@ -9,7 +9,7 @@ from benchmarks.corpora import Corpus
 from benchmarks.measuring import median_seconds, print_table, seconds_for
 from tokstage import Store, Tokenizer
 from tokstage.engine import current_engine
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
 
 COUNTS = (25_000, 200_000)
 ALPHABET = string.ascii_letters + string.digits

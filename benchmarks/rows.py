@@ -13,11 +13,11 @@ import torch
 
 from benchmarks.measuring import print_table
 from tokstage import Store, Tokenizer, models
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.models import loading
-from tokstage.models.embeddings import mean_of_parts, tables_of
-from tokstage.models.lessons import sampled_ids
-from tokstage.models.runner import Runner
+from tokstage.models.rows import mean_of_parts, tables_of
+from tokstage.models.training_loop import sampled_ids
+from tokstage.models.training_loss import Runner
 from tokstage.options import Reading
 from tokstage.tokenizer import vocabulary_of
 

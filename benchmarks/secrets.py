@@ -9,7 +9,7 @@ from string import ascii_letters, ascii_lowercase, digits
 from benchmarks.corpora import OURS, Corpus, flags_for
 from benchmarks.measuring import Cost, command_cost, in_turns, print_table
 from tokstage import Tokenizer, compare
-from tokstage.counts.secrets import holding_secrets
+from tokstage.counts.excluding import holding_secrets
 
 _KEYS, _MORE_ROUNDS = 100_000, 4
 _ALPHABETS = {

@@ -9,8 +9,8 @@ from benchmarks.corpora import VOCAB_SIZE, Corpus
 from benchmarks.measuring import print_table
 from benchmarks.peers import train_rustbpe
 from tokstage import Store, Tokenizer, compare
-from tokstage.measures.advice import RARE
-from tokstage.operations.keeping import PASSAGE
+from tokstage.measures.auditing import RARE
+from tokstage.operations.keep import PASSAGE
 
 BEFORE, ADDED, WEIGHT = 16_000, 8_000, 20
 

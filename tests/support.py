@@ -9,12 +9,13 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from tokstage.counts.counting import Census, count_documents
+from tokstage.counts.counting import CountSpec, count_documents
 from tokstage.counts.counts import columns_of
-from tokstage.learn import learn, with_rules
+from tokstage.learn.learner import learn, with_rules
 from tokstage.options import Growth, Resources
-from tokstage.text.profile import EXACT, LITERAL
-from tokstage.vocabulary import Vocabulary
+from tokstage.profiles.exact import EXACT
+from tokstage.profiles.literal import LITERAL
+from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -76,7 +77,7 @@ def case(name):
 def counts_of(*documents, profile=EXACT, threads=1, sampled=False, **keywords):
     return count_documents(
         [[text.encode()] for text in documents],
-        Census(profile.scheme, sampled),
+        CountSpec(profile.scheme, sampled),
         Resources(threads=threads),
         **keywords,
     )
@@ -90,7 +91,7 @@ def units_of(counts):
 def vocabulary_of(*documents, profile=EXACT, **growth):
     if not {"words", "vocab_size"} & set(growth):
         growth["vocab_size"] = 1000
-    empty = Vocabulary(profile)
+    empty = empty_vocabulary(profile)
     growth = ({} if profile.scheme.own_bytes else BARE) | growth
     growth = Growth(**growth, given=frozenset(growth))
     growth = with_rules(empty, growth, {})

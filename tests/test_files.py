@@ -11,7 +11,7 @@ from tests.store.test_durability import in_child
 from tests.support import STORY
 from tokstage import Store, Tokenizer, files, write_shards
 from tokstage.errors import CorpusError
-from tokstage.shards import writing
+from tokstage.shards import pipeline
 
 COMMANDS = {
     "build": lambda: Store.build("new.db", texts=[STORY]),
@@ -56,13 +56,13 @@ def test_the_folder_is_synced_once_the_file_has_its_name(monkeypatch):
 
 
 def test_work_left_beside_finished_shards_is_removed(store, monkeypatch):
-    def publish_and_stop(*arguments, publish=writing.publish):
+    def publish_and_stop(*arguments, publish=pipeline.publish):
         publish(*arguments)
         raise KeyboardInterrupt
 
     Path("a.txt").write_text(STORY)
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "publish", publish_and_stop)
+        patch.setattr(pipeline, "publish", publish_and_stop)
         with pytest.raises(KeyboardInterrupt):
             write_shards(Tokenizer.load(store), "a.txt", out="out")
     write_shards(Tokenizer.load(store), "a.txt", out="out")

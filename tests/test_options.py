@@ -9,7 +9,7 @@ import pytest
 from tests.support import PLAYING, ROOT, files_here
 from tokstage import Store
 from tokstage.errors import VocabularyError
-from tokstage.learn.growing import Learned
+from tokstage.learn.learner import Learned
 
 NEW_OPTION = """\
     tint: int | None = option(None, "A new rule.", least=1, topic="shape", usual=7)
@@ -26,7 +26,7 @@ print(store.info().rules["tint"])
 
 def test_the_typed_keywords_are_generated_from_the_options():
     generated = runpy.run_path(ROOT / ".ci/make_keywords.py")["source"]()
-    assert (ROOT / "tokstage/keywords.py").read_text(encoding="utf-8") == generated
+    assert (ROOT / "tokstage/option_keywords.py").read_text(encoding="utf-8") == generated
 
 
 def test_an_option_declared_in_one_place_works_in_python_and_as_a_flag():
@@ -66,7 +66,7 @@ def test_a_spare_special_takes_a_name_that_is_free(cli):
 
 def test_no_command_writes_what_verify_rejects(store, monkeypatch):
     twice = Learned([("special", "<|tool|>")], None)
-    for module in ("deciding", "building"):
+    for module in ("extend", "build"):
         monkeypatch.setattr(f"tokstage.operations.{module}.learn", lambda *_: twice)
     before = files_here()
     with pytest.raises(VocabularyError, match="repeats token 5"):

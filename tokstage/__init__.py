@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from tokstage.freq.counting import count_words
     from tokstage.measures.auditing import audit
     from tokstage.measures.comparing import compare
-    from tokstage.operations.facade import Store
+    from tokstage.operations.store import Store
+    from tokstage.shards.pipeline import write_shards
     from tokstage.shards.reading import Shards
-    from tokstage.shards.writing import write_shards
     from tokstage.tokenizer import Tokenizer
     from tokstage.vocabulary import Token
 
@@ -29,14 +29,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Store": "operations.facade",
+    "Store": "operations.store",
     "Token": "vocabulary",
     "Tokenizer": "tokenizer",
     "audit": "measures.auditing",
     "compare": "measures.comparing",
     "count_words": "freq.counting",
     "Shards": "shards.reading",
-    "write_shards": "shards.writing",
+    "write_shards": "shards.pipeline",
 }
 
 

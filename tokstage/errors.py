@@ -1,5 +1,13 @@
 """The failures that tokstage expects. Each message names the cause and the way out."""
 
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What reading JSON of an unexpected shape can raise."""
+
 
 class TokstageError(Exception):
     """The base of every error below."""
@@ -55,3 +63,13 @@ class DecodeError(TokstageError, ValueError):
 
 class UnknownCharacterWarning(UserWarning):
     """A character outside Stage 1 became `<UNK>`, so decoding will not bring it back."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Points at the user's own line."""
+    package = str(Path(__file__).parent)
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -8,23 +8,20 @@ from tokstage.errors import MissingExtraError
 _PACKAGES = {
     "adopt": "tokenizers huggingface-hub regex",
     "compare": "tokenizers huggingface-hub",
+    "dask": "distributed",
     "gguf": "gguf",
     "models": "torch transformers",
+    "parquet": "pyarrow",
+    "transformers": "transformers",
 }
 
 
-def optional_module(name: str, extra: str) -> Any:
+def optional_module(name: str, extra: str, error: type[Exception] = MissingExtraError) -> Any:
+    """The advice names the packages too, which works however tokstage was installed."""
     try:
         return import_module(name)
-    except ImportError as error:
-        advice = how_to_install(extra, _PACKAGES[extra])
-        raise MissingExtraError(f"This needs the package {name}. {advice}") from error
-
-
-def how_to_install(extra: str, package: str) -> str:
-    """By the package's own name, which works however tokstage was installed.
-
-    >>> how_to_install("parquet", "pyarrow")
-    'Run `pip install pyarrow`, or install tokstage with its extra [parquet].'
-    """
-    return f"Run `pip install {package}`, or install tokstage with its extra [{extra}]."
+    except ImportError as cause:
+        raise error(
+            f"This needs the package {name}. Run `pip install {_PACKAGES[extra]}`, or install "
+            f"tokstage with its extra [{extra}]."
+        ) from cause

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tokstage.declaring import Options, bytes_in, compiled, flag_of, option
 from tokstage.errors import OptionError, VocabularyError
+from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 150_000
@@ -429,6 +429,8 @@ class Expecting(Options):
 
 PRIVATE = ("deny", "ignore")
 """The options of `Growth` that may name a person."""
+GROWING = Growth, Lists, Expecting, Reading, Resources
+"""The groups that a build or an extension takes."""
 EXTENSION_ONLY = Growth.names("extension")
 SHAPES, STEERING = Growth.names("shape"), Growth.names("steering")
 PROFILE_OPTIONS = Growth.names("profile", "shape", "steering")

@@ -11,6 +11,7 @@ from tokstage.options import Resources
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+ITEM_OVERHEAD = 64
 _MOST_PER_CORE = 4
 
 
@@ -20,6 +21,26 @@ def thread_count(threads: int | None) -> int:
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     return min(Resources(threads=threads).threads or cores, _MOST_PER_CORE * cores)
+
+
+def batched(
+    items: Iterable[Task], size_of: Callable[[Task], int], size: int
+) -> Iterator[list[Task]]:
+    """Consecutive items in lists of about `size` bytes. Empty items fill a list too.
+
+    >>> list(batched(["a" * 200, "b", "c", "d"], len, 128))[1:]
+    [['b', 'c'], ['d']]
+    """
+    batch: list[Task] = []
+    held = 0
+    for item in items:
+        batch.append(item)
+        held += size_of(item) + ITEM_OVERHEAD
+        if held >= size:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
 
 def map_in_order(

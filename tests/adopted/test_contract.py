@@ -28,8 +28,8 @@ from tokstage.errors import (
     UnknownCharacterWarning,
     VocabularyError,
 )
-from tokstage.text.adopted import FAMILIES
-from tokstage.text.trie_regex import tries_of
+from tokstage.formats.tokenizer_json import tries_of
+from tokstage.profiles.adopted.pipeline import FAMILIES
 
 
 def test_every_version_keeps_the_originals_ids_and_encodes_as_its_export(grown):
@@ -97,8 +97,8 @@ def test_the_folder_loads_with_its_specials_and_template(grown):
 
 
 def test_a_long_document_is_cut_with_no_change_and_old_shards_convert(grown, monkeypatch):
-    monkeypatch.setattr("tokstage.engine.borrowed.PIECE_SIZE", 40)
-    monkeypatch.setattr("tokstage.engine.borrowed._AHEAD", 30)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.PIECE_SIZE", 40)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec._AHEAD", 30)
     first, last = Tokenizer.load(grown / "a.db", 1), Tokenizer.load(grown / "a.db")
     texts = [(NEW_TEXT + STORY + "\r\n\r\n  a<s> b\r\n") * 4, "", PLAYING]
     expected = list(map(reference(grown / "exported", specials_are_text=False), texts))
@@ -167,7 +167,7 @@ def test_what_it_cannot_do_is_a_clear_error(adopted, monkeypatch):
             tok.encode(text)
     with pytest.raises(VocabularyError, match="cannot be healed"):
         tok.heal("we pla")
-    monkeypatch.setattr("tokstage.engine.borrowed.LONGEST_LINE", 1 << 18)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.LONGEST_LINE", 1 << 18)
     with pytest.raises(LimitError, match="no line's end"):
         tok.encode_array("z" * 10**6)
     config = saved("gpt-2", "other") / "tokenizer_config.json"

@@ -8,9 +8,8 @@ import tokenizers
 from hypothesis import strategies as st
 
 from tests.support import PLAYING, STORY
-from tokstage.text.adopted import FAMILIES
-from tokstage.text.byte_level import BYTE_LEVEL, name_of_bytes
-from tokstage.text.trie_regex import split_on
+from tokstage.formats.tokenizer_json import BYTE_LEVEL, name_of_bytes, split_on
+from tokstage.profiles.adopted.pipeline import FAMILIES
 
 PATTERNS = {family.in_llama_cpp: patterns[-1] for patterns, family in FAMILIES.items()}
 TEMPLATE = (

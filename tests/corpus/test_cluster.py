@@ -70,7 +70,7 @@ def start(tmp_path):
 
 @pytest.mark.slow
 def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeypatch):
-    monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 1)
+    monkeypatch.setattr("tokstage.corpus.sources.PARTITION_SIZE", 1)
     Path("corpus").mkdir()
     for number in range(12):
         Path("corpus", f"{number}.txt").write_text((STORY + PLAYING)[number:] * (number + 1))
@@ -123,7 +123,7 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
     )
     assert remote == here
 
-    monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 100_000)
+    monkeypatch.setattr("tokstage.corpus.sources.PARTITION_SIZE", 100_000)
     large = write_large_files()
     for name in ("a.jsonl", "a.txt", "a.parquet"):
         options, learning = large[name], {"profile": "literal"}

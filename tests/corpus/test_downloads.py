@@ -10,9 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from tokstage import Store
+from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
-from tokstage.corpus.sources import find_corpus
-from tokstage.declaring import take
 from tokstage.errors import CorpusError, OptionError
 from tokstage.options import Reading
 
@@ -25,8 +24,8 @@ WRITERS = {
 
 
 def texts(path, **options):
-    reading = take(Reading, options)
-    documents = Reader(reading).documents(find_corpus(path, reading).sources)
+    reading = Reading.from_keywords(options)
+    documents = Reader(find_corpus(path, reading)).documents()
     return [b"".join(blocks).decode() for blocks in documents]
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokstage.corpus.records.json_records import json_lines
+from tokstage.corpus.json_records import json_lines
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-(10**9), 10**9) | st.just(-2.5e-7) | st.text(),

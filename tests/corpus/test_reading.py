@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from tokstage.corpus.decoding import with_lf
+from tokstage.corpus.file_types import OWN_OUTPUT
+from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
-from tokstage.corpus.sniffing import OWN_OUTPUT
-from tokstage.corpus.sources import find_corpus
 from tokstage.errors import CorpusError
-from tokstage.operations.facade import Store
+from tokstage.operations.store import Store
 from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
 
@@ -20,7 +20,7 @@ TEXT = "Café “au lait”\r\nпривет 東京 🦉\n"
 
 def read(path, **options):
     reading = Reading(**options)
-    documents = Reader(reading).documents(find_corpus(path, reading).sources)
+    documents = Reader(find_corpus(path, reading)).documents()
     return [b"".join(blocks).decode() for blocks in documents]
 
 
@@ -136,7 +136,7 @@ def test_a_binary_file_named_outright_is_an_error():
 )
 def test_bad_strings_are_named(texts, message):
     with pytest.raises(CorpusError, match=message):
-        list(Reader(Reading()).documents(find_corpus(None, Reading(), texts).sources))
+        list(Reader(find_corpus(None, Reading(), texts)).documents())
 
 
 @pytest.mark.parametrize("separator", ["\r\n", "\n"])

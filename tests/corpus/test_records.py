@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from tests.corpus.test_reading import read, saved
 from tests.support import BARE, PLAYING, STORY
 from tokstage import Store
-from tokstage.corpus.records.csv_records import csv_records
-from tokstage.corpus.records.json_records import json_records
-from tokstage.corpus.records.record import TOO_LARGE, whole_lines
+from tokstage.corpus.csv_records import csv_records
+from tokstage.corpus.json_records import json_records
+from tokstage.corpus.records import TOO_LARGE, whole_lines
 from tokstage.errors import CorpusError, LimitError
 
 if sys.version_info >= (3, 14):
@@ -230,7 +230,7 @@ def test_lines_end_as_python_ends_them_wherever_blocks_end(blocks):
     ],
 )
 def test_a_record_past_the_limit_is_a_bad_record_like_any_other(monkeypatch, name, data, line):
-    monkeypatch.setattr("tokstage.corpus.records.record.LARGEST_RECORD", 100)
+    monkeypatch.setattr("tokstage.corpus.records.LARGEST_RECORD", 100)
     saved(gzip.compress(data % (b"x" * 3_000_000)), name)
     with pytest.raises(CorpusError, match=f"line {line}: the record is over the limit of 256 MiB"):
         read(name)
@@ -238,7 +238,7 @@ def test_a_record_past_the_limit_is_a_bad_record_like_any_other(monkeypatch, nam
 
 
 def test_an_endless_record_is_refused(monkeypatch):
-    monkeypatch.setattr("tokstage.corpus.records.record.LARGEST_RECORD", 100)
+    monkeypatch.setattr("tokstage.corpus.records.LARGEST_RECORD", 100)
     with pytest.raises(LimitError, match=r"line 2: .* 256 MiB"):
         list(json_records("a", chain([b'[\n"'], repeat(b"a"))))
     assert (

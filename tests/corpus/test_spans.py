@@ -56,7 +56,7 @@ def parts(monkeypatch):
         found[:] = divide(corpus)
         return merge(list(map(work, found)))
 
-    monkeypatch.setattr(sources, "PORTION_SIZE", 400_000)
+    monkeypatch.setattr(sources, "PARTITION_SIZE", 400_000)
     monkeypatch.setattr(cluster, "map_and_merge", map_and_merge)
     return found
 

@@ -7,10 +7,10 @@ import pytest
 from tests.support import rows, units_of
 from tokstage import Store
 from tokstage.counts import counting
-from tokstage.counts.spilling import SpilledTally
+from tokstage.counts.counts import SpilledTally
 from tokstage.errors import OptionError, OutputError
 from tokstage.options import Resources
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
 
 WORDS = [f"w{number}" for number in random.Random(0).choices(range(60_000), k=120_000)]
 TEXTS = [" ".join(WORDS[at : at + 1000]) for at in range(0, len(WORDS), 1000)]
@@ -19,7 +19,7 @@ TEXTS = [" ".join(WORDS[at : at + 1000]) for at in range(0, len(WORDS), 1000)]
 def count(**resources):
     documents = [[text.encode()] for text in TEXTS]
     return counting.count_documents(
-        documents, counting.Census(EXACT.scheme), Resources(**resources), chunk_size=4096
+        documents, counting.CountSpec(EXACT.scheme), Resources(**resources), chunk_size=4096
     )
 
 

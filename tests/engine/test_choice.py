@@ -22,7 +22,7 @@ def test_an_unknown_engine_is_refused(cli, monkeypatch):
 
 
 def test_without_the_extension_python_stands_in_unless_c_was_asked_for(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tokstage.engine.native", None)
+    monkeypatch.setitem(sys.modules, "tokstage.engine._native", None)
     assert engine_named.__wrapped__("").name == "Python"
     with pytest.raises(OptionError, match="did not load"):
         engine_named.__wrapped__("c")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support import literal_with, longest_match
 from tokstage.engine import current_engine, engine_named
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.codec import codec_for
 from tokstage.engine.interface import Passages, Pool, Search
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import VocabularyError
@@ -109,7 +109,7 @@ def test_tokens_span_chunk_borders(engine, letters, size, threads):
     """A run of one character keeps a chunk out of step with the whole for as long as it lasts."""
     vocabulary = literal_with("z" * 3, "z" * 7, "yz", "y" * 128)
     data = "".join(letter * 101 for letter in letters).encode()
-    stream = DocumentEncoder(current_engine(), vocabulary, print).encode(
+    stream = codec_for(vocabulary, print).encode(
         [[data]] * 2, chunk_size=size + (500 if engine == "python" else 0), threads=threads
     )
     assert [id for some, _ in stream for id in some] == longest_match(

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from functools import cache
 from itertools import accumulate
+from pkgutil import resolve_name
 
 import pytest
 from hypothesis import given
@@ -22,9 +23,12 @@ from tests.support import (
 )
 from tokstage.counts.counts import Counts, merge_tallies
 from tokstage.engine import engine_named
-from tokstage.engine.documents import DocumentEncoder
+from tokstage.engine.codec import Codec
 from tokstage.engine.reference import REFERENCE
-from tokstage.text.profile import EXACT, LITERAL, MSE_GLM, PROFILES
+from tokstage.profiles.exact import EXACT
+from tokstage.profiles.literal import LITERAL
+from tokstage.profiles.mse_glm import MSE_GLM
+from tokstage.profiles.registry import PROFILES
 
 pytestmark = pytest.mark.parametrize("path", ["c", "portable"])
 
@@ -54,7 +58,8 @@ def vocabulary(variant):
 @cache
 def encoder(engine, variant):
     lost = []
-    return DocumentEncoder(engine, vocabulary(variant), lost.extend), lost
+    words = vocabulary(variant)
+    return resolve_name(words.profile.codec)(words, lost.extend, engine), lost
 
 
 def encoded(engine, variant, data, **keywords):
@@ -184,7 +189,7 @@ def test_compositions_span_chunk_borders(path, letters, size, threads):
     recipes = [(8, 8, 8), (8,) * 8, (9, 8), (8, 9, 9, 8, 8), (9,) * 7]
     words = base.extended([("composition", recipe) for recipe in recipes], 3)
     text = " ".join(letter * 2 for letter in letters + "a" * len(letters))
-    stream = DocumentEncoder(engine_named(path), words, print).encode(
+    stream = Codec(words, print, engine_named(path)).encode(
         [[text.encode()]] * 2, chunk_size=size, threads=threads
     )
     assert [id for ids, _ in stream for id in ids] == REFERENCE.encoder(words, print).encode(

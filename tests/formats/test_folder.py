@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast, Qwen2Config
 
 from tests.support import PLAYING, STORY, files_here
 from tokstage import Store, Tokenizer, files
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.errors import OutputError
 from tokstage.options import Reading
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from tests.engine.test_twins import KNOWN
 from tests.support import STORY, texts, vocabulary_of
 from tokstage import Store, Tokenizer
-from tokstage.corpus.sources import find_corpus
-from tokstage.formats.hugging_face.exact import FORM
+from tokstage.corpus.finding import find_corpus
 from tokstage.options import Reading
+from tokstage.profiles.exact.exports import FORM
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
 

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from tests.support import vocabulary_of
 from tests.tokenizer.test_tokenizer import AWKWARD
 from tokstage import Store, Tokenizer
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.errors import VocabularyError
 from tokstage.formats.vocabulary_file import parse, serialize
 from tokstage.options import Reading
+from tokstage.profiles.registry import PROFILES
 
 FILE = Path("vocab.jsonl")
 
@@ -111,7 +112,7 @@ def test_any_changed_field_is_refused_or_harmless(line, data):
     records = list(map(json.loads, OX.splitlines()))
     records[line][data.draw(st.sampled_from(list(records[line])))] = data.draw(values)
     try:
-        loaded = parse("\n".join(map(json.dumps, records)), "file")
+        loaded = parse("\n".join(map(json.dumps, records)), "file", PROFILES.get)
     except VocabularyError:
         return
     assert loaded.entries() == vocabulary_of("ox").entries()

@@ -157,7 +157,7 @@ def test_thousands_of_nested_emphases_lose_no_word():
 )
 @pytest.mark.slow
 def test_memory_does_not_hold_every_token(monkeypatch, line):
-    monkeypatch.setattr("tokstage.corpus.markdown_parser.STRETCH", 100)
+    monkeypatch.setattr("tokstage.corpus.markdown.STRETCH", 100)
     text = "|1|2|\n|-|-|\n" * line.startswith("|") + line * 3000
     count_words(text=line)
     tracemalloc.start()
@@ -172,7 +172,7 @@ def test_memory_does_not_hold_every_token(monkeypatch, line):
 def test_a_paragraph_has_the_same_words_wherever_its_stretches_end(monkeypatch, stretch):
     text = "**a *b* c** un*d*o ~~e f~~ `g h` [i *j*](<k l>) <!-- m n --> ![o *p*](q) r^[s t]\n" * 9
     whole = count_words(text=text, stopwords=())
-    monkeypatch.setattr("tokstage.corpus.markdown_parser.STRETCH", stretch)
+    monkeypatch.setattr("tokstage.corpus.markdown.STRETCH", stretch)
     assert count_words(text=text, stopwords=()) == whole
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import atheris
 
 # Coverage of the C guides the engine's targets; tracing Python too would only slow them.
-parsers = ["tokstage.formats", "tokstage.vocabulary"]
+parsers = ["tokstage.formats", "tokstage.profiles", "tokstage.vocabulary"]
 parsing = ("vocabulary_lines", "mse_glm", "adopted_lines", "tokenizer_json")
 traced = (
     dict.fromkeys(parsing, parsers)
-    | {"readers": ["tokstage.corpus"], "learner": ["tokstage.learn"]}
-    | {"toml": ["tokstage.commands.config", "tomllib"]}
+    | {"readers": ["tokstage.corpus"], "learner": ["tokstage.learn", "tokstage.profiles"]}
+    | {"toml": ["tokstage.commands.flags", "tomllib"]}
 ).get(sys.argv[1], ["tests.fuzz"])
 with atheris.instrument_imports(include=traced):
     from tests.fuzz import targets

@@ -19,21 +19,23 @@ from tests.engine.test_longest import BYTES, pool_and_passages
 from tests.engine.test_twins import VARIANTS, encoded, vocabulary
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
 from tokstage import Store, Tokenizer
-from tokstage.commands.config import read_config
+from tokstage.commands.flags import read_config
 from tokstage.commands.program import app
+from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
-from tokstage.corpus.sources import find_corpus
 from tokstage.engine import engine_named
 from tokstage.engine.interface import Search
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import CorpusError, OptionError, VocabularyError
-from tokstage.formats import mse_glm_json, vocabulary_file
-from tokstage.formats.hugging_face.reading import original_of
+from tokstage.formats import vocabulary_file
 from tokstage.options import Reading
-from tokstage.text.profile import LITERAL, MSE_GLM
-from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.original import checked_original
-from tokstage.vocabulary.rules import first_fault
+from tokstage.profiles.adopted.adopting import original_of
+from tokstage.profiles.adopted.original import checked_original
+from tokstage.profiles.literal import LITERAL
+from tokstage.profiles.mse_glm import MSE_GLM, json_file
+from tokstage.profiles.registry import PROFILES
+from tokstage.vocabulary.validation import first_fault
+from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 NAMES = list(VARIANTS)
 FORMATS = ["text", "jsonl", "json", "csv", "tsv-unquoted", "jsonl", "parquet", "arrow"]
@@ -83,7 +85,7 @@ def learner(data):
         "min_documents": 1 + flags // 4 % 2,
     }
     words = vocabulary_of(*texts, profile=LITERAL, digits=1, vocab_size=262 + flags // 8, **rules)
-    assert first_fault(Vocabulary(LITERAL), words.entries(), words.stages) is None
+    assert first_fault(empty_vocabulary(LITERAL), words.entries(), words.stages) is None
     assert len(words) <= 262 + flags // 8
     works_on_both_engines(words)
 
@@ -98,7 +100,7 @@ def readers(data):
         file.write(data[1:])
         file.flush()
         try:
-            documents = Reader(reading).documents(find_corpus(file.name, reading).sources)
+            documents = Reader(find_corpus(file.name, reading)).documents()
             texts = [b"".join(blocks) for blocks in documents]
         except CorpusError:
             return
@@ -181,20 +183,26 @@ def works_on_both_engines(words):
     assert results[0] == results[1] == results[2]
 
 
-def parsed(format, data):
+def parsed(format, data, *arguments):
     with suppress(VocabularyError):
-        return format.parse(data.decode(errors="replace"), "file")
+        return format.parse(data.decode(errors="replace"), "file", *arguments)
 
 
 def vocabulary_lines(data):
-    if words := parsed(vocabulary_file, data):
-        assert vocabulary_file.parse(vocabulary_file.serialize(words).decode(), "file") == words
+    if words := parsed(vocabulary_file, data, PROFILES.get):
+        text = vocabulary_file.serialize(words).decode()
+        assert vocabulary_file.parse(text, "file", PROFILES.get) == words
         works_on_both_engines(words)
 
 
 def mse_glm(data):
-    if saved := parsed(mse_glm_json, data):
-        assert mse_glm_json.parse(mse_glm_json.serialize(*saved).decode(), "file") == saved
+    if saved := parsed(json_file, data):
+        assert (
+            json_file.parse(
+                json_file.serialize(saved.vocabulary, saved.word_limit).decode(), "file"
+            )
+            == saved
+        )
         works_on_both_engines(saved.vocabulary)
 
 
@@ -230,8 +238,9 @@ def _adopted_files():
 
 
 def adopted_lines(data):
-    if words := parsed(vocabulary_file, data):
-        assert vocabulary_file.parse(vocabulary_file.serialize(words).decode(), "file") == words
+    if words := parsed(vocabulary_file, data, PROFILES.get):
+        text = vocabulary_file.serialize(words).decode()
+        assert vocabulary_file.parse(text, "file", PROFILES.get) == words
         tok = Tokenizer(words)
         assert tok.decode(tok.encode("the tty")) == "the tty"
 
@@ -263,7 +272,7 @@ def _seeds():
         tokenizer_json: [original],
         adopted_lines: [adopted],
         toml: [b'corpus = ["a"]\nvocab-size = 9\nfree = true\n[weight]\n"*.py" = 2.5\n'],
-        mse_glm: [mse_glm_json.serialize(lossy, 5)],
+        mse_glm: [json_file.serialize(lossy, 5)],
     }
 
 

@@ -5,7 +5,8 @@ import pytest
 from tests.fuzz import targets
 from tests.fuzz.targets import SEEDS
 from tokstage.errors import VocabularyError
-from tokstage.formats import mse_glm_json, vocabulary_file
+from tokstage.formats import vocabulary_file
+from tokstage.profiles.mse_glm import json_file
 
 
 @pytest.mark.parametrize("target", SEEDS, ids=lambda target: target.__name__)
@@ -21,7 +22,7 @@ def test_each_target_holds_on_its_seeds_and_on_damaged_ones(target):
 
 @pytest.mark.parametrize(
     ("target", "format"),
-    [(targets.vocabulary_lines, vocabulary_file), (targets.mse_glm, mse_glm_json)],
+    [(targets.vocabulary_lines, vocabulary_file), (targets.mse_glm, json_file)],
 )
 def test_a_parser_target_fails_if_its_own_output_is_refused(monkeypatch, target, format):
     monkeypatch.setattr(format, "serialize", lambda *_: b"{")

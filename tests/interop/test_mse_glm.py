@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, case, files_here
 from tokstage import Store, Tokenizer
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.errors import StoreError, VocabularyError
 from tokstage.interop import mse_glm
 from tokstage.interop.mse_glm import CharacterVocabulary, CharWordTokenizer, TokenVocabulary

@@ -7,10 +7,10 @@ import pytest
 
 from tests.support import PLAYING, STORY, literal_with, rows, vocabulary_of
 from tokstage import Store, Tokenizer
-from tokstage.learn.literal.recipes import Draft
-from tokstage.text.profile import LITERAL
-from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.rules import first_fault
+from tokstage.profiles.literal import LITERAL
+from tokstage.profiles.literal.shapes import NewTokens
+from tokstage.vocabulary.validation import first_fault
+from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 LINES = [
     "it was the best of all the times, ",
@@ -31,7 +31,7 @@ BREAKS = {
 
 def learned(**options):
     vocabulary = vocabulary_of(*CORPUS, profile=LITERAL, **options)
-    assert first_fault(Vocabulary(LITERAL), vocabulary.entries(), vocabulary.stages) is None
+    assert first_fault(empty_vocabulary(LITERAL), vocabulary.entries(), vocabulary.stages) is None
     return [vocabulary.text(id) for id, kind in enumerate(vocabulary.kinds) if id > 260]
 
 
@@ -104,18 +104,18 @@ def test_no_token_is_spelled_like_a_special():
 
 
 def test_a_string_that_lower_ids_cannot_spell_in_eight_parts_gets_no_id():
-    draft = Draft(literal_with(" a"), [])
-    draft.add([" a" * 9, " b b b b b", "é!"])
-    assert draft.added == []
-    draft.add([" a" * 9, " a a"])
-    (_, short), (_, long) = draft.entries()
+    tokens = NewTokens(literal_with(" a"), [])
+    tokens.add([" a" * 9, " b b b b b", "é!"])
+    assert tokens.added == []
+    tokens.add([" a" * 9, " a a"])
+    (_, short), (_, long) = tokens.entries()
     assert (short, sorted(long)) == ((261, 261), [261, 262, 262, 262, 262])
-    assert draft.added == [" a a", " a" * 9]
+    assert tokens.added == [" a a", " a" * 9]
 
 
 def test_order_names_threads_engine_and_stdin_leave_the_fingerprint(cli, monkeypatch):
     monkeypatch.setattr("tokstage.counts.sample.SAMPLE_SIZE", 5000)  # so that it has to choose
-    monkeypatch.setattr("tokstage.learn.literal.evidence._SMALLEST_SLICE", 100)
+    monkeypatch.setattr("tokstage.profiles.literal.candidates._SMALLEST_SHARE", 100)
     words = (STORY + PLAYING + "é 東京").split()
     documents = [" ".join(random.Random(seed).choices(words, k=60)) for seed in range(40)]
     fingerprints = set()

@@ -2,7 +2,8 @@
 
 from tests.support import PLAYING, STORY
 from tokstage import Store
-from tokstage.learn.literal import contest, learner
+from tokstage.profiles.literal import learner
+from tokstage.profiles.literal.candidates import StringScorer
 
 
 def test_a_spare_special_takes_no_name_that_is_taken():
@@ -10,14 +11,14 @@ def test_a_spare_special_takes_no_name_that_is_taken():
     assert (store.verify(), store.info().vocab_size) == ([], 320)
 
 
-def test_no_contest_has_more_strings_than_the_engine_holds(monkeypatch):
+def test_no_pass_has_more_strings_than_the_engine_holds(monkeypatch):
     def counted(evidence, fixed, candidates, *rest):
         sizes.append(len(fixed) + len(candidates))
-        return contest.StringContest(evidence, fixed, candidates, *rest)
+        return StringScorer(evidence, fixed, candidates, *rest)
 
     sizes = []
     monkeypatch.setattr(learner, "_MOST_STRINGS", 400)
-    monkeypatch.setattr(learner, "StringContest", counted)
+    monkeypatch.setattr(learner, "StringScorer", counted)
     store = Store.build("a.db", texts=[STORY + PLAYING] * 3, profile="literal", vocab_size=10**6)
     assert max(sizes) == 400
     assert store.verify() == []

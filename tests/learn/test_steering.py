@@ -58,7 +58,7 @@ def test_weights_scale_the_stored_counts_and_hold_for_an_extension(cli):
 
 
 def test_threads_and_names_change_nothing_under_weights_and_documents(monkeypatch):
-    monkeypatch.setattr("tokstage.learn.literal.evidence._SMALLEST_SLICE", 1000)
+    monkeypatch.setattr("tokstage.profiles.literal.candidates._SMALLEST_SHARE", 1000)
     found = set()
     for threads, order in ((1, "abcdef"), (3, "fbdcea")):
         for seed, name in enumerate(order):

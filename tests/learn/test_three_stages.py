@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.support import BARE_FLAGS, PLAYING, STORY, rows, texts, texts_of, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.engine.interface import Search
-from tokstage.learn import sequences
-from tokstage.vocabulary.rules import first_fault
+from tokstage.learn import pruning
+from tokstage.vocabulary.validation import first_fault
 
 
 def test_playing_is_a_composition_of_play_and_ing_down_to_characters(cli, engine):
@@ -53,7 +53,7 @@ def test_any_corpus_gives_a_valid_vocabulary_that_makes_the_round_trip(documents
 @given(st.lists(st.integers(0, 3), max_size=60), st.sampled_from([1, 2**16]))
 def test_frequent_sequences_are_those_that_plain_counting_finds(ids, scale):
     ids = [id * scale for id in [*ids, 0]]
-    found, counts, _ = sequences.frequent_sequences(Search(np.array(ids, "u4"), None, 4, 2, 1), 2)
+    found, counts, _ = pruning.frequent_sequences(Search(np.array(ids, "u4"), None, 4, 2, 1), 2)
     windows = Counter(tuple(ids[at : at + n]) for n in (2, 3, 4) for at in range(len(ids)))
     expected = {each: count for each, count in windows.items() if count >= 2 and 0 not in each}
     assert dict(zip(found.tuples(), counts.tolist(), strict=True)) == expected

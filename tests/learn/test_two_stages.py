@@ -5,11 +5,11 @@ import pytest
 
 from tests.support import vocabulary_of
 from tokstage.counts.counts import Counts
-from tokstage.engine.reference.records import pack_rows
+from tokstage.engine.reference.counting import pack_rows
 from tokstage.errors import OptionError
-from tokstage.learn import learn
+from tokstage.learn.learner import learn
 from tokstage.options import Growth
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
 from tokstage.vocabulary import Vocabulary
 
 

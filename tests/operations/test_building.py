@@ -12,7 +12,7 @@ import pytest
 from tests.support import BARE, COMMAND, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.counts.counts import Counts
-from tokstage.engine.reference.records import pack_rows
+from tokstage.engine.reference.counting import pack_rows
 from tokstage.errors import StoreError
 
 
@@ -37,7 +37,7 @@ def test_characters_tokens_recipes_and_frequencies_are_rows():
 def test_a_count_past_32_bits_is_stored_and_ranked(monkeypatch):
     units = [pack_rows([("aa", 1, 7), ("bb", 1, 2**32 + 1)])]
     monkeypatch.setattr(
-        "tokstage.counts.weighting.count_corpus", lambda *_, **__: Counts(units, Counter("ab"))
+        "tokstage.counts.counting.count_corpus", lambda *_, **__: Counts(units, Counter("ab"))
     )
     path = Store.build("a.db", texts=[], words=1).path
     assert rows(path, "SELECT text, frequency FROM vocabulary WHERE stage = 2") == [

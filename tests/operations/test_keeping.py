@@ -94,7 +94,7 @@ def test_an_extension_says_how_much_of_its_text_changes(cli, store, flags):
 @each_kind
 @pytest.mark.parametrize("copies", [1, 30], ids=["one is cut in two", "whole documents"])
 def test_shards_are_encoded_again_as_their_corpus_would_be(cli, monkeypatch, kind, copies):
-    monkeypatch.setattr("tokstage.shards.feeds._DECODED_AT_ONCE", 7)
+    monkeypatch.setattr("tokstage.shards.inputs._DECODED_AT_ONCE", 7)
     texts = [f"{n} {STORY}<s>東京 {PLAYING}"[: 400 - n] for n in range(copies)]
     store = Store.build(
         "tokstage.db", texts=[STORY], specials=["<s>"], **kind | {"byte_fallback": True}

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support import BARE, PLAYING
 from tokstage import Store
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.options import Reading
 
 HOSTILE = ["</script>", "<!--<script>", "<img src=x onerror=alert(1)>", "$data"]

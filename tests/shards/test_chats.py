@@ -153,7 +153,7 @@ def test_a_template_with_no_generation_block_gets_the_right_mask_or_a_refusal():
 @pytest.mark.parametrize("profile", ["literal", "exact", "llama-2"])
 @pytest.mark.parametrize("format", ["npy", "megatron"])
 def test_masks_survive_mixing_shuffling_splitting_and_encoding_again(profile, format, monkeypatch):
-    monkeypatch.setattr("tokstage.shards.feeds._DECODED_AT_ONCE", 23)
+    monkeypatch.setattr("tokstage.shards.inputs._DECODED_AT_ONCE", 23)
     store = store_of(profile)
     tok = Tokenizer.load(store)
     Path("a.txt").write_text(STORY)

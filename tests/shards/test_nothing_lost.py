@@ -74,7 +74,7 @@ def test_the_loss_can_be_accepted_and_is_then_counted(cli, store):
 
 def test_a_portion_that_was_allowed_to_lose_text_is_not_resumed_without_that(store, monkeypatch):
     Path("a.txt").write_text(FOREIGN)
-    monkeypatch.setattr("tokstage.shards.writing.assemble", lambda *_: 1 / 0)
+    monkeypatch.setattr("tokstage.shards.pipeline.assemble", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write_shards(Tokenizer.load(store), "a.txt", out="shards", allow_unknown=True)
     with pytest.raises(ShardError, match="--allow-unknown"):

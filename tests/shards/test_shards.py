@@ -13,11 +13,11 @@ import pytest
 
 from tests.support import PLAYING, STORY, files_here, vocabulary_of
 from tokstage import Shards, Store, Tokenizer, write_shards
-from tokstage.corpus.sources import find_corpus
+from tokstage.corpus.finding import find_corpus
 from tokstage.errors import CorpusError, OptionError, OutputError, ShardError
 from tokstage.options import Reading
-from tokstage.shards import assembly, portions, writing
-from tokstage.shards.shuffling import shuffled
+from tokstage.shards import encoding, pipeline, writing
+from tokstage.shards.splitting import shuffled
 
 DOCUMENTS = ["", *((STORY + PLAYING)[start : 3 * start] for start in range(1, 60))]
 
@@ -65,13 +65,13 @@ def tok():
 
 @pytest.fixture
 def corpus(monkeypatch):
-    """DOCUMENTS as files, in several portions."""
-    monkeypatch.setattr("tokstage.corpus.sources.PORTION_SIZE", 500)
-    monkeypatch.setattr(portions, "_LENGTHS_AT_ONCE", 4)
-    monkeypatch.setattr(portions, "_BUFFERED", 100)
-    monkeypatch.setattr("tokstage.shards.segments.SEGMENT_IDS", 50)
-    monkeypatch.setattr("tokstage.shards.assembly._COPIED_AT_ONCE", 70)
-    monkeypatch.setattr("tokstage.shards.assembly._SHUFFLED_AT_ONCE", 7)
+    """DOCUMENTS as files, in several partitions."""
+    monkeypatch.setattr("tokstage.corpus.sources.PARTITION_SIZE", 500)
+    monkeypatch.setattr(encoding, "_LENGTHS_AT_ONCE", 4)
+    monkeypatch.setattr(encoding, "_BUFFERED", 100)
+    monkeypatch.setattr("tokstage.shards.work_folder.SEGMENT_IDS", 50)
+    monkeypatch.setattr("tokstage.shards.writing._COPIED_AT_ONCE", 70)
+    monkeypatch.setattr("tokstage.shards.writing._SHUFFLED_AT_ONCE", 7)
     Path("corpus").mkdir()
     for number, text in enumerate(DOCUMENTS):
         Path("corpus", f"{number:02}").write_bytes(text.encode())
@@ -150,9 +150,9 @@ def test_an_interrupted_run_resumes_and_notices_edits(tok, corpus, interrupted, 
     with pytest.raises(ShardError, match="run it again"):
         Shards.open("out", tok)
     Path(corpus, "01").write_text("the edited one")
-    encoded, real = [], portions.PortionEncoder._encode
+    encoded, real = [], encoding.PartitionEncoder._encode
     monkeypatch.setattr(
-        portions.PortionEncoder, "_encode", lambda *a: encoded.append(a) or real(*a)
+        encoding.PartitionEncoder, "_encode", lambda *a: encoded.append(a) or real(*a)
     )
     write_shards(tok, corpus, out="out", val=0.2)
     resumed = len(encoded)
@@ -173,7 +173,7 @@ def test_portions_side_by_side_keep_their_order_and_name_the_first_failure(tok, 
 
 def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpus, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("tokstage.shards.folder.write_whole", lambda *_: 1 / 0)
+        patch.setattr("tokstage.shards.work_folder.write_whole", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             write_shards(tok, corpus, out="out", shard_tokens=100)
     write_shards(tok, corpus, out="out", format="bin")
@@ -194,7 +194,7 @@ def test_a_folder_never_mixes_two_vocabularies(tok, corpus, interrupted):
 
 def test_two_runs_cannot_share_a_folder(tok, corpus):
     with (
-        writing.work_folder(Path("out"), tok.fingerprint),
+        pipeline.work_folder(Path("out"), tok.fingerprint),
         pytest.raises(OutputError, match="Another run"),
     ):
         write_shards(tok, corpus, out="out")
@@ -245,8 +245,8 @@ def test_a_manifest_that_lacks_a_key_is_refused(cli, store):
 @pytest.mark.parametrize("copies", [1, 3, 40])
 def test_the_manifest_gives_each_splits_bytes(monkeypatch, profile, copies):
     """With few documents, one is cut in two."""
-    monkeypatch.setattr("tokstage.shards.assembly._COPIED_AT_ONCE", 6)
-    monkeypatch.setattr(portions, "_LENGTHS_AT_ONCE", 2)
+    monkeypatch.setattr("tokstage.shards.writing._COPIED_AT_ONCE", 6)
+    monkeypatch.setattr(encoding, "_LENGTHS_AT_ONCE", 2)
     texts = [f"{n} é, then the café and the words " * 9 + "end" for n in range(copies)]
     tok = Tokenizer.load(Store.build("a.db", texts=texts, profile=profile, stages=2))
     shards = write_shards(tok, texts=texts, out="s", val=0.1)
@@ -272,10 +272,10 @@ def test_a_seed_orders_the_documents_of_each_split(tok, corpus, format):
 def test_a_shuffle_resumes_without_encoding_again(tok, corpus, monkeypatch):
     write_shards(tok, corpus, out="whole", shuffle=5)
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "publish", lambda *_: 1 / 0)
+        patch.setattr(pipeline, "publish", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             write_shards(tok, corpus, out="out", shuffle=5)
-    monkeypatch.delattr(portions.PortionEncoder, "_encode")
+    monkeypatch.delattr(encoding.PartitionEncoder, "_encode")
     write_shards(tok, corpus, out="out", shuffle=5)
     assert contents("out") == contents("whole")
 
@@ -299,13 +299,13 @@ def test_every_order_is_about_as_likely():
 
 
 def test_the_work_folder_shrinks_as_the_shards_grow(tok, corpus, monkeypatch):
-    def write(writer, data, real=assembly._Writer.write):
+    def write(writer, data, real=writing._SplitWriter.write):
         real(writer, data)
         files = [path for path in Path("out").rglob("*") if path.suffix in (".ids", ".bin")]
         peaks.append(sum(path.stat().st_size for path in files))
 
     peaks = []
-    monkeypatch.setattr(assembly._Writer, "write", write)
+    monkeypatch.setattr(writing._SplitWriter, "write", write)
     shards = write_shards(tok, corpus, out="out", format="bin", val=0.2)
     assert max(peaks) < 1.2 * sum(shards.arrays(split)[0].nbytes for split in ("train", "val"))
 

@@ -12,7 +12,7 @@ from tests.stacks.originals import SOURCES
 from tests.stacks.programs import installed, llama_server, module, run, tiny_llama
 from tests.support import FRAGMENTS
 from tokstage import Store, Tokenizer
-from tokstage.formats.hugging_face.sources import tokenizer_file
+from tokstage.formats.hub import tokenizer_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
 

@@ -6,7 +6,7 @@ from tests.stacks.programs import module, tiny_llama
 from tests.support import literal_with
 from tokstage import Tokenizer
 from tokstage.errors import VocabularyError
-from tokstage.models.embeddings import grow_embeddings
+from tokstage.models.rows import grow_embeddings
 
 OLD = literal_with("ab", "cd")
 NEW = OLD.extended([("special", "<s>"), ("piece", "abcd"), ("piece", "cdx")], 3)

@@ -158,11 +158,11 @@ def test_the_manuals_adapter_saves_the_new_rows():
 
 
 def test_only_the_latest_states_are_kept(monkeypatch):
-    torch, runner = module("torch"), module("tokstage.models.runner")
-    monkeypatch.setattr(runner, "_LARGEST_MEMORY", 5 * 1024)
-    memory = runner.Memory()
+    torch, losses = module("torch"), module("tokstage.models.training_loss")
+    monkeypatch.setattr(losses, "_LARGEST_MEMORY", 5 * 1024)
+    memory = losses.Memory()
     for targets in torch.arange(9).split(3):
-        memory.keep(runner.States(targets[:, None].float(), -targets.float(), targets))
+        memory.keep(losses.States(targets[:, None].float(), -targets.float(), targets))
     last, known, targets = memory.states
     assert sorted(targets.tolist()) == [4, 5, 6, 7, 8]
     assert last[:, 0].tolist() == (-known).tolist() == targets.tolist()
@@ -238,7 +238,7 @@ def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
 
     prepared("llama-bpe")
     before = files_here(), sorted(Path().iterdir())
-    monkeypatch.setattr("tokstage.formats.hugging_face.files.write_together", fail)
+    monkeypatch.setattr("tokstage.formats.transformers_folder.write_together", fail)
     cli("model", "grow", "model", "--out=grown", code=code)
     assert (files_here(), sorted(Path().iterdir())) == before
 

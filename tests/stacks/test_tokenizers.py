@@ -92,7 +92,7 @@ def test_real_text(real, program):
 
 
 def test_a_trie_that_is_cut_in_several_still_gives_the_longest_match(monkeypatch, awkward):
-    monkeypatch.setattr("tokstage.text.trie_regex._MOST_STATES", 7)
+    monkeypatch.setattr("tokstage.formats.tokenizer_json._MOST_STATES", 7)
     store, _, corpus = awkward
     store.export("cut", format="transformers")
     assert differences(tokenizers_0, store, Path("cut"), corpus) == []

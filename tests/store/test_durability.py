@@ -16,7 +16,7 @@ import pytest
 
 from tests.support import COMMAND, rows
 from tokstage import Store, Tokenizer
-from tokstage.counts import weighting
+from tokstage.counts import counting
 from tokstage.errors import StoreError
 from tokstage.store import connection, transactions
 
@@ -134,14 +134,14 @@ def test_a_writer_that_waits_too_long_gets_a_message_while_readers_go_on(store, 
 
 def test_two_extensions_never_both_count_one_file(store, monkeypatch):
     Path("new.txt").write_text("yak")
-    real = weighting.count_corpus
+    real = counting.count_corpus
 
     def count_while_another_lands(*arguments, **keywords):
-        monkeypatch.setattr(weighting, "count_corpus", real)
+        monkeypatch.setattr(counting, "count_corpus", real)
         store.extend("new.txt")
         return real(*arguments, **keywords)
 
-    monkeypatch.setattr(weighting, "count_corpus", count_while_another_lands)
+    monkeypatch.setattr(counting, "count_corpus", count_while_another_lands)
     with pytest.raises(StoreError, match="has just counted"):
         store.extend("new.txt")
     assert rows(store.path, "SELECT count FROM word_frequencies WHERE text = 'yak'") == [(1,)]

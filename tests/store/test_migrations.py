@@ -11,7 +11,7 @@ from sqlalchemy import CheckConstraint, inspect
 from tests.support import ROOT, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import StoreError
-from tokstage.store import connection, migrate, schema
+from tokstage.store import connection, schema, transactions
 from tokstage.store.transactions import opened
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -20,7 +20,7 @@ NEXT_REVISION = """
 from contextlib import nullcontext
 import sqlalchemy as sa
 from alembic import op
-from tokstage.store.migrate import guards_lifted
+from tokstage.store.transactions import guards_lifted
 
 revision, down_revision = "9000", "{head}"
 
@@ -39,7 +39,7 @@ def checks_in(path):
 
 
 def test_the_models_match_the_migrations(store):
-    assert ScriptDirectory(migrate.migrations_folder()).get_heads() == [connection.REVISION]
+    assert ScriptDirectory(transactions.migrations_folder()).get_heads() == [connection.REVISION]
     with opened(store.path) as link:
         assert compare_metadata(MigrationContext.configure(link), schema.metadata) == []
     assert checks_in(store) == {
@@ -56,7 +56,7 @@ def add_revision(monkeypatch):
         folder = Path(shutil.copytree(ROOT / "migrations", "migrations")).resolve()
         source = NEXT_REVISION.format(head=connection.REVISION, guard=guard, tables=tables)
         (folder / "versions" / "r9000.py").write_text(source)
-        monkeypatch.setattr(migrate, "migrations_folder", lambda: folder)
+        monkeypatch.setattr(transactions, "migrations_folder", lambda: folder)
         monkeypatch.setattr(connection, "REVISION", "9000")
 
     return add

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import byte_strings
-from tokstage.engine.reference.reading import read_text
-from tokstage.text.chunks import chunks_of
-from tokstage.text.partition import Partition
-from tokstage.text.profile import EXACT, PROFILES
+from tokstage.engine.reference.encoding import read_text
+from tokstage.profiles.exact import EXACT
+from tokstage.profiles.registry import PROFILES
+from tokstage.text.chunks import SplitAt, chunks_of
 
 
 def blocks_of(data, size):
@@ -34,6 +34,6 @@ def test_an_endless_run_is_still_cut_into_small_chunks(repeated):
 
 @given(st.text("ab<>", max_size=30), st.integers(1, 6))
 def test_markers_match_leftmost_and_longest_across_blocks(text, block):
-    partition = Partition(blocks_of(text.encode(), block), [b"<a", b"<a>b", b"b<"])
+    partition = SplitAt(blocks_of(text.encode(), block), [b"<a", b"<a>b", b"b<"])
     found = [piece for stretch in partition for piece in (b"".join(stretch), partition.marker)]
     assert found == [*re.split(b"(<a>b|<a|b<)", text.encode()), b""]

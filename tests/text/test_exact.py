@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 
 from tests.support import ROOT, case, counts_of, texts, units_of
-from tokstage.text.exact import Spacing
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
+from tokstage.text.splitting import Spacing
 
 
 @pytest.mark.parametrize(

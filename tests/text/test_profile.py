@@ -10,14 +10,16 @@ from tokstage import Store, Tokenizer
 from tokstage.engine import current_engine
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.formats.export import Export, plain_export
-from tokstage.learn.growing import Learned, Learner
-from tokstage.learn.stage2 import rank_units
-from tokstage.text import exact
-from tokstage.text.profile import EXACT, PROFILES, Profile
-from tokstage.vocabulary.rules import TokenRules
+from tokstage.learn.learner import Learned, Learner
+from tokstage.learn.ranking import rank_units
+from tokstage.profiles.exact import EXACT
+from tokstage.profiles.registry import PROFILES
+from tokstage.text.splitting import WORD_SCHEME
+from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.validation import Validator
 
 
-class ToyRules(TokenRules):
+class ToyValidator(Validator):
     kinds = ("char", "word")
 
 
@@ -31,8 +33,8 @@ LEARNER = Learner(longest_words)
 LIST = plain_export(lambda saved: " ".join(saved.vocabulary.word_ids).encode())
 TOY = Profile(
     "toy/1",
-    exact.SCHEME,
-    rules=f"{__name__}:ToyRules",
+    WORD_SCHEME,
+    validator=f"{__name__}:ToyValidator",
     learners={2: f"{__name__}:LEARNER"},
     exports={"list": f"{__name__}:LIST"},
     options=("words",),
@@ -61,7 +63,7 @@ def test_a_new_profile_builds_encodes_extends_and_exports(cli, engine, monkeypat
 
 
 def test_an_engine_refuses_a_scheme_that_it_does_not_know(engine):
-    scheme = replace(exact.SCHEME, name="later")
+    scheme = replace(WORD_SCHEME, name="later")
     vocabulary = replace(vocabulary_of("ox"), profile=replace(EXACT, scheme=scheme))
     for make in (
         lambda: current_engine().counter(scheme),
@@ -74,6 +76,6 @@ def test_an_engine_refuses_a_scheme_that_it_does_not_know(engine):
 
 @pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
 def test_all_that_a_profile_names_exists(profile):
-    assert issubclass(resolve_name(profile.rules), TokenRules)
+    assert issubclass(resolve_name(profile.validator), Validator)
     assert all(isinstance(resolve_name(name), Learner) for name in profile.learners.values())
     assert all(isinstance(resolve_name(name), Export) for name in profile.exports.values())

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import BROKEN, units_of
-from tokstage.counts.counting import Census, count_documents
-from tokstage.counts.secrets import cuts_in, holding_secrets
+from tokstage.counts.counting import CountSpec, count_documents
+from tokstage.counts.excluding import cuts_in, holding_secrets
 from tokstage.engine import engine_named
 from tokstage.engine.reference import REFERENCE
 from tokstage.options import Resources
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
 
 SECRETS = [
     "AKIAIOSFODNN7EXAMPLE",
@@ -118,7 +118,7 @@ def test_the_c_engine_finds_what_its_twin_finds(path, fragments, shift, trimmed)
     st.lists(st.sampled_from([*SECRETS, "ox", "Привет", "東京"]), max_size=40), st.integers(64, 300)
 )
 def test_no_border_between_chunks_lets_a_part_of_a_secret_be_counted(words, size):
-    census, text = Census(EXACT.scheme, cuts_secrets=True), ", ".join(words)
+    census, text = CountSpec(EXACT.scheme, cuts_secrets=True), ", ".join(words)
     counts = count_documents([[text.encode()]], census, Resources(1), size)
     assert {unit for unit, _ in units_of(counts)} <= {"ox", "Привет", "東京", ",", ", "}
     assert counts.characters == Counter(text)

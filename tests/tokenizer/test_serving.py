@@ -5,7 +5,9 @@ import pytest
 from tests.support import PLAYING, STORY, vocabulary_of
 from tokstage import Tokenizer
 from tokstage.errors import DecodeError, OptionError
-from tokstage.text.profile import EXACT, LITERAL, MSE_GLM
+from tokstage.profiles.exact import EXACT
+from tokstage.profiles.literal import LITERAL
+from tokstage.profiles.mse_glm import MSE_GLM
 
 THINKING = {"specials": ["<think>"], "byte_fallback": True}
 profiles = pytest.mark.parametrize(

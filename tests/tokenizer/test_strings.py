@@ -11,7 +11,7 @@ from tests.engine.test_twins import KNOWN
 from tests.support import byte_strings, literal_with, longest_match, texts, vocabulary_of
 from tokstage import Tokenizer
 from tokstage.errors import EncodeError, VocabularyError
-from tokstage.text.profile import LITERAL
+from tokstage.profiles.literal import LITERAL
 
 letters = st.text("ab é", max_size=14)
 

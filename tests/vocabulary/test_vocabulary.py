@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import vocabulary_of
 from tokstage.errors import VocabularyError
-from tokstage.text.profile import EXACT
+from tokstage.profiles.exact import EXACT
 from tokstage.vocabulary import fingerprint
 
 

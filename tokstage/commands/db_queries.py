@@ -6,14 +6,16 @@ from typing import Annotated
 
 import typer
 
-from tokstage.commands.flags import DEFAULT_DB, At, Db, Json
+from tokstage.commands.flags import DEFAULT_DB, AsJson, At, Db
 from tokstage.commands.summary import as_flags, ids_by_stage
-from tokstage.commands.tables import print_csv, print_objects, print_table
 from tokstage.commands.terminal import (
     coloured,
     counted,
+    print_csv,
     print_fields,
     print_json,
+    print_objects,
+    print_table,
     put,
     quoted,
     say,
@@ -21,15 +23,15 @@ from tokstage.commands.terminal import (
     visible,
 )
 from tokstage.errors import LimitError, OptionError
-from tokstage.operations.facade import Store, database_of
+from tokstage.operations.store import Store, database_of
 from tokstage.store.connection import damaged
-from tokstage.store.results import Lineage
+from tokstage.store.lineage import Lineage
 from tokstage.store.user_sql import running_query
 
 _LONGEST_TABLE = 100_000
 
 
-def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
+def info(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
     """Describe a version: its size, stages and fingerprint."""
     found = Store.open(db).info(at=at)
     if as_json:
@@ -52,7 +54,7 @@ def info(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
     )
 
 
-def log(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
+def log(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
     """List the versions, oldest first."""
     entries = Store.open(db).log(at=at)
     if as_json:
@@ -84,7 +86,7 @@ def diff(
         str | None, typer.Argument(metavar="[NEW]", help="The newer one; by default, the newest.")
     ] = None,
     db: Db = DEFAULT_DB,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the tokens that one version added to another, with their older IDs."""
     found = Store.open(db).diff(old, new)
@@ -112,7 +114,7 @@ def top(
     ] = False,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the most frequent units, and their IDs where they have one."""
     units = Store.open(db).top(limit, content_words=content_words, at=at)
@@ -129,7 +131,7 @@ def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One statement that only reads.")],
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Run a read-only query. The views `vocabulary` and `lineage` are the place to start."""
@@ -158,7 +160,7 @@ def _printable(cell: object) -> object:
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell
 
 
-def verify(db: Db = DEFAULT_DB, at: At = None, as_json: Json = False) -> None:
+def verify(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
     """Check a store or a vocabulary file, from its pages to its fingerprints."""
     store = Store.open(db)
     faults, unchecked = store.verify(at=at), store.unchecked()
@@ -178,7 +180,7 @@ def lineage(
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Draw a token's recipe, down to its characters."""
     trees = Store.open(db).lineage(token, id=id, at=at)

@@ -1,6 +1,7 @@
-"""The commands that judge a vocabulary on a corpus."""
+"""The commands that judge a vocabulary: audit, compare and report."""
 
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 import typer
@@ -9,22 +10,34 @@ from typer.core import TyperCommand
 from tokstage.commands.flags import (
     CORPUS_HELP,
     DEFAULT_DB,
+    AsJson,
     At,
     ChatTemplate,
     Db,
-    Json,
     Quiet,
     Threads,
     with_options,
 )
 from tokstage.commands.summary import report_dropped, report_skipped
-from tokstage.commands.tables import print_table
-from tokstage.commands.terminal import counted, print_json, progress_bar, put, say, say_if_slow
-from tokstage.keywords import ReadingKeywords
+from tokstage.commands.terminal import (
+    counted,
+    print_json,
+    print_table,
+    progress_bar,
+    put,
+    say,
+    say_if_slow,
+)
+from tokstage.corpus.file_types import require_replaceable
+from tokstage.corpus.reader import Dropped
+from tokstage.errors import OptionError
+from tokstage.files import write_whole
+from tokstage.operations.store import Store
+from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.tokenizer import Tokenizer
 
-Corpus = Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)]
+CorpusPaths = Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)]
 Others = Annotated[
     list[str] | None,
     typer.Option(
@@ -49,7 +62,7 @@ class TakesOthers(TyperCommand):
 
 @with_options(Reading)
 def audit(
-    corpus: Corpus,
+    corpus: CorpusPaths,
     top: Annotated[
         int, typer.Option("--top", "-n", min=0, metavar="N", help="Tokens to list of each kind.")
     ] = 5,
@@ -99,11 +112,11 @@ def audit(
 
 @with_options(Reading)
 def compare(
-    corpus: Corpus,
+    corpus: CorpusPaths,
     others: Others = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
     threads: Threads = None,
     **options: Unpack[ReadingKeywords],
@@ -144,3 +157,53 @@ def compare(
 
 def _rounded(ratio: float | None) -> Decimal | None:
     return None if ratio is None else Decimal(f"{ratio:.3f}")
+
+
+@with_options(Reading)
+def report(
+    corpus: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CORPUS]...", help="Held-out text to measure it on."),
+    ] = None,
+    train: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CORPUS",
+            help="The training text, for the curve of sizes and the audit; repeatable. "
+            "By default the corpus.",
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page to write.")] = None,
+    others: Others = None,
+    sizes: Annotated[
+        bool, typer.Option(help="Learn and measure six sizes on the corpus, which takes a while.")
+    ] = True,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures.")] = False,
+    quiet: Quiet = False,
+    threads: Threads = None,
+    **options: Unpack[ReadingKeywords],
+) -> None:
+    """Write one HTML page about a vocabulary, which works offline."""
+    from tokstage.report.pipeline import Measuring, make_report
+
+    if not (out or as_json):
+        raise OptionError("Name the page with --out report.html, or ask for --json.")
+    corpus = corpus or train
+    if others and not corpus:
+        raise OptionError("--with compares on a corpus. Name one.")
+    if out:
+        require_replaceable(out, "report")
+    say_if_slow(quiet or not corpus)
+    measuring = Measuring(corpus, train, others or [], sizes, threads, options) if corpus else None
+    with progress_bar("Measuring", quiet or not corpus) as progress:
+        found = make_report(Store.open(db), at, measuring, progress)
+    report_skipped(() if quiet else found.skipped)
+    report_dropped(found.figures.corpus.dropped if found.figures.corpus else Dropped())
+    if as_json:
+        print_json(found.figures)
+    if out:
+        write_whole(out, found.page())
+        if not quiet:
+            say(f"Wrote {out}")

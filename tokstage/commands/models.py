@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 import typer
 
 from tokstage import models
-from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, At, Db, Json, Quiet, with_options
+from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, AsJson, At, Db, Quiet, with_options
 from tokstage.commands.summary import report_dropped, report_skipped
-from tokstage.commands.tables import print_table
 from tokstage.commands.terminal import (
     counted,
     print_fields,
     print_json,
+    print_table,
     progress_bar,
     put,
     say,
@@ -20,7 +20,7 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import listed_texts
 from tokstage.errors import ModelError
-from tokstage.keywords import GrowKeywords, ModelCompareKeywords
+from tokstage.option_keywords import GrowKeywords, ModelCompareKeywords
 from tokstage.options import ModelComparing, Reading, RowTraining
 from tokstage.tokenizer import Tokenizer
 
@@ -40,7 +40,7 @@ def grow(
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
     **options: Unpack[GrowKeywords],
 ) -> None:
@@ -75,7 +75,7 @@ def compare(
     prompts: Annotated[
         str | None, typer.Option(metavar="FILE", help="Prompts for both to answer, one a line.")
     ] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
     **options: Unpack[ModelCompareKeywords],
 ) -> None:
@@ -129,7 +129,7 @@ def check(
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check that a model, its tokenizer and its configs agree with one version of the store."""
     found = models.check(Tokenizer.load(db, at), folder, shards=shards)

@@ -5,18 +5,7 @@ from typing import Annotated
 import typer
 
 from tokstage import __version__
-from tokstage.commands import (
-    db_growth,
-    db_queries,
-    db_removal,
-    db_sharing,
-    measures,
-    models,
-    report,
-    shards,
-    texts,
-    words,
-)
+from tokstage.commands import db_changes, db_queries, encoding, freq, measures, models
 from tokstage.commands.boundary import add_commands, guarded
 
 app = typer.Typer(
@@ -32,16 +21,16 @@ db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help
 model = typer.Typer(help="Grow, compare and check a model.", no_args_is_help=True)
 
 add_commands(model, models.grow, models.compare, models.check)
-add_commands(db, db_growth.build, db_growth.adopt, db_growth.extend)
-add_commands(db, db_removal.retire, db_removal.redact)
+add_commands(db, db_changes.build, db_changes.adopt, db_changes.extend)
+add_commands(db, db_changes.retire, db_changes.redact)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
-add_commands(db, db_sharing.export, db_sharing.import_, db_sharing.rebase)
-add_commands(db, db_queries.verify, db_sharing.upgrade)
-add_commands(app, texts.encode, texts.decode, texts.show, db_queries.lineage)
-add_commands(app, shards.shard, measures.audit)
-add_commands(app, measures.compare, report.report, cls=measures.TakesOthers)
-add_commands(app, words.freq)
-app.command("freq-step", cls=words.StepCommand)(words.freq_step)  # it has its own boundary
+add_commands(db, db_changes.export, db_changes.import_, db_changes.rebase)
+add_commands(db, db_queries.verify, db_changes.upgrade)
+add_commands(app, encoding.encode, encoding.decode, encoding.show, db_queries.lineage)
+add_commands(app, encoding.shard, measures.audit)
+add_commands(app, measures.compare, measures.report, cls=measures.TakesOthers)
+add_commands(app, freq.freq)
+app.command("freq-step", cls=freq.StepCommand)(freq.freq_step)  # it has its own boundary
 app.add_typer(db, name="db")
 app.add_typer(model, name="model")
 

@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from tokstage.commands.tables import print_table
 from tokstage.commands.terminal import (
     counted,
     print_fields,
     print_json,
+    print_table,
     put,
     say,
     say_list,
@@ -15,9 +15,9 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.declaring import flag_of
-from tokstage.operations.facade import Store
 from tokstage.operations.results import Change
+from tokstage.operations.store import Store
+from tokstage.option_parsing import flag_of
 from tokstage.options import Growth
 from tokstage.vocabulary import STAGE_OF, Kind
 

@@ -1,20 +1,29 @@
 """Prints for people and for programs. Results go to stdout, and all else to stderr."""
 
+import codecs
+import csv
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from itertools import chain
+from numbers import Number
 from typing import Any
 
 import typer
 
 from tokstage.engine import current_engine
+from tokstage.files import as_plain
 
 STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
 _LISTED = 10
 _PLAIN_DRAWING = str.maketrans("█├└─│▁", "#|`-|_")
+Cells = Sequence[Sequence[object]]
+
+_WIDEST_COLUMN = 24  # a wider cell pushes only its own row out of line
+_WIDEST_PLAIN = 48
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def visible(text: str) -> str:
@@ -73,16 +82,6 @@ def print_json(value: Any) -> None:
     print(json.dumps(as_plain(value), indent=2))
 
 
-def as_plain(value: Any) -> Any:
-    if is_dataclass(value):
-        value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: as_plain(item) for key, item in value.items()}
-    return list(map(as_plain, value)) if isinstance(value, list | tuple) else value
-
-
 def print_fields(rows: Iterable[tuple[str, object]]) -> None:
     for label, value in rows:
         put(f"{label:<13}{visible(str(value))}")
@@ -121,3 +120,43 @@ def progress_bar(
         line = bar.add_task(task, total=None)
         # The total is never quite reached, so the clock runs on through the work after reading.
         yield lambda done, total: bar.update(line, completed=done, total=total and total + 1)
+
+
+def print_table(columns: Sequence[str], rows: Cells, plain: Collection[str] = ()) -> None:
+    """Numbers go to the right. Text is quoted where unclear, but not in the `plain` columns."""
+    from rich.cells import cell_len
+
+    padded = []
+    for index, name in enumerate(columns):
+        cells = [row[index] for row in rows]
+        show = visible if name in plain else quoted
+        texts = [visible(name), *("" if cell is None else show(str(cell)) for cell in cells)]
+        width = min(max(map(cell_len, texts)), _WIDEST_PLAIN if name in plain else _WIDEST_COLUMN)
+        is_number = all(cell is None or isinstance(cell, Number) for cell in cells)
+        gaps = [(text, " " * (width - cell_len(text))) for text in texts]
+        padded.append([gap + text if is_number else text + gap for text, gap in gaps])
+    for line in zip(*padded, strict=True):
+        put("  ".join(line).rstrip())
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        text = visible(cell) if sys.stdout.isatty() else cell
+        return "'" + text if cell.lstrip(" \n").startswith(_FORMULA_STARTS) else text
+
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer))
+    writer.writerows(map(inert, row) for row in chain([columns], rows))
+
+
+def print_objects(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A JSON array, written as the rows arrive."""
+    keys = [f"{name}:{n}" if name in columns[:n] else name for n, name in enumerate(columns)]
+    before = "[\n"
+    for row in rows:
+        sys.stdout.write(before + json.dumps([dict(zip(keys, row, strict=True))], indent=2)[2:-2])
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from tokstage.corpus.sniffing import HEAD_SIZE, is_utf_16, marked_encoding, why_not_text
+from tokstage.corpus.file_types import HEAD_SIZE, is_utf_16, marked_encoding, why_not_text
 from tokstage.engine import current_engine
 from tokstage.errors import CorpusError
 from tokstage.options import Reading

@@ -1,33 +1,24 @@
 """A corpus as a list of sources: files, standard input, or strings from Python."""
 
 import os
-import stat
 import sys
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from tokstage.callers import first_frame_outside
-from tokstage.corpus.compression import SUFFIXES, is_compressed, unpacked
-from tokstage.corpus.data_sets import held_out_among, no_data_among
-from tokstage.corpus.sniffing import HEAD_SIZE, why_not_text
+from tokstage.corpus.compression import SUFFIXES
 from tokstage.errors import CorpusError
 from tokstage.files import StrPath
-from tokstage.keywords import Texts
+from tokstage.option_keywords import Texts
 from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
 
-if TYPE_CHECKING:
-    from tokstage.corpus.chat import ChatFormat
-
 STDIN = "-"
-PORTION_SIZE = 32 << 20
+PARTITION_SIZE = 32 << 20
 Paths = StrPath | Iterable[StrPath] | None
 _FORMATS = {
     "jsonl": "jsonl",
@@ -39,9 +30,10 @@ _FORMATS = {
     "arrow": "arrow",
     "feather": "arrow",
 }
+OnDrop = Callable[[str], None]
 
 
-class Span(NamedTuple):
+class Extent(NamedTuple):
     """The part of a large file that one worker reads."""
 
     start: int
@@ -52,7 +44,7 @@ class Span(NamedTuple):
     chunks: tuple[tuple[int, str, str], ...] = ()
     """Within a single document: the size of each chunk, and the classes on either side."""
     whole: tuple[int, str] | None = None
-    """In a file's first span: the size and the hash of the file."""
+    """In a file's first extent: the size and the hash of the file."""
 
 
 class Source(NamedTuple):
@@ -62,7 +54,7 @@ class Source(NamedTuple):
     format: str | None = None
     """What the options or its name say that it is. Otherwise its content decides."""
     texts: Texts | None = None
-    span: Span | None = None
+    extent: Extent | None = None
 
     @classmethod
     def named(cls, name: str, size: int | None, reading: Reading) -> "Source":
@@ -74,6 +66,22 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class ChatWriter(Protocol):
+    """Writes records of messages through a template. `tokstage.chat` has the one that does."""
+
+    @property
+    def specials(self) -> Sequence[str]: ...
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        """Of its templates, by their names in a manifest."""
+
+    def __call__(
+        self, record: Any, fields: Sequence[str], join: str
+    ) -> Iterable[tuple[str, bytes]]:
+        """Each stretch of plain text, and any marker after it. May raise `BadRecordError`."""
+
+
 @dataclass(frozen=True)
 class Corpus:
     sources: tuple[Source, ...]
@@ -81,9 +89,9 @@ class Corpus:
     skipped: tuple[Skipped, ...] = ()
     named: bool = True
     """False where no corpus was given at all, as opposed to an empty one."""
-    chat: "ChatFormat | None" = None
+    chat: ChatWriter | None = None
     repeat: int = 0
-    """Of a portion: how many before it start with the same file."""
+    """Of a partition: how many before it start with the same file."""
     roots: tuple[str, ...] = ()
     """The files and folders that were named."""
 
@@ -94,8 +102,13 @@ class Corpus:
         return None if None in sizes else sum(size or 0 for size in sizes)
 
     @property
+    def marked_specials(self) -> Sequence[str]:
+        """Those that its chats' template writes, between marks."""
+        return self.chat.specials if self.chat else ()
+
+    @property
     def is_one_large_file(self) -> bool:
-        return len(self.sources) == 1 and (self.size or 0) > PORTION_SIZE
+        return len(self.sources) == 1 and (self.size or 0) > PARTITION_SIZE
 
     def by_top_folder(self) -> dict[str, list[Source]]:
         """Of several things named, each is one. Otherwise, the folders directly within it are."""
@@ -108,13 +121,13 @@ class Corpus:
             folders.setdefault(folder, []).append(source)
         return folders
 
-    def portions(self) -> list["Corpus"]:
+    def partitions(self) -> list["Corpus"]:
         """Consecutive sources, grouped into tasks that are worth sending or resuming."""
         groups: list[list[Source]] = []
-        held = PORTION_SIZE
+        held = PARTITION_SIZE
         for source in self.sources:
-            size = PORTION_SIZE if source.size is None else source.size
-            if max(held, size) >= PORTION_SIZE:
+            size = PARTITION_SIZE if source.size is None else source.size
+            if max(held, size) >= PARTITION_SIZE:
                 groups.append([])
                 held = 0
             groups[-1].append(source)
@@ -129,34 +142,6 @@ class Corpus:
             )
             for group in groups
         ]
-
-
-def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> Corpus:
-    """Lists the sources in reading order. Only what is found in a folder is ever skipped."""
-    if isinstance(texts, str | bytes):
-        raise CorpusError("texts= takes an iterable of strings. Put a single one in a list.")
-    if hasattr(texts, "columns"):
-        raise CorpusError("texts= takes no whole table. Give one column, as in table['text'].")
-    if isinstance(texts, Mapping):
-        message = "texts= reads only the keys of a mapping, each once, and ignores its counts."
-        message += " To use them, pass it as counts=."
-        warnings.warn(message, stacklevel=first_frame_outside())
-    names = names_of(paths)
-    found: list[Source | Skipped] = []
-    for name in names:
-        try:
-            found += _find(name, reading)
-        except OSError as error:
-            raise cannot_read(error.filename or name, error) from error
-    if texts is not None:
-        found.append(Source.named("<texts>", None, reading)._replace(texts=texts))
-    return Corpus(
-        sources=tuple(item for item in found if isinstance(item, Source)),
-        reading=reading,
-        skipped=tuple(item for item in found if isinstance(item, Skipped)),
-        named=bool(names) or texts is not None,
-        roots=tuple(names),
-    )
 
 
 def named_format(name: str, reading: Reading) -> str | None:
@@ -185,13 +170,13 @@ def absolute(source: Source) -> Source:
 
 
 def blocks_of(source: Source) -> Iterator[bytes]:
-    """The bytes of a file, of its span, or of a stream."""
-    name, span = source.name, source.span
-    left = span.stop - span.start if span else sys.maxsize
+    """The bytes of a file, of its extent, or of a stream."""
+    name, extent = source.name, source.extent
+    left = extent.stop - extent.start if extent else sys.maxsize
     try:
         with nullcontext(sys.stdin.buffer) if name == STDIN else open(name, "rb") as file:  # noqa: PTH123
-            if span:
-                file.seek(span.start)
+            if extent:
+                file.seek(extent.start)
             while block := file.read(min(CHUNK_SIZE, left)):
                 left -= len(block)
                 yield block
@@ -214,81 +199,30 @@ def cannot_read(name: str, error: OSError) -> CorpusError:
     return CorpusError(f"Cannot read {name}: {error.strerror or error}. Fix that or leave it out.")
 
 
-def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
-    if name == STDIN:
-        if sys.stdin is None:
-            raise CorpusError("Standard input is closed. Name a file.")
-        return [Source.named(STDIN, None, reading)]
-    status = os.stat(name)  # noqa: PTH116 - a Path would take "" for "."
-    if stat.S_ISDIR(status.st_mode):
-        found = list(_Walk(name, reading).folder(name, ancestors=(_identity(status),)))
-        sources = [each for each in found if isinstance(each, Source)]
-        data = [each.name for each in sources if each.format or each.name.endswith("README.md")]
-        if message := held_out_among(name, data):
-            warnings.warn(message, stacklevel=first_frame_outside())
-        return found
-    return [Source.named(name, status.st_size if stat.S_ISREG(status.st_mode) else None, reading)]
+def encoded_texts(texts: Texts, on_drop: OnDrop | None) -> Iterator[bytes]:
+    """Without `on_drop`, what is no text is an error."""
+    for place, text in _placed(texts):
+        try:
+            yield str.encode(text)
+            continue
+        except TypeError:
+            fault, way_out = f"is {type(text).__name__}", "Give strings only, or batches of them"
+        except UnicodeEncodeError as error:
+            fault, way_out = f"has a lone surrogate at position {error.start}", "Remove it"
+        fault = "texts" + "".join(f"[{index}]" for index in place) + " " + fault
+        if not on_drop:
+            raise CorpusError(f'{fault}. {way_out}, or pass errors="skip".')
+        on_drop(fault)
 
 
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
+def _placed(texts: Texts) -> Iterator[tuple[tuple[int, ...], Any]]:
+    for index, item in enumerate(texts):
+        if isinstance(item, str | bytes | Mapping) or not isinstance(item, Iterable):
+            yield (index,), _plain(item)
+        else:
+            yield from (((index, inner), _plain(text)) for inner, text in enumerate(item))
 
 
-def _globs(patterns: Iterable[str], root: str) -> set[str]:
-    """A pattern may start with the root, as a shell completes it, and `**/` may be nothing."""
-    prefix = Path(root).as_posix().lower() + "/"
-    globs = {Path(pattern).as_posix().lower() for pattern in patterns}
-    globs |= {glob.removeprefix(prefix) for glob in globs}
-    return globs | {glob.replace("**/", "") for glob in globs}
-
-
-class _Walk:
-    def __init__(self, root: str, reading: Reading) -> None:
-        self._root, self._reading = root, reading
-        self._include, self._exclude = _globs(reading.include, root), _globs(reading.exclude, root)
-        self._own_output = set()
-        for descriptor in (1, 2):
-            with suppress(OSError):
-                self._own_output.add(_identity(os.fstat(descriptor)))
-
-    def folder(
-        self, path: str, ancestors: tuple[tuple[int, int], ...]
-    ) -> Iterator[Source | Skipped]:
-        with os.scandir(path) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        no_data = no_data_among(path, [entry.name for entry in entries])
-        for entry in entries:
-            if entry.name.startswith("."):
-                yield Skipped(entry.path, "hidden")
-            elif entry.name in no_data:
-                yield Skipped(entry.path, no_data[entry.name])
-            elif self._matches(entry, self._exclude):
-                yield Skipped(entry.path, "excluded")
-            elif entry.is_file():
-                yield self._file(entry)
-            elif not entry.is_dir():
-                yield Skipped(entry.path, "not a regular file")
-            elif (identity := _identity(Path(entry).stat())) in ancestors:
-                yield Skipped(entry.path, "a link to a folder above it")
-            else:
-                yield from self.folder(entry.path, (*ancestors, identity))
-
-    def _matches(self, entry: os.DirEntry[str], globs: set[str]) -> bool:
-        """By its name or its path below the root, in any letter case."""
-        if not globs:
-            return False
-        names = entry.name.lower(), Path(entry).relative_to(self._root).as_posix().lower()
-        return any(fnmatchcase(name, glob) for glob in globs for name in names)
-
-    def _file(self, entry: os.DirEntry[str]) -> Source | Skipped:
-        if self._include and not self._matches(entry, self._include):
-            return Skipped(entry.path, "not included")
-        with open(entry, "rb", buffering=0) as file:  # noqa: PTH123 - a Path a file is slow
-            status, head = os.fstat(file.fileno()), file.read(HEAD_SIZE)
-        if _identity(status) in self._own_output:
-            return Skipped(entry.path, "this command's own output")
-        source = Source.named(entry.path, status.st_size, self._reading)
-        if is_compressed(entry.name, head):
-            head = next(unpacked(entry.path, blocks_of(source)))[:HEAD_SIZE]
-        reason = why_not_text(entry.name, head, self._reading.encoding)
-        return Skipped(entry.path, reason) if reason else source
+def _plain(value: Any) -> Any:
+    """An Arrow array yields scalars of its own."""
+    return value.as_py() if hasattr(value, "as_py") else value

@@ -4,38 +4,51 @@ import re
 import threading
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from tokstage.corpus.documents import Batch, Document
-from tokstage.corpus.reader import Progress, Reader, receipt_of_span, whole_receipts
-from tokstage.corpus.sources import Corpus
-from tokstage.corpus.spans import Survey, excerpt_of
-from tokstage.counts.counts import Counts, merge_counts
-from tokstage.counts.ignoring import with_holes
+from tokstage.corpus.cluster import FileDivider, excerpt_of
+from tokstage.corpus.reader import (
+    Batch,
+    Document,
+    Progress,
+    Reader,
+    progress_after,
+    receipt_of_extent,
+    whole_receipts,
+)
+from tokstage.corpus.sources import Corpus, Source
+from tokstage.counts.counts import Counts, SpilledTally, columns_of, merge_counts
+from tokstage.counts.excluding import Cut, cuts_in, with_holes
 from tokstage.counts.sample import GAP, Sample
-from tokstage.counts.secrets import Cut, cuts_in
-from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine, interface
+from tokstage.engine.reference.counting import pack_rows
 from tokstage.options import Resources
-from tokstage.text.chunks import CHUNK_SIZE, Chunk, chunks_of
-from tokstage.text.partition import Partition
-from tokstage.text.scheme import Scheme
-from tokstage.threads import map_in_order, thread_count
+from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of
+from tokstage.text.splitting import Scheme
+from tokstage.threads import batched, map_in_order, thread_count
 
 # A table that doubles briefly needs three times its size.
 _GROWTH_FACTOR = 3
 _LARGEST_TABLE = 16 << 30  # half of what the C engine can address
 _MERGED_AT_ONCE = 32
 
-Group = tuple[Batch | list[Chunk], int]
-"""Texts to count, and a number for their document."""
+
+class Group(NamedTuple):
+    texts: Batch | list[Chunk]
+    document: int = 0
+    """A number for it, where documents are told apart."""
+
+    def size(self) -> int:
+        return self.texts.size() if isinstance(self.texts, Batch) else len(self.texts[0].data)
 
 
 @dataclass(frozen=True)
-class Census:
+class CountSpec:
     """What to count in a corpus."""
 
     scheme: Scheme
@@ -52,34 +65,34 @@ class Census:
 
 
 def count_corpus(
-    corpus: Corpus, census: Census, resources: Resources, progress: Progress | None = None
+    corpus: Corpus, spec: CountSpec, resources: Resources, progress: Progress | None = None
 ) -> Counts:
     if not resources.scheduler:
-        return _count_portion(corpus, census, resources, progress)
+        return _count_partition(corpus, spec, resources, progress)
     from tokstage.corpus.cluster import map_and_merge
 
-    survey = Survey(None if census.specials or census.tells_documents_apart else census.scheme)
-    work = partial(_count_portion, census=census, resources=resources.on_worker())
-    counts = map_and_merge(resources.scheduler, corpus, survey, work, merge_counts, progress)
+    divider = FileDivider(None if spec.specials or spec.tells_documents_apart else spec.scheme)
+    work = partial(_count_partition, spec=spec, resources=resources.on_worker())
+    counts = map_and_merge(resources.scheduler, corpus, divider, work, merge_counts, progress)
     return replace(counts, receipts=whole_receipts(counts.receipts))
 
 
-def _count_portion(
-    corpus: Corpus, census: Census, resources: Resources, progress: Progress | None = None
+def _count_partition(
+    corpus: Corpus, spec: CountSpec, resources: Resources, progress: Progress | None = None
 ) -> Counts:
     if excerpt := excerpt_of(corpus):
         (source,) = corpus.sources
-        receipt = receipt_of_span(source, 1 if source.span and source.span.whole else 0)
-        counts = _count((([chunk], 0) for chunk in excerpt), census, resources)
+        receipt = receipt_of_extent(source, 1 if source.extent and source.extent.whole else 0)
+        counts = _count((Group([chunk]) for chunk in excerpt), spec, resources)
         return replace(counts, receipts=(receipt,))
-    reader = Reader(corpus.reading, progress, corpus.size, corpus.chat)
-    counts = count_documents(reader.batches(corpus.sources), census, resources)
+    reader = Reader(corpus, progress)
+    counts = count_documents(reader.batches(), spec, resources)
     return replace(counts, receipts=tuple(reader.receipts), dropped=reader.dropped)
 
 
 def count_documents(
     documents: Iterable[Document | Batch],
-    census: Census,
+    spec: CountSpec,
     resources: Resources,
     chunk_size: int = CHUNK_SIZE,
 ) -> Counts:
@@ -87,38 +100,38 @@ def count_documents(
         for found in documents:
             if not isinstance(found, Batch):
                 yield from chunks(found)
-            elif census.specials or census.tells_documents_apart:
+            elif spec.specials or spec.tells_documents_apart:
                 yield from (group for text in found for group in chunks([text]))
             else:
-                yield found, 0
+                yield Group(found)
 
     def chunks(blocks: Document) -> Iterator[Group]:
         """A document is known by its start, so its copies are one document."""
         number = 0
-        blocks = with_holes(blocks, census.ignored) if census.ignored else blocks
-        for stretch in Partition(blocks, census.specials):
-            for chunk in chunks_of(census.scheme, stretch, chunk_size):
-                if census.tells_documents_apart and not number:
+        blocks = with_holes(blocks, spec.ignored) if spec.ignored else blocks
+        for stretch in SplitAt(blocks, spec.specials):
+            for chunk in chunks_of(spec.scheme, stretch, chunk_size):
+                if spec.tells_documents_apart and not number:
                     number = zlib.crc32(chunk.data)
-                yield [chunk], number
+                yield Group([chunk], number)
 
-    return _count(groups(), census, resources, chunk_size)
+    return _count(groups(), spec, resources, chunk_size)
 
 
 def _count(
-    groups: Iterable[Group], census: Census, resources: Resources, batch_size: int = CHUNK_SIZE
+    groups: Iterable[Group], spec: CountSpec, resources: Resources, batch_size: int = CHUNK_SIZE
 ) -> Counts:
     threads = thread_count(resources.threads)
     largest_table = min(resources.memory_bytes // (threads * _GROWTH_FACTOR), _LARGEST_TABLE)
     idle: list[interface.Counter] = []
-    sample, spills = Sample(census.sample_size, census.weight), _Spills()
+    sample, spills = Sample(spec.sample_size, spec.weight), _Spills()
 
     def count(work: _Work) -> tuple[_Work, dict[int, Cut]]:
-        cuts = cuts_in(work.texts) if census.cuts_secrets else {}
+        cuts = cuts_in(work.texts) if spec.cuts_secrets else {}
         try:
             counter = idle.pop()
         except IndexError:
-            counter = current_engine().counter(census.scheme)
+            counter = current_engine().counter(spec.scheme)
         try:
             counter.add(work.without(cuts))
             if counter.memory() > largest_table:
@@ -130,7 +143,7 @@ def _count(
     characters: Counter[str] = Counter()
     secrets = 0
     for work, cuts in map_in_order(count, _work_in(groups, batch_size), threads):
-        if census.sampled:
+        if spec.sampled:
             work.offer_to(sample, cuts)
         found = [secret for cut in cuts.values() for secret in cut.secrets]
         characters.update(b"".join(found).decode())
@@ -160,16 +173,12 @@ class _Work(NamedTuple):
 
 
 def _work_in(groups: Iterable[Group], size: int) -> Iterator[_Work]:
-    work, held = _Work([], []), 0
-    for group, document in groups:
-        work.texts.extend(group)
-        work.documents.extend([document] * len(group))
-        texts = group if isinstance(group, Batch) else [chunk.data for chunk in group]
-        held += sum(map(len, texts)) + 64 * len(texts)  # so that empty ones fill it too
-        if held >= size // 2:
-            yield work
-            work, held = _Work([], []), 0
-    yield work
+    for some in batched(groups, Group.size, size // 2):
+        work = _Work([], [])
+        for texts, document in some:
+            work.texts.extend(texts)
+            work.documents.extend([document] * len(texts))
+        yield work
 
 
 def _drain(counter: interface.Counter) -> Counts:
@@ -196,3 +205,59 @@ class _Spills:
 
     def __iter__(self) -> Iterator[Counts]:
         return (counts for tier in self._tiers.values() for counts in tier)
+
+
+def matches(glob: str, source: Source) -> bool:
+    """A glob names a file, or a folder above it, by any tail of its path, in any letter case.
+
+    >>> [matches(glob, Source("data/ZH/a.txt")) for glob in ("zh", "./data/zh/", "*.txt", "h/*")]
+    [True, True, True, False]
+    """
+    path, pattern = (
+        f"/{Path(each).as_posix().lower().strip('/')}/" for each in (source.name, glob)
+    )
+    return any(fnmatchcase(path, f"*{each}*") for each in (pattern, pattern.replace("/**/", "/")))
+
+
+def count_weighted(
+    corpus: Corpus,
+    weights: Mapping[str, float],
+    spec: CountSpec,
+    resources: Resources,
+    progress: Progress | None,
+) -> Counts:
+    """The files of each weight are counted apart."""
+    groups: dict[float, list[int]] = {}
+    for index, source in enumerate(corpus.sources):
+        found = (
+            weight for glob, weight in reversed(list(weights.items())) if matches(glob, source)
+        )
+        groups.setdefault(next(found, 1), []).append(index)
+    if set(groups) <= {1}:
+        return count_corpus(corpus, spec, resources, progress)
+    parts, done = [], 0
+    for weight, indices in groups.items():
+        part = replace(corpus, sources=tuple(corpus.sources[index] for index in indices))
+        report = progress_after(progress, done, corpus.size)
+        counts = count_corpus(part, replace(spec, weight=weight), resources, report)
+        parts.append(counts if weight == 1 else _scaled(counts, weight))
+        done += part.size or 0
+    merged, order = merge_counts(parts), [index for each in groups.values() for index in each]
+    receipts = dict(zip(order, merged.receipts, strict=True))
+    return replace(merged, receipts=tuple(map(receipts.__getitem__, sorted(order))))
+
+
+def _scaled(counts: Counts, weight: float) -> Counts:
+    def scale(count: int) -> int:
+        """What occurred still has."""
+        return max(round(count * weight), 1)
+
+    blocks = (
+        pack_rows(zip(texts, starts, map(scale, totals), strict=True))
+        for texts, starts, totals in columns_of(counts.units)
+    )
+    return replace(
+        counts,
+        units=SpilledTally(blocks) if isinstance(counts.units, SpilledTally) else list(blocks),
+        characters=Counter({text: scale(count) for text, count in counts.characters.items()}),
+    )

@@ -1,15 +1,17 @@
-"""The result of counting, and how two such results merge."""
+"""The result of counting, in memory or spilled to disk, and how two such results merge."""
 
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tokstage.corpus.reader import Dropped, Receipt
 from tokstage.counts.sample import Sample, merge_samples
-from tokstage.counts.spilling import SpilledTally
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Columns
-from tokstage.engine.reference.records import pack_rows
+from tokstage.engine.reference.counting import pack_rows
+from tokstage.errors import OutputError
 
 Tally = Iterable[bytes]
 """Blocks of records, sorted from the first to the last, with no unit twice."""
@@ -89,3 +91,32 @@ def without_units(tally: Tally, unwanted: Callable[[list[str]], Container[str]])
             yield pack_rows(row for row in zip(*columns, strict=True) if row[0] not in gone)
 
     return SpilledTally(filter(None, blocks()))
+
+
+class SpilledTally:
+    """On disk, in a file that has no name and so outlives no process.
+
+    It can be read any number of times, by one thread at a time. It pickles as a list of blocks.
+    """
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        try:
+            self._file = tempfile.TemporaryFile(prefix="tokstage-")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._sizes = [self._file.write(block) for block in blocks]
+            self._file.flush()
+        except OSError as error:
+            raise OutputError(
+                f"Cannot spill to {tempfile.gettempdir()}: {error.strerror}. "
+                "Point TMPDIR to a disk with room, or raise --memory."
+            ) from error
+
+    def __iter__(self) -> Iterator[bytes]:
+        offset = 0
+        for size in self._sizes:
+            self._file.seek(offset)
+            yield self._file.read(size)
+            offset += size
+
+    def __reduce__(self) -> tuple[type[list[bytes]], tuple[list[bytes]]]:
+        return list, (list(self),)

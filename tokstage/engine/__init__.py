@@ -1,5 +1,5 @@
 """Counting, encoding and decoding: a Python reference and its C twin, behind one interface."""
 
-from tokstage.engine.choice import current_engine, engine_named
+from tokstage.engine.selection import current_engine, engine_named
 
 __all__ = ["current_engine", "engine_named"]

@@ -7,13 +7,13 @@ from tokstage.text.chunks import Bytes
 
 HAS_AVX2: bool
 
-class Rules:
+class Lexer:
     def __init__(
         self, scheme: str, classes: bytes, folds_case: bool, longest_unit: int, avx2: bool
     ) -> None: ...
 
 class Counter:
-    def __init__(self, rules: Rules, /) -> None: ...
+    def __init__(self, lexer: Lexer, /) -> None: ...
     def add(self, chunks: Sequence[Text], /) -> None: ...
     def memory(self) -> int: ...
     def drain(self) -> tuple[list[bytes], dict[str, int]]: ...
@@ -21,7 +21,7 @@ class Counter:
 class Encoder:
     def __init__(
         self,
-        rules: Rules,
+        lexer: Lexer,
         kinds: bytes,
         values: tuple[object, ...],
         stages: int,
@@ -35,7 +35,7 @@ class Encoder:
 
 class Decoder:
     def __init__(
-        self, rules: Rules, kinds: bytes, values: tuple[object, ...], stages: int, /
+        self, lexer: Lexer, kinds: bytes, values: tuple[object, ...], stages: int, /
     ) -> None: ...
     def decode(self, ids: IdBuffer, shown: Shown, replace_invalid: bool, /) -> bytes: ...
 

@@ -1,11 +1,13 @@
 """What an engine offers. Buffers of IDs hold uint32 in the machine's byte order."""
 
-from collections.abc import Callable, Sequence
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from tokstage.text.chunks import Bytes, Chunk
-from tokstage.text.scheme import Scheme
+from tokstage.text.splitting import Scheme
 from tokstage.vocabulary import Vocabulary
 
 Text = str | Bytes | Chunk
@@ -18,9 +20,9 @@ Shown = bool | bytes
 Columns = tuple[list[str], list[int], list[int]]
 """Counted units: their texts, 1 or 0 for whether each starts a word, and their counts."""
 
-
 BARRIER = 0
 """In a search for sequences, the symbol that none may hold. Its caller numbers the others."""
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 class Counter(Protocol):
@@ -120,3 +122,23 @@ class Engine:
     merge_records: Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]
     """Merges two sorted blocks until one runs out; also gives what is left of each."""
     unpack_records: Callable[[bytes], Columns]
+
+
+def replace_escaped(text: str) -> str:
+    """Puts one U+FFFD for each byte that was not UTF-8."""
+    return _ESCAPED_BYTE.sub("\ufffd", text)
+
+
+class Writer(ABC):
+    """Each step returns the text that is now certain. Invalid bytes come out as surrogates."""
+
+    @abstractmethod
+    def step(self, id: int) -> str: ...
+
+    @abstractmethod
+    def finish(self) -> str: ...
+
+    def follow(self, prompt: Iterable[int]) -> None:
+        """Takes IDs whose text the caller has already, but for an unfinished character."""
+        for id in prompt:
+            self.step(id)

@@ -8,11 +8,15 @@ from tokstage.files import write_whole
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary
 
+OWN_FORMAT = "tokstage"
+
 
 class Saved(NamedTuple):
     vocabulary: Vocabulary
     word_limit: int | None = None
-    """MSE-GLM's `vocab_size`, which limits Stage 2 alone."""
+    """The `--words` that was asked for, which a format may hold."""
+    format: str = OWN_FORMAT
+    """Of the file that it was read from."""
 
 
 class Export(NamedTuple):

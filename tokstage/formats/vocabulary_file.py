@@ -3,23 +3,23 @@
 import json
 import re
 import zlib
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
-from tokstage.errors import VocabularyError
-from tokstage.text.profile import PROFILES
-from tokstage.vocabulary import KINDS, STAGE_OF, Entry, Version, Vocabulary
-from tokstage.vocabulary.rules import fault_in_name, fault_in_retirements, first_fault
-
-if TYPE_CHECKING:
-    from tokstage.vocabulary.original import Original
+from tokstage.errors import MALFORMED, VocabularyError
+from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.validation import fault_in_name, fault_in_retirements, first_fault
+from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 FORMAT = "tokstage-vocabulary"
-_PLAIN, _WIDER = 1, 3
-"""Format versions. Only an adopted vocabulary has the second: a first line never changes."""
+_WITH_ORIGINAL = 3
+"""The format version in which line 2 holds a pretrained tokenizer."""
+_HEAD_SIZE, _LARGEST_FILE = 4096, 1 << 30
 
 Record = dict[str, Any]
+ProfileLookup = Callable[[str], Profile | None]
 
 # JSON allows these as they are, but some editors take them for line ends or drop them.
 _FRAGILE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
@@ -34,11 +34,11 @@ def serialize(vocabulary: Vocabulary) -> bytes:
 
 
 def _records(vocabulary: Vocabulary) -> Iterator[Record]:
-    original = vocabulary.original
-    format = _WIDER if original else _PLAIN
-    yield {"format": FORMAT, "format_version": format, "profile": vocabulary.profile.name}
-    if original:
-        yield {"original": original.as_json(), "crc32": _checksum(original)}
+    profile = vocabulary.profile
+    yield {"format": FORMAT, "format_version": profile.file_format, "profile": profile.name}
+    if original := vocabulary.original_json:
+        # A fingerprint covers only what decides the IDs, and not the decoder or the config.
+        yield {"original": json.loads(original), "crc32": zlib.crc32(original.encode())}
     start = 0
     for version in vocabulary.versions:
         yield from (_token_record(vocabulary, id) for id in range(start, version.size))
@@ -46,14 +46,9 @@ def _records(vocabulary: Vocabulary) -> Iterator[Record]:
         start = version.size
 
 
-def _checksum(original: "Original") -> int:
-    """A fingerprint covers only what decides the IDs, and not the decoder or the config."""
-    return zlib.crc32(original.serialize().encode())
-
-
 def _token_record(vocabulary: Vocabulary, id: int) -> Record:
     kind = vocabulary.kinds[id]
-    if vocabulary.original and id < len(vocabulary.original.names):
+    if id < vocabulary.own_start:
         return {"id": id, "kind": kind, "text": vocabulary.text(id)}
     if kind == "byte":
         return {"id": id, "kind": kind, "byte": vocabulary.values[id]}
@@ -79,10 +74,14 @@ class _LineError(Exception):
         super().__init__(f"line {line}: {fault}. {way_out}")
 
 
-def parse(text: str, name: str) -> Vocabulary:
+def is_vocabulary_file(text: str) -> bool:
+    return FORMAT in text[:_HEAD_SIZE]
+
+
+def parse(text: str, name: str, profile_for: ProfileLookup) -> Vocabulary:
     """Checks every line, and each version against its fingerprint."""
     try:
-        return _parse(_numbered_records(text))
+        return _parse(_numbered_records(text), profile_for)
     except _LineError as error:
         raise VocabularyError(f"{name}, {error}") from None
 
@@ -103,12 +102,8 @@ def _numbered_records(text: str) -> Iterator[tuple[int, Record]]:
         yield number, record
 
 
-def _parse(records: Iterator[tuple[int, Record]]) -> Vocabulary:
-    line, header = next(records, (1, {}))
-    vocabulary = _begin(line, header)
-    if vocabulary.scheme.borrowed:
-        line, record = next(records, (line, {}))
-        vocabulary = replace(vocabulary, original=_original(line, record))
+def _parse(records: Iterator[tuple[int, Record]], profile_for: ProfileLookup) -> Vocabulary:
+    line, vocabulary = _begin(records, profile_for)
     pending: list[tuple[int, Record]] = []
     for line, record in records:
         if "version" in record:
@@ -125,33 +120,34 @@ def _parse(records: Iterator[tuple[int, Record]]) -> Vocabulary:
     return vocabulary
 
 
-def _begin(line: int, header: Record) -> Vocabulary:
-    version, profile = header.get("format_version"), header.get("profile")
-    if header.get("format") != FORMAT or type(version) is not int or type(profile) is not str:
+def _begin(
+    records: Iterator[tuple[int, Record]], profile_for: ProfileLookup
+) -> tuple[int, Vocabulary]:
+    """The last line of the header, and the vocabulary with no token yet."""
+    line, header = next(records, (1, {}))
+    version, name = header.get("format_version"), header.get("profile")
+    if header.get("format") != FORMAT or type(version) is not int or type(name) is not str:
         raise _LineError(line, "not the first line of a vocabulary file")
-    if version not in (_PLAIN, _WIDER) or profile not in PROFILES:
-        fault = f"this release does not know format {version} with the profile {profile}"
+    if not (profile := profile_for(name)) or version != profile.file_format:
+        fault = f"this release does not know format {version} with the profile {name}"
         raise _LineError(line, fault, "If a newer release wrote it, upgrade tokstage.")
-    return Vocabulary(PROFILES[profile])
-
-
-def _original(line: int, record: Record) -> "Original":
-    from tokstage.vocabulary.original import checked_original
-
+    if version != _WITH_ORIGINAL:
+        return line, empty_vocabulary(profile)
+    line, record = next(records, (line, {}))
     try:
-        original = checked_original(record["original"])
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError, VocabularyError):
+        empty = empty_vocabulary(profile, record["original"], is_trusted=False)
+    except (*MALFORMED, VocabularyError):
         raise _LineError(line, "the adopted tokenizer should come here, whole") from None
-    if record.get("crc32") != _checksum(original):
+    if record.get("crc32") != zlib.crc32(str(empty.original_json).encode()):
         raise _LineError(line, "the adopted tokenizer was edited")
-    return original
+    return line, empty
 
 
-def _entry(record: Record, original: "Original | None") -> Entry:
+def _entry(record: Record, old: Vocabulary) -> Entry:
     id, kind = int(record["id"]), record["kind"]
-    if original and id < len(original.names):
-        return kind, original.names[id]
-    has_recipe = kind == "composition" or (original and STAGE_OF[kind] == 2)
+    if id < old.own_start:
+        return kind, old.inherited[id]
+    has_recipe = kind in old.recipe_kinds
     value: Any = record.get("recipe" if has_recipe else "byte" if kind == "byte" else "text")
     return kind, tuple(value) if isinstance(value, list) else value
 
@@ -184,7 +180,7 @@ def _close_version(
         raise _LineError(line, "the number of stages is wrong")
     if name is not None and (fault_in_name(name) or any(v.name == name for v in old.versions)):
         raise _LineError(line, "the version's name is invalid or taken")
-    entries = [_entry(record, old.original) for _, record in tokens]
+    entries = [_entry(record, old) for _, record in tokens]
     lines = [*(number for number, _ in tokens), line]
     if found := first_fault(old, entries, stages):
         raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")
@@ -196,3 +192,29 @@ def _close_version(
         fault = f"the version does not match its tokens; lines {lines[0]} to {line} hold an edit"
         raise _LineError(line, fault)
     return new
+
+
+def read_text(path: Path) -> str:
+    """Of a vocabulary file or of other JSON, as any editor may have saved it."""
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise VocabularyError(
+                f"{path} is over 1 GiB, too large for a vocabulary. Check the path."
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    encoding = json.detect_encoding(data)
+    start = data[:_HEAD_SIZE].decode(encoding, "replace")
+    if FORMAT not in start and not start.lstrip().startswith("{"):
+        raise VocabularyError(
+            f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
+            "Check the path, or build a store with `tokstage db build`."
+        )
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise VocabularyError(
+            f"{path}, line {line}: not valid {encoding.upper()}. Restore it, or save it as UTF-8."
+        ) from None

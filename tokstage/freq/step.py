@@ -8,11 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from tokstage.corpus.markdown import prose_of
 from tokstage.corpus.sources import Corpus, Source
-from tokstage.declaring import flag_of
 from tokstage.errors import CorpusError, LimitError, OutputError, TokstageError
 from tokstage.files import draft_of, write_draft, write_whole
-from tokstage.freq.counting import json_bytes, read_whole, tally
-from tokstage.freq.words import STOPWORDS
+from tokstage.freq.counting import STOPWORDS, json_bytes, read_whole, tally
+from tokstage.option_parsing import flag_of
 from tokstage.options import Reading
 
 Status = Literal["DONE", "DONE_WITH_CONCERNS", "NEEDS_CONTEXT", "BLOCKED"]

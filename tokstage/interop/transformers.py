@@ -7,16 +7,20 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from tokstage.corpus.chat import Shield
+from tokstage.chat.messages import SpecialEscaper
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.extras import how_to_install
+from tokstage.extras import optional_module
 from tokstage.files import StrPath, write_whole
 from tokstage.formats import vocabulary_file
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import VersionRef, Vocabulary
-from tokstage.vocabulary.specials import AllowedSpecials
+from tokstage.vocabulary.vocabulary import AllowedSpecials
 
 __all__ = ["TokstageTokenizer"]
+
+PreTrainedTokenizer = optional_module(
+    "transformers", "transformers", ImportError
+).PreTrainedTokenizer
 
 # AutoTokenizer imports a module from the saved folder. That one only points here, so a saved
 # tokenizer follows the installed release instead of freezing a copy of this file.
@@ -32,13 +36,6 @@ _OTHER_PATTERNS = ("none", "prefix_suffix")
 _CLS_PATTERNS = ("cls_sep", "cls_double_sep")
 
 
-try:
-    from transformers import PreTrainedTokenizer
-except ImportError as error:
-    message = f"This needs transformers. {how_to_install('transformers', 'transformers')}"
-    raise ImportError(message) from error
-
-
 class _Encoding(NamedTuple):
     """What transformers asks of a fast tokenizer's result, to make a mask."""
 
@@ -48,7 +45,7 @@ class _Encoding(NamedTuple):
         return next((n for n, (_, end) in enumerate(self.offsets) if end > at), None)
 
 
-class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
+class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc, valid-type]
     """Reads a store or a vocabulary file, and saves the latter.
 
     `special_tokens_pattern` ("bos", "eos" or "bos_eos") adds those specials to each text, as do
@@ -128,8 +125,8 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
             extra = given.get("tokenizer_kwargs") or {}
             if not self._allowed(extra):
                 for name in {"conversation", "documents"} & given.keys():
-                    given[name] = self._shield().cover(given[name])
-                given["tokenizer_kwargs"] = extra | {"is_shielded": True}
+                    given[name] = self._escaper().escape(given[name])
+                given["tokenizer_kwargs"] = extra | {"is_escaped": True}
         if given.get("return_assistant_tokens_mask"):
             given["tokenizer_kwargs"] = (given.get("tokenizer_kwargs") or {}) | {"is_masked": True}
         return super().apply_chat_template(*bound.args, **bound.kwargs)
@@ -147,7 +144,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
             if (
                 not is_plain
                 or keywords.get("return_overflowing_tokens")
-                or "is_shielded" in keywords
+                or "is_escaped" in keywords
             ):
                 raise OptionError(
                     "return_offsets_mapping works only on whole, single texts. For more, export a "
@@ -156,7 +153,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
             return self._with_offsets(text, keywords)
         if not is_plain or text == "":  # `_prepared` sends an empty one back here
             return super()._encode_plus(text, text_pair, **keywords)
-        if keywords.pop("is_shielded", False):
+        if keywords.pop("is_escaped", False):
             rows = list(map(self._chat_ids, texts))
         else:
             arrays = self.tokenizer.encode_batch(texts, allowed_special=self._allowed(keywords))
@@ -174,9 +171,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         is_one, allowed = isinstance(text, str), self._allowed(keywords)
         encode = partial(self.tokenizer.encode_with_offsets, allowed_special=allowed)
         texts = [text] if is_one else text
-        found = list(
-            map(self._encode_chat if keywords.pop("is_shielded", False) else encode, texts)
-        )
+        found = list(map(self._encode_chat if keywords.pop("is_escaped", False) else encode, texts))
         asked = {"return_tensors": None, "return_special_tokens_mask": True}
         batch = self._prepared(text, [ids for ids, _ in found], keywords | asked)
         masks = (
@@ -203,27 +198,27 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
 
     def _chat_ids(self, rendered: str) -> list[int]:
         ids, specials = [], self.tokenizer.specials
-        for text, special in self._shield().split(rendered):
+        for text, special in self._escaper().split(rendered):
             ids += self.tokenizer.encode(text) + ([specials[special]] if special else [])
         return ids
 
     def _encode_chat(self, rendered: str) -> tuple[list[int], list[tuple[int, int]]]:
-        """The IDs, and where each lies in the covered text."""
-        shield, specials = self._shield(), self.tokenizer.specials
+        """The IDs, and where each lies in the escaped text."""
+        escaper, specials = self._escaper(), self.tokenizer.specials
         ids: list[int] = []
         offsets: list[tuple[int, int]] = []
         start = 0
-        for text, special in shield.split(rendered):
+        for text, special in escaper.split(rendered):
             own, spans = self.tokenizer.encode_with_offsets(text)
-            places = [start + place for place in shield.places_in(text)]
+            places = [start + place for place in escaper.places_in(text)]
             ids += own + ([specials[special]] if special else [])
             offsets += ((places[first], places[last]) for first, last in spans)
             start = places[-1] + len(special)
             offsets += [(places[-1], start)] if special else []
         return ids, offsets
 
-    def _shield(self) -> Shield:
-        return Shield(vocabulary_of(self.tokenizer).spellable_specials)
+    def _escaper(self) -> SpecialEscaper:
+        return SpecialEscaper(vocabulary_of(self.tokenizer).spellable_specials)
 
     def _allowed(self, keywords: dict[str, Any]) -> AllowedSpecials:
         return () if keywords.get("split_special_tokens", self.split_special_tokens) else "all"

@@ -1,5 +1,1 @@
-"""Counts in, new tokens out. Nothing here reads a file or a store."""
-
-from tokstage.learn.growing import Learned, learn, learner_for, with_rules
-
-__all__ = ["Learned", "learn", "learner_for", "with_rules"]
+"""What the learners share. Counts go in and new tokens come out; nothing here reads a store."""

@@ -2,15 +2,16 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from tokstage.counts.sample import GAP
+from tokstage.engine.interface import Ids
 from tokstage.errors import OptionError
 from tokstage.options import PRIVATE, Growth
 from tokstage.vocabulary import Entry, Vocabulary
-from tokstage.vocabulary.rules import fault_in_text
+from tokstage.vocabulary.validation import fault_in_text
 
 Test = Callable[[str], bool]
 EntryTest = Callable[[Vocabulary, Sequence[Entry]], list[bool]]
@@ -24,6 +25,8 @@ class Kept(Protocol):
         """Which entries would leave them as they are."""
 
     def documents(self) -> Iterable[Iterable[bytes]]: ...
+
+    def encoded(self, vocabulary: Vocabulary) -> Iterator[Ids]: ...
 
 
 _ADDED_UP = ("weights", "deny", "ignore", "tokens")

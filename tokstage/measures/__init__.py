@@ -1,1 +1,1 @@
-"""How a vocabulary does on a corpus: its use, its audit, its rivals, and other sizes."""
+"""How a vocabulary does on a corpus: its use, its audit, its peers, and other sizes."""

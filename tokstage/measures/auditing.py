@@ -2,23 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
-from tokstage.corpus.reader import Dropped, Progress, with_chat
-from tokstage.corpus.sources import Paths, Skipped, find_corpus
-from tokstage.counts.secrets import holding_secrets
-from tokstage.declaring import flag_of, take_all
-from tokstage.engine.documents import document_encoder
+from tokstage.chat.reading import with_chat
+from tokstage.corpus.finding import find_corpus
+from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.sources import Paths, Skipped
+from tokstage.counts.excluding import holding_secrets
 from tokstage.errors import OptionError
 from tokstage.files import StrPath
-from tokstage.keywords import ReadingKeywords, Texts
-from tokstage.measures.advice import RARE, Adviser
-from tokstage.measures.training import Training, training_of
-from tokstage.measures.usage import Usage, usage_in_shards, usage_of
-from tokstage.operations.comparing import as_text
+from tokstage.measures.usage import Provenance, Usage, provenance_of, usage_in_shards, usage_of
+from tokstage.operations.diff import encoded_by
+from tokstage.option_keywords import ReadingKeywords, Texts
+from tokstage.option_parsing import flag_of
 from tokstage.options import Reading
 from tokstage.shards.reading import Shards, is_only_shards, shard_folders, writer_of
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
@@ -33,6 +33,9 @@ _PERSONAL = re.compile(
     r"\d{9}|\d{3}\)?[ .-]\d{3,4}[ .-]\d{4}|(\d{1,3}\.){3}\d|[/\\](home|Users)[/\\]\w|"
     + PART_OF_AN_ADDRESS.pattern
 )
+RARE = 10
+
+_RETIRE = "tokstage db retire"
 
 
 class AuditedToken(NamedTuple):
@@ -80,9 +83,9 @@ def audit(
 
     The tokenizer's `store` tells how much text it learned from, and with which flags.
     """
-    reading = take_all(Reading, options)
+    reading = Reading.from_keywords(options)
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
-    training = training_of(None if store is None else Path(store), vocabulary)
+    provenance = provenance_of(None if store is None else Path(store), vocabulary)
     if is_only_shards(found):
         folders = shard_folders(found)
         if given := [*reading.changed(), *(["chat_template"] if chat_template else [])]:
@@ -90,17 +93,17 @@ def audit(
                 f"{folders[0]} holds shards, whose IDs are audited as they are. "
                 f"Leave {flag_of(given[0])} out."
             )
-        return _audit_shards(tokenizer, folders, training)
+        return _audit_shards(tokenizer, folders, provenance)
     found = with_chat(
         found, None if chat_template is None else os.fspath(chat_template), vocabulary
     )
     usage = usage_of(vocabulary, found, threads, progress)
-    return replace(audit_of(vocabulary, usage, training), skipped=found.skipped)
+    return replace(audit_of(vocabulary, usage, provenance), skipped=found.skipped)
 
 
-def _audit_shards(tokenizer: Tokenizer, folders: list[str], training: Training) -> Audit:
+def _audit_shards(tokenizer: Tokenizer, folders: list[str], provenance: Provenance) -> Audit:
     vocabulary, opened = vocabulary_of(tokenizer), [Shards.open(n, tokenizer) for n in folders]
-    found = audit_of(vocabulary, usage_in_shards(vocabulary, opened), training)
+    found = audit_of(vocabulary, usage_in_shards(vocabulary, opened), provenance)
     notes = [
         f"An earlier version wrote {shards.folder}, so its IDs miss later tokens and may be "
         "retired ones. Encode them again with `tokstage shard`."
@@ -113,11 +116,11 @@ def _audit_shards(tokenizer: Tokenizer, folders: list[str], training: Training) 
 def audit_of(
     vocabulary: Vocabulary,
     usage: Usage,
-    training: Training,
+    provenance: Provenance,
     way_out: str = "Audit the training text.",
 ) -> Audit:
     """`way_out` ends the note on too little text."""
-    adviser = Adviser(vocabulary, training)
+    adviser = Adviser(vocabulary, provenance)
     findings = []
     for kind, meaning, found in _kinds(vocabulary, usage):
         tokens = tuple(found)
@@ -127,7 +130,7 @@ def audit_of(
     if first := vocabulary.own_start:
         note = f"The {first:,} IDs of the original tokenizer are left out: the model knows them."
         audit = replace(audit, notes=(note,))
-    if shortfall := training.shortfall(usage.bytes, _PLENTY):
+    if shortfall := provenance.shortfall(usage.bytes, _PLENTY):
         note = f"{shortfall} That is too little to tell which tokens are rare. {way_out}"
         audit = replace(_unadvised(audit, note), too_little_text=True)
     return audit
@@ -167,10 +170,59 @@ def _kinds(
 
 def _unreachable(vocabulary: Vocabulary, unused: list[AuditedToken]) -> list[AuditedToken]:
     """Compositions that later tokens have shadowed."""
-    encode = document_encoder(vocabulary.without_prefix()).encoder.encode
-    return [
-        token
-        for token in unused
-        if vocabulary.kinds[token.id] == "composition"
-        and token.id not in encode(as_text(vocabulary, token.id))
-    ]
+    found = [token for token in unused if vocabulary.kinds[token.id] == "composition"]
+    encoded = encoded_by(vocabulary, vocabulary, (token.id for token in found))
+    return [token for token, ids in zip(found, encoded, strict=True) if token.id not in ids]
+
+
+class Adviser:
+    """Says what would rid a vocabulary of the tokens that an audit found.
+
+    It names a flag only where some token was learned without it. Empty where nothing helps.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, provenance: Provenance) -> None:
+        self._vocabulary, self._options = vocabulary, vocabulary.profile.options
+        self._can_be_built = vocabulary.profile.can_be_built
+        self._sizes = [version.size for version in vocabulary.versions]
+        self._rules = list(map(provenance.rules_of, vocabulary.versions))
+        live = (value for id, value in enumerate(vocabulary.values) if id not in vocabulary.retired)
+        self._parts = {part for value in live if isinstance(value, tuple) for part in value}
+
+    def advice(self, kind: str, ids: Sequence[int]) -> str:
+        return " and ".join(filter(None, self._remedies(kind, ids))) if ids else ""
+
+    def _remedies(self, kind: str, ids: Sequence[int]) -> Iterator[str]:
+        if kind == "personal":
+            yield self._with_profile("deny", "--deny REGEX")
+        elif kind == "unreachable":
+            yield "--profile literal" if self._can_be_built else f"{_RETIRE} --id ID"
+        else:
+            yield self._for_learned(kind, [id for id in ids if not self._is_required(id)])
+            yield "--digits 1" if any(map(self._is_digit_group, ids)) else ""
+
+    def _for_learned(self, kind: str, ids: list[int]) -> str:
+        rule, least = ("min_documents", 2) if kind == "one_document" else ("min_count", RARE)
+        if any(self._rules_of(id).get(rule, 1) < least for id in ids):
+            if kind == "one_document":
+                return self._with_profile(rule, f"--min-documents {least}")
+            size = "--vocab-size" if self._can_be_built else "--add"
+            return f"--min-count {least}" + (f" or a smaller {size}" if kind == "unused" else "")
+        if "deny" not in self._options or self._parts.issuperset(ids):
+            return ""
+        return f"{_RETIRE} {'--unused-in CORPUS' if kind == 'unused' else '--id ID'}"
+
+    def _with_profile(self, option: str, flag: str) -> str:
+        return flag if option in self._options else f"--profile literal {flag}"
+
+    def _rules_of(self, id: int) -> dict[str, Any]:
+        return self._rules[bisect_right(self._sizes, id)]
+
+    def _is_required(self, id: int) -> bool:
+        is_forced = self._vocabulary.text(id) in self._rules_of(id).get("tokens", ())
+        return is_forced or self._is_digit_group(id)
+
+    def _is_digit_group(self, id: int) -> bool:
+        text = self._vocabulary.text(id)
+        has_groups = "digits" in self._options and self._rules_of(id).get("digits", 2) in (2, 3)
+        return has_groups and text.isascii() and text.isdigit()

@@ -1,8 +1,10 @@
-"""Tallies how each ID is used, in a corpus or in shards."""
+"""How each ID is used, in a corpus or in shards, and what the vocabulary was learned from."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ from tokstage.corpus.sources import Corpus, empty_corpus
 from tokstage.counts.sample import Sample
 from tokstage.errors import ShardError
 from tokstage.shards.reading import Shards
+from tokstage.store.connection import is_database, require_file
+from tokstage.store.queries import counted_files, counted_text_size, settings_by_version
 from tokstage.tokenizer.corpus import CorpusEncoder
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import Version, Vocabulary
 
 _OPENING_IDS = 300
 _TALLIED_AT_ONCE = 1 << 20
@@ -55,10 +59,10 @@ def usage_of(
     sample: Sample | None = None,
 ) -> Usage:
     """`sample` is offered all the text."""
-    encoder = CorpusEncoder(vocabulary, corpus, progress, sample.offer if sample else None)
+    encoder = CorpusEncoder(vocabulary, corpus, progress)
     tally, size, is_opening = _Tally(len(vocabulary)), 0, True
     opening: list[int] = []
-    for block, document_size in encoder.encode(threads=threads):
+    for block, document_size in encoder.encode(threads, sample):
         tally.add(np.frombuffer(block, np.uint32))
         if is_opening:
             opening += block[: _OPENING_IDS - len(opening)]
@@ -86,3 +90,36 @@ def usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
     splits = [shards.manifest["splits"]["train"] for shards in folders]
     documents, size = (sum(each.get(key, 0) for each in splits) for key in ("documents", "bytes"))
     return Usage(tally.uses, tally.in_documents, documents, size)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Only a store knows these."""
+
+    bytes: int = 0
+    hashes: frozenset[str] = frozenset()
+    settings: Mapping[int, dict[str, Any]] = field(default_factory=dict)
+
+    def rules_of(self, version: Version) -> dict[str, Any]:
+        return {**json.loads(version.rules), **self.settings.get(version.number, {})}
+
+    def shortfall(self, size: int, plenty: int) -> str | None:
+        """A sentence, if `size` bytes cannot stand for this text. `plenty` stands for any."""
+        if 2 * size >= min(self.bytes, plenty):
+            return None
+        return f"The text is {size:,} bytes, and the store learned from about {self.bytes:,}."
+
+
+def provenance_of(path: Path | None, vocabulary: Vocabulary) -> Provenance:
+    if path:
+        require_file(path)
+    if not path or not is_database(path):
+        return Provenance()
+    files, settings = counted_files(path), settings_by_version(path)
+    own = [file for file in files if file.version <= vocabulary.version.number]
+    size = sum(file.size for file in own)
+    # A file's size also has its format and compression in it, and the counts have the weights.
+    text = counted_text_size(path) * size // max(sum(file.size for file in files), 1)
+    if any(each.get("weights") or each.get("counts") for each in settings.values()):
+        text = min(text, size)
+    return Provenance(text, frozenset(file.sha256 for file in own), settings)

@@ -11,10 +11,10 @@ from tokstage.extras import optional_module
 if TYPE_CHECKING:
     from tokstage.models.checking import check, stamp
     from tokstage.models.comparing import compare
-    from tokstage.models.embeddings import grow_embeddings
     from tokstage.models.growing import grow
     from tokstage.models.healing import PromptHealing
-    from tokstage.models.sharing import fold_rows, share_rows
+    from tokstage.models.rows import grow_embeddings
+    from tokstage.models.shared_rows import fold_rows, share_rows
 
 __all__ = [
     "PromptHealing",
@@ -32,10 +32,10 @@ _HOMES = {
     "PromptHealing": ["healing"],
     "check": ["checking"],
     "compare": ["comparing", "torch", "transformers"],
-    "fold_rows": ["sharing", "torch"],
+    "fold_rows": ["shared_rows", "torch"],
     "grow": ["growing", "torch", "transformers"],
-    "grow_embeddings": ["embeddings"],
-    "share_rows": ["sharing", "torch"],
+    "grow_embeddings": ["rows"],
+    "share_rows": ["shared_rows", "torch"],
     "stamp": ["checking"],
 }
 

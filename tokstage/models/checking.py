@@ -6,8 +6,14 @@ from typing import Any
 
 from tokstage.errors import ModelError, ShardError
 from tokstage.files import StrPath
-from tokstage.formats.hugging_face.fitting import fit_of, stale_files, too_few_rows
-from tokstage.formats.hugging_face.model_folder import MODEL_CONFIG, STAMP, ModelFolder
+from tokstage.formats.model_folder import (
+    MODEL_CONFIG,
+    STAMP,
+    ModelFolder,
+    fit_of,
+    stale_files,
+    too_few_rows,
+)
 from tokstage.shards.reading import Shards
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import torch
 
+from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress
-from tokstage.corpus.sources import Paths, Skipped, empty_corpus, find_corpus
-from tokstage.counts.folders import passages_by_folder
-from tokstage.declaring import reject_rest, take
+from tokstage.corpus.sources import Paths, Skipped, empty_corpus
+from tokstage.counts.sample import passages_by_folder
 from tokstage.errors import ModelError
 from tokstage.files import StrPath
-from tokstage.formats.hugging_face.model_folder import STAMP
-from tokstage.formats.hugging_face.sources import CONFIG
-from tokstage.keywords import ModelCompareKeywords, Texts
+from tokstage.formats.hub import CONFIG
+from tokstage.formats.model_folder import STAMP
 from tokstage.models import loading
+from tokstage.option_keywords import ModelCompareKeywords, Texts
+from tokstage.option_parsing import GivenOptions
 from tokstage.options import ModelComparing, Reading
 
 PASSAGE_SIZE = 2000
@@ -34,7 +35,7 @@ class Score(NamedTuple):
     bits_per_byte: float
 
 
-class Part(NamedTuple):
+class FolderScores(NamedTuple):
     folder: str
     passages: int
     bytes: int
@@ -72,7 +73,7 @@ class Answers(NamedTuple):
 class ModelComparison:
     ok: bool
     """Whether no folder's loss is past `max_loss`."""
-    folders: tuple[Part, ...]
+    folders: tuple[FolderScores, ...]
     original_speed: Speed
     grown_speed: Speed
     new_share: float
@@ -175,9 +176,9 @@ def compare(
     **options: Unpack[ModelCompareKeywords],
 ) -> ModelComparison:
     """Each model is a name or a folder. `options` are the flags of `tokstage model compare`."""
-    rest, prompts = dict(options), [prompts] if isinstance(prompts, str) else list(prompts)
-    comparing, reading = take(ModelComparing, rest), take(Reading, rest)
-    reject_rest(rest)
+    given = GivenOptions(options, ModelComparing, Reading)
+    comparing, reading = given[ModelComparing], given[Reading]
+    prompts = [prompts] if isinstance(prompts, str) else list(prompts)
     found, device = find_corpus(corpus, reading, texts), loading.device_named(comparing.device)
     sampled = passages_by_folder(found, 4 * PASSAGE_SIZE * comparing.passages)
     if not any(map(any, sampled.values())):
@@ -199,8 +200,10 @@ def compare(
             if progress:
                 progress(next(steps), total)
 
-    parts = tuple(
-        _part(name, texts, [[each.read(text) for each in models] for text in reported(texts)])
+    folder_scores = tuple(
+        _folder_scores(
+            name, texts, [[each.read(text) for each in models] for text in reported(texts)]
+        )
         for name, texts in folders.items()
     )
     written = [
@@ -214,8 +217,8 @@ def compare(
     written += (each.grown for each in answers)
     limit = math.inf if comparing.max_loss is None else comparing.max_loss / 100
     return ModelComparison(
-        ok=all(part.loss <= limit for part in parts),
-        folders=parts,
+        ok=all(scores.loss <= limit for scores in folder_scores),
+        folders=folder_scores,
         original_speed=first.speed,
         grown_speed=second.speed,
         new_share=sum(each.new_ids for each in written) / sum(each.ids for each in written),
@@ -245,7 +248,9 @@ def _fitting(samples: list[str], models: Sequence[_Model]) -> list[str]:
     return passages
 
 
-def _part(folder: str, texts: list[str], results: list[list[tuple[int, float]]]) -> Part:
+def _folder_scores(
+    folder: str, texts: list[str], results: list[list[tuple[int, float]]]
+) -> FolderScores:
     size, (ids, bits) = sum(len(text.encode()) for text in texts), np.transpose(results)
     drawn = bits[
         :, np.random.default_rng(0).integers(len(texts), size=(_RESAMPLES, len(texts)))
@@ -255,4 +260,4 @@ def _part(folder: str, texts: list[str], results: list[list[tuple[int, float]]])
         Score(int(a.sum()), float(b.sum() / size)) for a, b in zip(ids, bits, strict=True)
     )
     saved, loss = 1 - after.ids / before.ids, after.bits_per_byte / before.bits_per_byte - 1
-    return Part(folder, len(texts), size, before, after, saved, loss, (low, high))
+    return FolderScores(folder, len(texts), size, before, after, saved, loss, (low, high))

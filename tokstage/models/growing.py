@@ -10,41 +10,46 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
-from tokstage.corpus.reader import Dropped, Progress, with_chat
-from tokstage.corpus.sources import Paths, Skipped, find_corpus
-from tokstage.declaring import reject_rest, take
+from tokstage.chat.reading import with_chat
+from tokstage.corpus.finding import find_corpus
+from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.sources import Paths, Skipped
 from tokstage.errors import ModelError, OptionError, OutputError
 from tokstage.files import StrPath, draft_folder
 from tokstage.formats.export import Saved
-from tokstage.formats.hugging_face.fitting import fit_of, form_of, names_in, too_few_rows
-from tokstage.formats.hugging_face.model_folder import (
+from tokstage.formats.hub import TEMPLATE
+from tokstage.formats.model_folder import (
     GENERATION_CONFIG,
     MODEL_CONFIG,
     STAMP,
-    Json,
     ModelFolder,
+    fit_of,
+    form_of,
+    names_in,
     token_ids,
+    too_few_rows,
 )
-from tokstage.formats.hugging_face.sources import TEMPLATE
 from tokstage.formats.remap import read_remap
-from tokstage.keywords import GrowKeywords, Texts
-from tokstage.learn.sequences import Array
+from tokstage.formats.tokenizer_json import TWIN, Json
+from tokstage.learn.pruning import Array
 from tokstage.models import loading
-from tokstage.models.additions import Additions
-from tokstage.models.embeddings import (
+from tokstage.models.rows import (
+    Additions,
+    NewRows,
     is_tied,
-    quiet_start,
     set_new_rows,
     silence_retired,
+    starting_rows,
     tables_of,
 )
-from tokstage.models.input_rows import features_of, input_start
-from tokstage.models.training import NewRows, train_rows
-from tokstage.operations.sharing import export_for
+from tokstage.models.training_loop import train_rows
+from tokstage.models.training_step import input_start
+from tokstage.operations.import_export import export_for
+from tokstage.option_keywords import GrowKeywords, Texts
+from tokstage.option_parsing import GivenOptions
 from tokstage.options import Exporting, Reading, RowTraining
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.pipeline import TWIN
 
 
 @dataclass(frozen=True)
@@ -81,13 +86,13 @@ def grow(
 
     Only the new rows are trained, on the corpus. `options` are the flags of `tokstage model grow`.
     """
-    started, rest, vocabulary = time.monotonic(), dict(options), vocabulary_of(tokenizer)
-    training, reading = take(RowTraining, rest), take(Reading, rest)
-    reject_rest(rest)
+    started, vocabulary = time.monotonic(), vocabulary_of(tokenizer)
+    given = GivenOptions(options, RowTraining, Reading)
+    training, reading = given[RowTraining], given[Reading]
     _ = vocabulary.token_bytes  # refuses a profile whose tokens have none
     found = with_chat(find_corpus(corpus, reading, texts), training.chat_template, vocabulary)
-    if not found.named and (given := training.changed().keys() - {"remap", "tied"}):
-        raise OptionError(f"{training.flag(min(given))} is for training. Give a corpus.")
+    if not found.named and (unused := training.changed().keys() - {"remap", "tied"}):
+        raise OptionError(f"{training.flag(min(unused))} is for training. Give a corpus.")
     device, folder = loading.device_named(training.device), loading.folder_of(os.fspath(model))
     if Path(out).resolve().is_relative_to(folder.path.resolve()):
         raise OutputError(f"{out} is within the model's own folder. Choose another --out.")
@@ -164,18 +169,11 @@ def _require_tied(model: Any, training: RowTraining) -> None:
 def _add_rows(
     model: Any, additions: Additions, rows: NewRows | None, stays_tied: bool
 ) -> list[str]:
-    vocabulary, parts, notes = additions.vocabulary, additions.parts, []
     embedding, head = tables_of(model)
-    if rows is None:
-        known = len(additions.known)
-        outputs = quiet_start(head.weight[:known], parts, vocabulary)
-        inputs = input_start(features_of(embedding.weight[:known], parts)) if parts else outputs
-        rows = NewRows(outputs if stays_tied else inputs, outputs, None)
-        notes += (
-            ["The new rows are untrained. Give a corpus, or train the model further."]
-            if parts
-            else []
-        )
+    notes = []
+    if rows is None and additions.parts:
+        notes.append("The new rows are untrained. Give a corpus, or train the model further.")
+    rows = rows or starting_rows(model, additions, input_start, stays_tied)
     if is_tied(model) and not stays_tied:
         head.weight = torch.nn.Parameter(embedding.weight.detach().clone())
         for config in (model.config, model.config.get_text_config()):
@@ -185,9 +183,8 @@ def _add_rows(
             f"{head.weight.nbytes / 2**20:,.0f} MiB more memory. "
             "--tied keeps them one, for a worse fit."
         )
-    inputs, outputs, biases = rows
-    set_new_rows(model, vocabulary, additions.ids, parts, inputs, outputs, biases=biases)
-    silence_retired(model, vocabulary)
+    set_new_rows(model, additions, rows)
+    silence_retired(model, additions.vocabulary)
     return notes
 
 
@@ -218,7 +215,7 @@ def _save(model: Any, source: ModelFolder, additions: Additions, folder: Path) -
         (folder / name).write_text(json.dumps(content), encoding="utf-8")
     if isinstance(template := source.chat_template, str):
         (folder / TEMPLATE).write_text(template, encoding="utf-8")
-    exporting = Exporting(add_bos=source.adds_bos and not vocabulary.original)
+    exporting = Exporting(add_bos=source.adds_bos)
     return list(
         export_for(vocabulary.profile, "transformers").write(Saved(vocabulary), folder, exporting)
     )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.padding import pad_rows
-from tokstage.vocabulary.specials import AllowedSpecials
+from tokstage.tokenizer.serving import pad_rows
+from tokstage.vocabulary.vocabulary import AllowedSpecials
 
 
 class PromptHealing:

@@ -10,8 +10,8 @@ import transformers
 
 from tokstage.errors import ModelError, OptionError
 from tokstage.extras import optional_module
-from tokstage.formats.hugging_face.model_folder import MODEL_CONFIG, ModelFolder
-from tokstage.formats.hugging_face.sources import download, is_model_name
+from tokstage.formats.hub import download, is_model_name
+from tokstage.formats.model_folder import MODEL_CONFIG, ModelFolder
 
 _WANTED = ["*.json", "*.jinja", "model*.safetensors"]
 _TYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}

@@ -1,36 +1,38 @@
-"""What a build and an extension share: the request, its checks, and the report of the result."""
+"""What a build and an extension share: the request, its checks, and the stored rules."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokstage.corpus.reader import Progress, listed_texts, with_chat
-from tokstage.corpus.sources import Corpus, Paths, empty_corpus, find_corpus, named_format
-from tokstage.counts.counting import Census
+from tokstage.chat.reading import with_chat
+from tokstage.corpus.finding import find_corpus
+from tokstage.corpus.reader import Progress, listed_texts
+from tokstage.corpus.sources import Corpus, Paths, empty_corpus, named_format
+from tokstage.counts.counting import CountSpec, count_weighted, matches
 from tokstage.counts.counts import Counts, merge_counts
-from tokstage.counts.ignoring import HOLE
+from tokstage.counts.excluding import HOLE, holding_secrets
 from tokstage.counts.sample import sample_size_for
-from tokstage.counts.secrets import holding_secrets
-from tokstage.counts.table import counts_of, digest_of, read_table
-from tokstage.counts.weighting import count_weighted, matches
-from tokstage.declaring import bytes_in, flag_of, reject_rest, take
-from tokstage.errors import OptionError
-from tokstage.keywords import Texts
-from tokstage.learn import Learned, learner_for
-from tokstage.learn.stage1 import special_entries
+from tokstage.counts.word_table import counts_of, digest_of, read_table
+from tokstage.errors import OptionError, VocabularyError
+from tokstage.learn.learner import Learned, learner_for, special_entries
+from tokstage.learn.steering import denial_test
 from tokstage.operations.results import Change
-from tokstage.options import PROFILE_OPTIONS, Expecting, Growth, Lists, Reading, Resources
-from tokstage.text.partition import with_marks
-from tokstage.text.profile import Profile, families, profile_named
-from tokstage.vocabulary import KINDS, Vocabulary
-from tokstage.vocabulary.rules import fault_in_name, fault_in_text
-from tokstage.vocabulary.specials import named_specials
+from tokstage.option_keywords import Texts
+from tokstage.option_parsing import GivenOptions, bytes_in, flag_of
+from tokstage.options import PRIVATE, PROFILE_OPTIONS, Expecting, Growth, Lists, Reading, Resources
+from tokstage.profiles.registry import families, profile_named
+from tokstage.text.chunks import with_marks
+from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.validation import fault_in_name, fault_in_text, why_permanent
 
 NO_STAGE_3 = "With no corpus only Stage 2 can grow, since Stage 3 is learned from text."
 EARLIER_DEFAULTS = {"byte_fallback": False, "min_count": 1, "allow_secrets": True}
 """What held for a run of release 0.3.0 or before whose stored settings do not say."""
 _HIGH_SPELLED_SHARE = 0.25
+_WITHHELD = "withheld_patterns"
+_STAYING = (*PRIVATE, "weights", "tokens")  # they name people and paths, or show as tokens
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,14 @@ class Request:
         return growth | self.corpus.reading.changed() | table
 
     def count(self, vocabulary: Vocabulary) -> Counts:
-        census, weights = census_for(vocabulary, self.growth), self.growth.weight_by_glob()
-        counts = count_weighted(self.corpus, weights, census, self.resources, self.progress)
+        spec, weights = count_spec_for(vocabulary, self.growth), self.growth.weight_by_glob()
+        counts = count_weighted(self.corpus, weights, spec, self.resources, self.progress)
         listed = self.table or {}
-        left_out = holding_secrets(list(listed)) if census.cuts_secrets else set()
+        left_out = holding_secrets(list(listed)) if spec.cuts_secrets else set()
         counts = replace(counts, secrets=counts.secrets + len(left_out))
-        left_out.update(word for word in listed if any(p.search(word) for p in census.ignored))
+        left_out.update(word for word in listed if any(p.search(word) for p in spec.ignored))
         table = {word: count for word, count in listed.items() if word not in left_out}
-        return merge_counts([counts, counts_of(table, census.scheme)]) if table else counts
+        return merge_counts([counts, counts_of(table, spec.scheme)]) if table else counts
 
 
 def check_label(name: str | None, note: str | None) -> None:
@@ -80,18 +82,14 @@ def require_free_name(vocabulary: Vocabulary, name: str | None) -> None:
 def make_request(
     paths: Paths,
     texts: Texts | None,
-    keywords: Mapping[str, Any],
+    given: GivenOptions,
     name: str | None,
     note: str | None,
     progress: Progress | None,
-    without: tuple[str, ...] = (),
 ) -> Request:
     check_label(name, note)
-    options = dict(keywords)
-    growth = take(Growth, options, without)
-    reading, resources = take(Reading, options), take(Resources, options)
-    lists, expecting = take(Lists, options), take(Expecting, options)
-    reject_rest(options)
+    growth, reading, lists = given[Growth], given[Reading], given[Lists]
+    resources, expecting = given[Resources], given[Expecting]
     if lists.token_file is not None:
         separator = None if named_format(lists.token_file, Reading()) else "\n"
         listed = listed_texts(lists.token_file, reading, separator=separator)
@@ -116,11 +114,9 @@ def with_chats(request: Request, vocabulary: Vocabulary) -> Request:
     return replace(request, corpus=with_chat(request.corpus, template, known))
 
 
-def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
+def count_spec_for(vocabulary: Vocabulary, growth: Growth) -> CountSpec:
     known = _with_specials(vocabulary, growth)
-    specials = tuple(
-        map(str.encode, named_specials(known.spellable_specials, growth.allowed_special))
-    )
+    specials = tuple(map(str.encode, known.named_specials(growth.allowed_special)))
     specials += tuple(map(with_marks, known.spellable_specials if growth.chat_template else ()))
     specials += (HOLE,) if growth.ignored() else ()
     learner = learner_for(vocabulary, growth)
@@ -135,7 +131,7 @@ def census_for(vocabulary: Vocabulary, growth: Growth) -> Census:
         size = bytes_in(growth.sample_size, "--sample-size")
     sampled |= bool(vocabulary.versions)  # an extension measures what it changes
     by_document = learner.tells_documents_apart or (growth.min_documents or 1) > 1
-    return Census(
+    return CountSpec(
         vocabulary.scheme,
         sampled,
         specials,
@@ -161,20 +157,6 @@ def require_documents(request: Request) -> None:
 def require_text(corpus: Corpus, counts: Counts) -> None:
     if not counts.characters:
         raise empty_corpus(corpus, counts.dropped.reasons)
-
-
-def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) -> Change:
-    added = Counter(new.kinds[len(old) :])
-    return Change(
-        version=new.version.number,
-        profile=new.profile.name,
-        stages=new.stages,
-        vocab_size=len(new),
-        fingerprint=new.version.fingerprint,
-        new_version=len(new.versions) > len(old.versions),
-        added={kind: added[kind] for kind in KINDS if added[kind]},
-        notes=tuple(notes),
-    )
 
 
 def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:
@@ -229,3 +211,51 @@ def _not_honoured(profile: Profile, flag: str, fit: str) -> OptionError:
         f"With the profile {profile.family}, {flag} cannot apply. "
         f"Leave it out, or build with --profile {fit}."
     )
+
+
+def with_travelling_rules(vocabulary: Vocabulary, settings: Mapping[str, Any]) -> Vocabulary:
+    """Its newest version with the rules that are not the usual ones. Of patterns, only how many."""
+    usual = {spec.name: spec.metadata.get("usual", spec.default) for spec in Growth.specs()}
+    names = set(vocabulary.profile.remembered) - set(_STAYING)
+    rules = {
+        name: value for name, value in settings.items() if name in names and value != usual[name]
+    }
+    if patterns := sum(bool(each) for name in PRIVATE for each in settings.get(name, ())):
+        rules[_WITHHELD] = patterns
+    return vocabulary.with_version(rules=json.dumps(rules, sort_keys=True))
+
+
+def rules_after_taking(theirs: Vocabulary, ours: Mapping[str, Any]) -> dict[str, Any]:
+    """What a store with the rules `ours` remembers once it has taken their versions in."""
+    names = set(theirs.profile.remembered) - set(_STAYING)
+    rules = {name: v for name, v in json.loads(theirs.version.rules).items() if name in names}
+    try:
+        Growth(**rules)
+    except (OptionError, TypeError) as error:
+        raise VocabularyError(f"The file's rules were edited: {error}") from None
+    return {**ours, **rules} if rules else {}
+
+
+def notes_on_taking(new: Vocabulary, first: int, ours: Mapping[str, Any]) -> list[str]:
+    """For a store with the rules `ours`, which has taken in the tokens from `first` on."""
+    patterns = Growth(**{name: ours[name] for name in PRIVATE if name in ours})
+    notes = denied_but_live(new, patterns, first)
+    if not patterns.denied() and any(_WITHHELD in json.loads(each.rules) for each in new.versions):
+        notes.append(
+            "Warning: this was learned under --deny or --ignore patterns, which no file gives "
+            "away. Ask for them, and give them to your next extension."
+        )
+    return notes
+
+
+def denied_but_live(vocabulary: Vocabulary, growth: Growth, first: int = 0) -> list[str]:
+    if not (is_denied := denial_test(growth)):
+        return []
+    ids = (id for id in range(first, len(vocabulary)) if id not in vocabulary.retired)
+    texts = (vocabulary.text(id) for id in ids if not why_permanent(vocabulary, id))
+    found = list(filter(is_denied, texts))
+    return [
+        f"Warning: tokens that --deny or --ignore forbids are in use, such as {text!r} "
+        f"({len(found):,} in all). End that with `tokstage db retire --match`."
+        for text in found[:1]
+    ]

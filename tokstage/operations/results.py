@@ -1,12 +1,14 @@
 """What the operations that change or compare versions return."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.vocabulary import Kind, Token
+from tokstage.vocabulary import KINDS, Kind, Token, Vocabulary
 
 
 class RetiredToken(NamedTuple):
@@ -88,3 +90,17 @@ class Exported:
     path: Path
     notes: tuple[str, ...]
     """Where the export stops working, in sentences."""
+
+
+def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) -> Change:
+    added = Counter(new.kinds[len(old) :])
+    return Change(
+        version=new.version.number,
+        profile=new.profile.name,
+        stages=new.stages,
+        vocab_size=len(new),
+        fingerprint=new.version.fingerprint,
+        new_version=len(new.versions) > len(old.versions),
+        added={kind: added[kind] for kind in KINDS if added[kind]},
+        notes=tuple(notes),
+    )

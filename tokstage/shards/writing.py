@@ -1,138 +1,181 @@
-"""From a corpus to a folder of shards."""
+"""Copies the encoded documents into each split's files, in their order or shuffled."""
 
-import shutil
-import warnings
-from collections import Counter
-from dataclasses import replace
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from tokstage.corpus.reader import Dropped, Progress
-from tokstage.corpus.sources import Paths, empty_corpus
-from tokstage.declaring import reject_rest, take
-from tokstage.errors import CorpusError, OutputError, UnknownCharacterWarning
-from tokstage.files import StrPath
-from tokstage.keywords import ShardKeywords, Texts
-from tokstage.options import Expecting, Reading, Resources, Sharding
-from tokstage.shards.assembly import assemble
-from tokstage.shards.dealing import Deal
-from tokstage.shards.feeds import Feed, feed_for
-from tokstage.shards.folder import (
-    discard_work,
-    other_vocabulary,
-    publish,
-    remove_spent_work,
-    work_folder,
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstage.chat.loss_mask import COUNTS
+from tokstage.options import Sharding
+from tokstage.shards.layouts import (
+    ShardFile,
+    files_for,
+    id_type,
+    mask_name,
+    nanogpt_meta,
+    write_megatron_index,
 )
-from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type
-from tokstage.shards.manifest import read_manifest
-from tokstage.shards.masking import MASKED_TAPE
-from tokstage.shards.portions import PortionEncoder
-from tokstage.shards.reading import Shards
-from tokstage.shards.segments import Tape
-from tokstage.threads import thread_count
-from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import TextLostError, describe_losses
-from tokstage.vocabulary.vocabulary import OWN_ROLES
+from tokstage.shards.splitting import Splitting, shuffled
+from tokstage.shards.work_folder import Spool
+from tokstage.threads import batched
+from tokstage.tokenizer import Tokenizer
+
+Places = NDArray[np.int64]
+"""A row for each document: where on the spool it starts and ends."""
+
+_COPIED_AT_ONCE = 2 << 20
+_SHUFFLED_AT_ONCE = 1 << 14
+CONTEXT = 16  # IDs, to tell whether a space is implied
 
 
-def write_shards(
+def assemble(
+    folder: Path,
+    spool: Spool,
+    splitting: Splitting,
+    sharding: Sharding,
     tokenizer: Tokenizer,
-    corpus: Paths = None,
-    *,
-    out: StrPath,
-    texts: Texts | None = None,
-    progress: Progress | None = None,
-    **options: Unpack[ShardKeywords],
-) -> Shards:
-    """Encodes a corpus into the folder `out`, with `<EOS>` after each document.
-
-    `options` are the flags of `tokstage shard`, such as `format="bin"` and `val=0.01`. The same
-    call resumes an interrupted one, and does nothing after a finished one. The corpus may be a
-    folder of shards from an earlier version of the vocabulary, which are then encoded again.
-    """
-    rest = dict(options)
-    sharding, reading = take(Sharding, rest), take(Reading, rest)
-    resources = take(Resources, rest, without=("memory",))
-    take(Expecting, rest).require(tokenizer.fingerprint)
-    reject_rest(rest)
-    vocabulary, out = vocabulary_of(tokenizer), Path(out)
-    allows_unknown = sharding.allow_unknown or vocabulary.scheme.drops_text
-    sharding = replace(sharding, allow_unknown=False)  # it changes no ID, so it is no setting
-    dtype = id_type(sharding, len(vocabulary))
-    feed = feed_for(tokenizer, corpus, texts, out, sharding, reading, resources)
-    manifest: dict[str, Any] = MANIFEST_FORMAT | {
-        "fingerprint": tokenizer.fingerprint,
-        "vocab_size": len(vocabulary),
-        "layout": sharding.format,
-        "dtype": dtype.name,
-        **feed.description(),
-    }
-    if (eos := vocabulary.role("eos")) != OWN_ROLES.eos:
-        manifest["eos_id"] = eos
-    if (out / MANIFEST).exists():
-        _require_same(out, manifest, feed)
-        finished = Shards.open(out, tokenizer)
-        finished.verify()
-        remove_spent_work(out, tokenizer.fingerprint)
-        if lost := finished.manifest["unknown_characters"]:
-            message = f"These shards were already written, and lost characters to <UNK>: {lost:,}."
-            warnings.warn(message, UnknownCharacterWarning, stacklevel=2)
-        return replace(finished, dropped=Dropped(finished.manifest["dropped_documents"]))
-
-    with work_folder(out, tokenizer.fingerprint) as work:
-        threads = thread_count(
-            (resources.on_worker() if resources.scheduler else resources).threads
-        )
-        on_tape = MASKED_TAPE if feed.is_masked else dtype
-        encoder = PortionEncoder(
-            work.resolve(),
-            vocabulary,
-            on_tape,
-            sharding.allowed_special,
-            threads,
-            feed.is_masked,
-            allows_unknown,
-        )
-        try:
-            portions = feed.encode(encoder, progress)
-        except TextLostError:
-            discard_work(work)  # or it would bar the vocabulary that mends this
-            raise
-        dropped = sum((portion.dropped for portion in portions), Dropped())
-        unknown = sum((portion.unknown for portion in portions), Counter[str]())
-        tape = Tape([segment for portion in portions for segment in portion.segments], on_tape)
-        if len(tape) == Deal(portions, 0).totals("train")[0]:  # only an <EOS> for each document
-            discard_work(work)
-            raise empty_corpus(feed.corpus, dropped.reasons)
-        deal, staged = feed.deal(portions), work / "staged"
-        shutil.rmtree(staged, ignore_errors=True)
-        staged.mkdir()
-        manifest["corpus_sha256"] = feed.digest(portions)
-        manifest.setdefault("unknown_characters", unknown.total())
-        manifest.setdefault("dropped_documents", dropped.count)
-        manifest["splits"] = assemble(staged, tape, deal, sharding, tokenizer, feed.is_masked)
-        for split, documents in feed.known_documents.items():
-            manifest["splits"][split]["documents"] = documents
-        if feed.is_masked and not any(s["counted_tokens"] for s in manifest["splits"].values()):
-            discard_work(work)
-            raise CorpusError(
-                "No ID would count towards the loss, so no shards were written. Check that the "
-                "chats have answers of the assistant, or leave --loss-mask out."
+    is_masked: bool,
+) -> dict[str, Any]:
+    """Writes all files into `folder`, and returns the splits of the manifest."""
+    sizes, writers = splitting.sizes(partial(_decoded_size, tokenizer, spool)), {}
+    dtype = id_type(sharding, tokenizer.vocab_size)
+    splits: dict[str, Any] = {}
+    orders: dict[str, Callable[[], Iterator[Places]]] = {}
+    for split in ["train", "val"] if splitting.fraction or splitting.cut else ["train"]:
+        documents, tokens = splitting.totals(split)
+        files = files_for(sharding, split, tokens, dtype)
+        splits[split] = {"documents": documents, "tokens": tokens, "files": []}
+        splits[split]["bytes"] = sizes[split]
+        writers[split] = _SplitWriter(folder, files, dtype, is_masked)
+        orders[split] = partial(splitting.places, split)
+        if sharding.shuffle is not None:
+            orders[split] = _shuffled_order(
+                folder / f"{split}.places", splitting, split, sharding.shuffle
             )
-        publish(staged, out, manifest)
-    if unknown:
-        warnings.warn(describe_losses(unknown, vocabulary), UnknownCharacterWarning, stacklevel=2)
-    return replace(Shards.open(out, tokenizer), skipped=feed.corpus.skipped, dropped=dropped)
+        if sharding.format == "megatron":
+            write_megatron_index(folder / f"{split}.idx", partial(_lengths, orders[split]), dtype)
+    if sharding.format == "bin":
+        (folder / "meta.pkl").write_bytes(nanogpt_meta(tokenizer.vocab_size))
+    if sharding.shuffle is None:
+        _copy_and_release(spool, splitting, writers)
+    else:
+        for split, writer in writers.items():
+            for stretches in _small_groups(orders[split]()):
+                writer.write(spool.gather(stretches))
+    for split, writer in writers.items():
+        splits[split]["files"] = list(writer.entries())
+        if is_masked:
+            splits[split]["counted_tokens"] = writer.counted
+    return splits
 
 
-def _require_same(out: Path, wanted: dict[str, Any], feed: Feed) -> None:
-    found = read_manifest(out)
-    if found["fingerprint"] != wanted["fingerprint"]:
-        raise other_vocabulary(out, found["fingerprint"])
-    is_alike = wanted.items() <= found.items()
-    if not is_alike or found["corpus_sha256"] != feed.digest():
-        raise OutputError(
-            f"{out} has finished shards of another corpus, or with other settings. "
-            "Choose another folder, or remove that one."
-        )
+def _copy_and_release(
+    spool: Spool, splitting: Splitting, writers: dict[str, "_SplitWriter"]
+) -> None:
+    """One pass serves both splits, so the spool shrinks as fast as the shards grow."""
+    for block in splitting:
+        ends = block.start + np.cumsum(block.lengths)
+        for start in range(block.start, int(ends[-1]), _COPIED_AT_ONCE):
+            stop = min(start + _COPIED_AT_ONCE, int(ends[-1]))
+            ids = spool.read(start, stop)
+            if block.is_val.any():
+                is_val = np.repeat(block.is_val, np.diff(ends.clip(start, stop), prepend=start))
+                writers["val"].write(ids[is_val])
+                ids = ids[~is_val]
+            writers["train"].write(ids)
+            spool.release(stop)
+
+
+def _shuffled_order(
+    path: Path, splitting: Splitting, split: str, seed: int
+) -> Callable[[], Iterator[Places]]:
+    """The places wait in the file at `path`. A document that lost its end stays last."""
+    with path.open("wb") as file:
+        for places in splitting.places(split):
+            file.write(places.tobytes())
+    count = splitting.totals(split)[0]
+    moved = count - 1 if splitting.cut is not None and split == "train" else count
+
+    def order() -> Iterator[Places]:
+        with path.open("rb", buffering=0) as file:
+
+            def row(number: int) -> bytes:
+                file.seek(16 * number)
+                return file.read(16)
+
+            for numbers in chain(
+                shuffled(moved, seed, _SHUFFLED_AT_ONCE), [np.arange(moved, count)]
+            ):
+                yield np.frombuffer(b"".join(map(row, numbers.tolist())), np.int64).reshape(-1, 2)
+
+    return order
+
+
+def _lengths(order: Callable[[], Iterator[Places]]) -> Iterator[NDArray[np.int64]]:
+    return (places[:, 1] - places[:, 0] for places in order())
+
+
+def _small_groups(blocks: Iterable[Places]) -> Iterator[list[range]]:
+    """Stretches of IDs that are small enough to hold together."""
+    stretches = (
+        range(at, min(at + _COPIED_AT_ONCE, end))
+        for start, end in chain.from_iterable(places.tolist() for places in blocks)
+        for at in range(start, end, _COPIED_AT_ONCE)
+    )
+    return batched(stretches, len, _COPIED_AT_ONCE)
+
+
+class _SplitWriter:
+    """Fills a split's files one after another."""
+
+    def __init__(
+        self, folder: Path, files: list[ShardFile], dtype: np.dtype[Any], is_masked: bool
+    ) -> None:
+        self._folder, self._dtype, self._is_masked = folder, dtype, is_masked
+        self._files, self._waiting = files, iter(files)
+        self._name, self._room = "", 0
+        self.counted = 0
+        self._checksums: dict[str, int] = {}
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        """The manifest's, once all is written."""
+        for name, header, tokens in self._files:
+            entry = {"name": name, "offset": len(header), "tokens": tokens}
+            entry["crc32"] = self._checksums[name]
+            if self._is_masked:
+                entry |= {"mask": mask_name(name), "mask_crc32": self._checksums[mask_name(name)]}
+            yield entry
+
+    def write(self, ids: NDArray[Any]) -> None:
+        while len(ids):
+            if not self._room:
+                self._name, header, self._room = next(self._waiting)
+                self._append(self._name, header)
+            some, ids = ids[: self._room], ids[self._room :]
+            self._room -= len(some)
+            if self._is_masked:
+                mask = some >= COUNTS
+                self.counted += int(np.count_nonzero(mask))
+                self._append(mask_name(self._name), mask.data)
+                some = (some & ~COUNTS).astype(self._dtype)
+            self._append(self._name, some.data)
+
+    def _append(self, name: str, data: bytes | memoryview) -> None:
+        with (self._folder / name).open("ab") as file:
+            file.write(data)
+        self._checksums[name] = zlib.crc32(data, self._checksums.get(name, 0))
+
+
+def _decoded_size(tokenizer: Tokenizer, spool: Spool, start: int, end: int) -> int:
+    """The bytes that these IDs add to those before them."""
+    size = 0
+    for at in range(start, end, _COPIED_AT_ONCE):
+        context = max(at - CONTEXT, 0)
+        ids = spool.read(context, min(at + _COPIED_AT_ONCE, end)).astype(np.uint32) & ~COUNTS
+        size += len(tokenizer.decode_bytes(ids)) - len(tokenizer.decode_bytes(ids[: at - context]))
+    return size

@@ -1,19 +1,31 @@
-"""Follows a token down to its characters, by index lookups alone."""
+"""What the queries of a store return."""
 
 import sqlite3
 from pathlib import Path
+from typing import NamedTuple
 
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.store.connection import snapshot
 from tokstage.store.loading import read_profile, read_versions
-from tokstage.store.results import Lineage
-from tokstage.vocabulary import VersionRef, find_version
-from tokstage.vocabulary.rules import fault_in_text
+from tokstage.vocabulary import Kind, VersionRef, find_version
+from tokstage.vocabulary.validation import fault_in_text
 
 _IDS_WITH_TEXT = """
 SELECT id FROM tokens WHERE text IN (?, ?)
 UNION SELECT id FROM characters WHERE code_point = ? ORDER BY id
 """
+
+
+class Lineage(NamedTuple):
+    """A token and, in reading order, the lineage of each part of its recipe."""
+
+    id: int
+    stage: int
+    kind: Kind
+    text: str
+    version: int
+    frequency: int | None
+    parts: tuple["Lineage", ...] = ()
 
 
 def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[Lineage]:

@@ -1,21 +1,43 @@
-"""Reads one version of a store into a `Vocabulary`."""
+"""Loads one version, from a store or a vocabulary file, without importing SQLAlchemy."""
 
 import json
 import sqlite3
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import Any
 
 import orjson
 
 from tokstage.errors import StoreError, VocabularyError
-from tokstage.store.connection import can_retire, damaged
-from tokstage.text.profile import PROFILES, Profile
+from tokstage.formats.export import Saved
+from tokstage.profiles.registry import FOREIGN_PARSER, PROFILES
+from tokstage.store.connection import can_retire, damaged, is_database, require_file, snapshot
 from tokstage.vocabulary import KINDS, Kind, Value, Version, VersionRef, Vocabulary, find_version
+from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.vocabulary import empty_vocabulary
 
-if TYPE_CHECKING:
-    from tokstage.vocabulary.original import Original
+
+def load_vocabulary(path: Path, at: VersionRef = None) -> Vocabulary:
+    """From a store or a vocabulary file."""
+    require_file(path)
+    if not is_database(path):
+        return read_saved(path).vocabulary.at(at)
+    with snapshot(path) as connection:
+        return read_vocabulary(connection, path, at)
+
+
+def read_saved(path: Path) -> Saved:
+    """Reads a vocabulary file, or MSE-GLM's JSON."""
+    from tokstage.formats import vocabulary_file
+
+    text = vocabulary_file.read_text(path)
+    if vocabulary_file.is_vocabulary_file(text):
+        return Saved(vocabulary_file.parse(text, str(path), PROFILES.get))
+    saved: Saved = resolve_name(FOREIGN_PARSER)(text, str(path))
+    return saved
 
 
 def read_versions(connection: sqlite3.Connection, path: Path) -> tuple[Version, ...]:
@@ -54,9 +76,8 @@ def read_vocabulary(
     version = find_version(versions, at)
     profile = read_profile(connection, path)
     try:
-        original = _read_original(connection) if profile.scheme.borrowed else None
-        kinds, values = _read_tokens(connection, version.size, original)
-        vocabulary = Vocabulary(profile, kinds, values, versions[: version.number], original)
+        empty = empty_vocabulary(profile, _read_original(connection))
+        vocabulary = _with_tokens(connection, empty, versions[: version.number])
         found = vocabulary.digest()
     except (AttributeError, LookupError, TypeError, ValueError, VocabularyError) as error:
         raise damaged(path, "its tokens cannot be read") from error
@@ -65,12 +86,10 @@ def read_vocabulary(
     return vocabulary
 
 
-def _read_original(connection: sqlite3.Connection) -> "Original":
-    from tokstage.vocabulary.original import Original
-
-    return Original(
-        **json.loads(connection.execute("SELECT tokenizer FROM originals").fetchone()[0])
-    )
+def _read_original(connection: sqlite3.Connection) -> Any:
+    query = "SELECT tokenizer FROM originals"
+    row = connection.execute(query).fetchone() if can_retire(connection) else None
+    return json.loads(row[0]) if row else None
 
 
 # Each column comes back as one string, which is several times faster than a row for each ID. The
@@ -88,21 +107,20 @@ SELECT group_concat(part_id, CASE position WHEN 0 THEN '],[' ELSE ',' END) FROM 
 """
 _CHARACTERS = "SELECT code_point FROM characters WHERE id >= ? AND id < ? ORDER BY id"
 _INTERNED: dict[str, Kind] = {kind: kind for kind in KINDS}
-_READ_AS = _INTERNED | {"word": "piece"}
-_READ_AFTER_ORIGINAL = _INTERNED | {"word": "composition", "piece": "composition"}
 
 
-def _read_tokens(
-    connection: sqlite3.Connection, size: int, original: "Original | None"
-) -> tuple[tuple[Kind, ...], tuple[Value, ...]]:
+def _with_tokens(
+    connection: sqlite3.Connection, empty: Vocabulary, versions: tuple[Version, ...]
+) -> Vocabulary:
     """A version's tokens of one stage lie together, so each stretch takes one query."""
-    names = connection.execute(_KINDS, (size,)).fetchone()[0].split(",")
-    values: list[Value] = list(original.names) if original else []
-    read_as = _READ_AFTER_ORIGINAL if original else _READ_AS
+    names = connection.execute(_KINDS, (versions[-1].size,)).fetchone()[0].split(",")
+    values: list[Value] = list(empty.inherited)
+    read_as = _INTERNED | {"word": "piece"} | dict.fromkeys(empty.recipe_kinds, "composition")
     for kind, stretch in groupby(map(read_as.__getitem__, names[len(values) :])):
         bounds = len(values), len(values) + len(list(stretch))
         values += _read_values(connection, kind, bounds)
-    return tuple(map(_INTERNED.__getitem__, names)), tuple(values)
+    kinds = tuple(map(_INTERNED.__getitem__, names))
+    return replace(empty, kinds=kinds, values=tuple(values), versions=versions)
 
 
 def _read_values(

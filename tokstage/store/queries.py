@@ -3,19 +3,83 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, exists, func, inspect, select
 
+from tokstage.profiles.registry import profile_named
 from tokstage.store import schema
+from tokstage.store.connection import damaged, snapshot
 from tokstage.store.loading import read_versions
-from tokstage.store.results import Frequency, Info, LogEntry
 from tokstage.store.transactions import driver_of, opened
-from tokstage.text.profile import Profile, profile_named
-from tokstage.text.scheme import Scheme
-from tokstage.vocabulary import KINDS, Version, VersionRef, find_version
+from tokstage.text.splitting import Scheme
+from tokstage.vocabulary import KINDS, RESERVED, Kind, Version, VersionRef, find_version
+from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.vocabulary import blank
+
+ORIGINAL = "the adopted tokenizer"
+
+_AT_ONCE = 10_000
+_COLUMNS = {
+    "a count": schema.word_frequencies.c.text,
+    "a version's name": schema.versions.c.name,
+    "a note": schema.versions.c.note,
+    "a path": schema.sources.c.path,
+}
+_CHARACTERS = {"a character": schema.characters, "a count": schema.character_frequencies}
+_JSON = {"a setting": schema.runs.c.settings, ORIGINAL: schema.originals.c.tokenizer}
+
+
+@dataclass(frozen=True)
+class Info:
+    """One version of a store."""
+
+    version: int
+    name: str | None
+    versions: int
+    profile: str
+    stages: int
+    vocab_size: int
+    fingerprint: str
+    ids: dict[Kind, int]
+    """How many IDs there are of each kind."""
+    files: int
+    bytes: int
+    units: int
+    """Distinct units. This and the two before it are totals of the whole store."""
+    partial_counts: bool
+    """Whether some tokens were learned from text that this store has not counted."""
+    rules: dict[str, Any]
+    """The learner's rules, which an extension follows unless told otherwise."""
+    retired: int = 0
+    """How many IDs are no longer produced."""
+
+
+class LogEntry(NamedTuple):
+    """One version, and how many IDs it added and retired."""
+
+    version: int
+    name: str | None
+    note: str | None
+    stages: int
+    vocab_size: int
+    added: int
+    fingerprint: str
+    created_at: str | None
+    retired: int = 0
+
+
+class Frequency(NamedTuple):
+    """A unit's total count."""
+
+    text: str
+    starts_word: bool
+    frequency: int
+    id: int | None
+    """Its Stage 2 token, or its character's ID if it is only one."""
 
 
 @contextmanager
@@ -117,3 +181,80 @@ def _id_of(
         query = query.join(schema.tokens).where(schema.tokens.c.text == text, ids.kind == kind)
     id: int | None = connection.scalar(query)
     return id
+
+
+def stored_texts(connection: Connection) -> Iterator[tuple[str, list[str]]]:
+    """Some texts at a time, with what they are."""
+    for place, column in _JSON.items():
+        if not inspect(connection).has_table(column.table.name):  # as in formats 1 and 2
+            continue
+        documents = map(json.loads, connection.scalars(select(column)))
+        yield place, [text for document in documents for text in _strings(document)]
+    for place, table in _CHARACTERS.items():
+        yield place, list(map(chr, connection.scalars(select(table.c.code_point))))
+    no_bytes = select(schema.tokens).join(schema.id_allocations)
+    tokens = connection.execute(no_bytes.where(schema.id_allocations.c.kind != "byte"))
+    yield "a token", [text for id, text in tokens if text not in (*RESERVED, blank(id)[1])]
+    for place, column in _COLUMNS.items():
+        texts = connection.scalars(select(column).where(column.is_not(None)))
+        yield from ((place, list(some)) for some in texts.partitions(_AT_ONCE))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+class CountedFile(NamedTuple):
+    version: int
+    size: int
+    sha256: str
+
+
+def frequency_histogram(path: Path) -> list[tuple[int, int]]:
+    """Each frequency, falling, and how many units of two or more characters have it."""
+    query = "SELECT count, count(*) FROM word_frequencies WHERE length(text) > 1 GROUP BY count"
+    with snapshot(path) as connection:
+        return sorted(connection.execute(query), reverse=True)
+
+
+def counts_version(path: Path) -> int | None:
+    """The version at which text was last counted. Counts are one running total, with no history."""
+    query = "SELECT max(version) FROM runs WHERE id IN (SELECT run_id FROM sources)"
+    with snapshot(path) as connection:
+        version: int | None = connection.execute(query).fetchone()[0]
+    return version
+
+
+def token_frequencies(path: Path, size: int) -> list[int | None]:
+    query = "SELECT frequency FROM vocabulary WHERE id < ? ORDER BY id"
+    with snapshot(path) as connection:
+        return [frequency for (frequency,) in connection.execute(query, [size])]
+
+
+def counted_files(path: Path) -> list[CountedFile]:
+    query = "SELECT version, size, sha256 FROM sources JOIN runs ON runs.id = run_id"
+    with snapshot(path) as connection:
+        return list(map(CountedFile._make, connection.execute(query)))
+
+
+def counted_text_size(path: Path) -> int:
+    """In bytes of UTF-8."""
+    query = (
+        "SELECT total(count * length(CAST(char(code_point) AS BLOB))) FROM character_frequencies"
+    )
+    with snapshot(path) as connection:
+        return int(connection.execute(query).fetchone()[0])
+
+
+def settings_by_version(path: Path) -> dict[int, dict[str, Any]]:
+    """Those of the build or extension that made each version."""
+    query = "SELECT version, settings FROM runs WHERE action IN ('build', 'extend') ORDER BY -id"
+    with snapshot(path) as connection:
+        try:
+            return {version: dict(json.loads(text)) for version, text in connection.execute(query)}
+        except (TypeError, ValueError) as error:
+            raise damaged(path, "its settings cannot be read") from error

@@ -1,4 +1,4 @@
-"""SQLAlchemy connections to a store. Each block is one transaction."""
+"""Opens, creates and upgrades a store with SQLAlchemy and Alembic, in one transaction each."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -8,7 +8,16 @@ from typing import cast
 
 from sqlalchemy import Connection, NullPool, create_engine
 
-from tokstage.store.connection import connect, damaged, explained, require_current, require_file
+from tokstage.errors import StoreError
+from tokstage.files import draft_of
+from tokstage.store.connection import (
+    connect,
+    damaged,
+    explained,
+    require_current,
+    require_file,
+    revision_of,
+)
 
 # Until this many pages are dirty (64 MiB), a writer leaves the file alone and readers go on.
 _PAGES_HELD_BACK = 16_384
@@ -44,3 +53,67 @@ def opened(path: Path, *, write: bool = False) -> Iterator[Connection]:
         if write and connection.exec_driver_sql(_UNFINISHED_VERSION).scalar():
             raise damaged(path, "another program added IDs and closed no version over them")
         yield connection
+
+
+def migrations_folder() -> Path:
+    """Inside the package when it is installed, and beside it in a clone."""
+    package = Path(__file__).parent.parent
+    inside = package / "migrations"
+    return inside if (inside / "env.py").exists() else package.parent / "migrations"
+
+
+def run_revisions(connection: Connection, last: str = "head") -> None:
+    from alembic import command  # which is slow to import
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
+    command.upgrade(config, last)
+
+
+def guards_and_views(connection: Connection) -> dict[tuple[str, str], str]:
+    """The SQL of each trigger and view, by its type and name."""
+    query = "SELECT type, name, sql FROM sqlite_master WHERE type IN ('trigger', 'view')"
+    return {(type, name): sql for type, name, sql in connection.exec_driver_sql(query)}
+
+
+@contextmanager
+def guards_lifted(connection: Connection) -> Iterator[None]:
+    """Drops the triggers and views for the block. No other connection ever sees them gone."""
+    saved = guards_and_views(connection)
+    for type, name in saved:
+        connection.exec_driver_sql(f'DROP {type} "{name}"')
+    yield
+    for sql in saved.values():
+        connection.exec_driver_sql(sql)
+
+
+@contextmanager
+def new_store(path: Path, *, replace: bool = False) -> Iterator[Connection]:
+    """An empty store to fill, which appears at `path` only if the block succeeds.
+
+    Until then it is a private file, so it needs no journal, and no guard to slow the load.
+    """
+    pragmas = ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "BEGIN")
+    with (
+        explained(path),
+        draft_of(path, replace=replace) as draft,
+        transaction(draft, *pragmas) as connection,
+    ):
+        run_revisions(connection)
+        with guards_lifted(connection):
+            yield connection
+
+
+def upgrade(path: Path) -> tuple[str, str]:
+    """Applies any newer revisions in one transaction, and returns the formats before and after."""
+    require_file(path)
+    with explained(path), transaction(path, "BEGIN IMMEDIATE") as connection:
+        before, guards = revision_of(driver_of(connection), path), guards_and_views(connection)
+        run_revisions(connection)
+        if lost := sorted(name for _, name in guards.keys() - guards_and_views(connection).keys()):
+            raise StoreError(
+                f"Upgrading {path} would lose {', '.join(lost)}. Nothing changed; "
+                "this is a fault in the migration, so please report it."
+            )
+        return before, revision_of(driver_of(connection), path)

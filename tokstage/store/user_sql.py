@@ -1,10 +1,10 @@
-"""Runs a user's query, which can read anything and change nothing."""
+"""What the queries of a store return."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokstage.errors import StoreError
 from tokstage.store.connection import can_retire, snapshot
@@ -22,6 +22,11 @@ _ID_COLUMNS = {
 }
 _READING_PRAGMAS = ("table_info", "table_xinfo", "index_list", "index_info", "foreign_key_list")
 _STEPS_BETWEEN_SIGNAL_CHECKS = 100_000
+
+
+class Rows(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
 
 
 @contextmanager

@@ -8,21 +8,19 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine
 
 from tokstage.errors import StoreError
-from tokstage.store.checksums import changed_tables, is_sealed
 from tokstage.store.connection import revision_of
-from tokstage.store.counted import stored_units
 from tokstage.store.loading import read_vocabulary
-from tokstage.store.migrate import guards_and_views, run_revisions
-from tokstage.store.transactions import driver_of, opened
+from tokstage.store.state import StoredUnits, changed_tables, is_sealed
+from tokstage.store.transactions import driver_of, guards_and_views, opened, run_revisions
 from tokstage.vocabulary import STAGE_OF, VersionRef, Vocabulary
-from tokstage.vocabulary.rules import fault_since
+from tokstage.vocabulary.validation import fault_since
 
 
 def verify(path: Path, at: VersionRef) -> list[str]:
     with opened(path) as connection:
         faults = [*_in_file(connection), *_in_guards(connection, path), *_in_ids(connection)]
         try:
-            for table in changed_tables(connection, stored_units(connection, path)):
+            for table in changed_tables(connection, StoredUnits(connection, path)):
                 faults.append(f"The table {table} does not match its checksum.")
             vocabulary = read_vocabulary(driver_of(connection), path, at)
         except StoreError as error:

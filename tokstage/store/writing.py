@@ -1,56 +1,72 @@
 """Adds rows to a store, within the caller's transaction."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, Table, insert
 
-from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import StoreError, VocabularyError
 from tokstage.store import schema
 from tokstage.store.connection import can_retire
+from tokstage.store.state import Run, State, seal
 from tokstage.store.transactions import driver_of
 from tokstage.vocabulary import STAGE_OF, UNK, Version, Vocabulary
-from tokstage.vocabulary.rules import fault_since
+from tokstage.vocabulary.validation import fault_since
 
 # Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
 _VALUES_PER_STATEMENT = 960
 _ADD_TO_COUNT = "DO UPDATE SET count = count + excluded.count"
 
 
-class Run(NamedTuple):
-    """One command that changed the store."""
-
-    action: str
-    settings: dict[str, Any]
-    target_size: int | None = None
-    target_words: int | None = None
-
-
-def append_versions(
-    connection: Connection, vocabulary: Vocabulary, stored: int, note: str | None = None
+def commit(
+    connection: Connection,
+    vocabulary: Vocabulary,
+    runs: Sequence[Run],
+    counts: Counts | None = None,
+    notes: Mapping[int, str | None] | None = None,
+    onto: State | None = None,
 ) -> None:
-    """Writes the versions after the first `stored`. `note` goes on the last."""
+    """The one way to change a store: its new versions, counts and runs, then its checksums.
+
+    `notes` go by version. `onto` is the store as this transaction found it, unless it is new.
+    """
+    counts = counts or Counts()
+    units = onto.counts.units if onto else counts.units  # checked before they are sealed anew
+    _append_versions(
+        connection, vocabulary, len(onto.vocabulary.versions) if onto else 0, notes or {}
+    )
+    _add_counts(connection, counts)
+    for run in runs:
+        _record_run(connection, run, vocabulary.version.number)
+    seal(connection, units)
+
+
+def _append_versions(
+    connection: Connection, vocabulary: Vocabulary, stored: int, notes: Mapping[int, str | None]
+) -> None:
     start = vocabulary.versions[stored - 1].size if stored else 0
     if fault := fault_since(vocabulary, start):
         raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
-    if vocabulary.original and not stored:
-        connection.execute(insert(schema.originals), {"tokenizer": vocabulary.original.serialize()})
+    if not stored and (original := vocabulary.original_json):
+        connection.execute(insert(schema.originals), {"tokenizer": original})
     for version in vocabulary.versions[stored:]:
         _append_tokens(connection, vocabulary, start, version)
         _append_details(connection, version)
-        row = dict(zip(Version._fields[:5], version, strict=False))
-        row |= {"profile": vocabulary.profile.name, "created_at": _now()}
-        row["note"] = note if version == vocabulary.version else None
+        row = {key: value for key, value in version._asdict().items() if key in schema.versions.c}
+        row |= {
+            "profile": vocabulary.profile.name,
+            "note": notes.get(version.number),
+            "created_at": _now(),
+        }
         connection.execute(insert(schema.versions), row)
         start = version.size
 
 
-def add_counts(connection: Connection, counts: Counts) -> None:
+def _add_counts(connection: Connection, counts: Counts) -> None:
     for texts, starts, totals in columns_of(counts.units):
         if texts[0] == "\0":
             texts[0] = ""  # SQLite's tools cut text at a NUL; this is what a dump would restore
@@ -61,14 +77,11 @@ def add_counts(connection: Connection, counts: Counts) -> None:
     _insert(connection, schema.character_frequencies, characters, upsert)
 
 
-def record_run(
-    connection: Connection, run: Run, version: int, receipts: Sequence[Receipt] = ()
-) -> None:
-    settings = json.dumps(run.settings, sort_keys=True)
-    row = run._asdict() | {"settings": settings, "version": version, "created_at": _now()}
-    run_id = connection.execute(insert(schema.runs), row).lastrowid
-    if receipts:
-        rows = [receipt._asdict() | {"run_id": run_id} for receipt in receipts]
+def _record_run(connection: Connection, run: Run, version: int) -> None:
+    row = {key: value for key, value in run._asdict().items() if key in schema.runs.c}
+    row |= {"settings": json.dumps(run.settings, sort_keys=True), "version": version}
+    run_id = connection.execute(insert(schema.runs), row | {"created_at": _now()}).lastrowid
+    if rows := [receipt._asdict() | {"run_id": run_id} for receipt in run.receipts]:
         connection.execute(insert(schema.sources), rows)
 
 

@@ -1,18 +1,24 @@
-"""Cuts a document into chunks that can be split into units independently of each other."""
+"""Cuts a stream of bytes: at markers, and into chunks that the engine can take apart."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from tokstage.text.scheme import Scheme, Span
 from tokstage.text.secrets import point_outside_secrets
+from tokstage.text.splitting import Scheme, Span
 
 Bytes = bytes | memoryview
 
 CHUNK_SIZE = 1 << 20
+CONTINUATION_BYTES = range(0x80, 0xC0)
 _FIRST_WINDOW = 64
 # A border is certain once this many characters after it are known: an apostrophe and a letter.
 _LOOKAHEAD = 2
+SPECIAL_MARK = b"\xfe"
+"""No text holds this byte."""
+COUNTED, UNCOUNTED = b"\xfd", b"\xfc"
+"""Nor these. From each on, a document's IDs count towards a model's loss, or do not."""
 
 
 class Chunk(NamedTuple):
@@ -48,20 +54,6 @@ def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -
             data, before, wanted = data[cut.offset :], cut.before, size
         pending, held = [data], len(data)
     yield Chunk(_joined(pending), before)
-
-
-def batches_of(chunks: Iterable[Chunk], size: int = CHUNK_SIZE) -> Iterator[list[Chunk]]:
-    """Groups small chunks, so that each call into the engine has enough to do."""
-    batch: list[Chunk] = []
-    held = 0
-    for chunk in chunks:
-        batch.append(chunk)
-        held += len(chunk.data) + 64  # so that empty documents fill a batch too
-        if held >= size // 2:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
 
 
 def _joined(blocks: list[Bytes]) -> Bytes:
@@ -120,3 +112,65 @@ def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) ->
 
 def _run_around(scheme: Scheme, classes: str, point: int) -> Span | None:
     return next((run for run in scheme.runs(classes) if run.start < point < run.end), None)
+
+
+def with_marks(special: str) -> bytes:
+    """A special in a form that no text can spell."""
+    return SPECIAL_MARK + special.encode() + SPECIAL_MARK
+
+
+def pattern_for(markers: Collection[bytes]) -> re.Pattern[bytes]:
+    """Matches the leftmost and longest, as its one group."""
+    return re.compile(b"(%b)" % b"|".join(map(re.escape, sorted(markers, key=len, reverse=True))))
+
+
+class SplitAt:
+    """Yields the stretches between markers, each as blocks. Markers match leftmost and longest.
+
+    Use a stretch up before asking for the next. `marker` is then what ended it, or is empty at
+    the end of the stream.
+
+    >>> [b"".join(stretch) for stretch in SplitAt([b"a-", b"-b-c"], [b"-", b"--"])]
+    [b'a', b'b', b'c']
+    """
+
+    def __init__(self, blocks: Iterable[bytes], markers: Collection[bytes]) -> None:
+        self._blocks = blocks
+        self._markers = markers
+        self.marker = b""
+
+    def __iter__(self) -> Iterator[Iterable[bytes]]:
+        if not self._markers:
+            yield self._blocks
+            return
+        segments = self._segments()
+        yield self._stretch(segments)
+        while self.marker:
+            yield self._stretch(segments)
+
+    def _stretch(self, segments: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
+        self.marker = b""
+        for text, marker in segments:
+            yield text
+            if marker:
+                self.marker = marker
+                return
+
+    def _segments(self) -> Iterator[tuple[bytes, bytes]]:
+        """Some text, and the marker directly after it, if any."""
+        pattern, longest = pattern_for(self._markers), max(map(len, self._markers))
+        blocks, held, more = iter(self._blocks), b"", True
+        while more:
+            block = next(blocks, None)
+            more = block is not None
+            data, start = held + (block or b""), 0
+            # A marker that begins past this point may go on in the next block.
+            certain = len(data) - (longest - 1) if more else len(data)
+            for match in pattern.finditer(data):
+                if match.start() >= certain:
+                    break
+                yield data[start : match.start()], match[0]
+                start = match.end()
+            if start < certain:
+                yield data[start:certain], b""
+            held = data[max(start, certain) :]

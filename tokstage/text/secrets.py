@@ -7,7 +7,7 @@ The engines find them, from these tables; engine/reference/secrets.py states the
 import re
 from array import array
 
-from tokstage.text import odds
+from tokstage.text.secret_odds import KINDS, LETTERS
 
 SHORTEST_KEY = 16
 PART_OF_AN_ADDRESS = re.compile(r"\w@")
@@ -31,7 +31,7 @@ KIND_OF = bytes(
     LOWER if each.islower() else UPPER if each.isupper() else DIGIT if each.isdigit() else SIGN
     for each in (bytes([byte]) for byte in range(256))
 )
-LETTER_ODDS, KIND_ODDS = (array("b", map(int, each.split())) for each in (odds.LETTERS, odds.KINDS))
+LETTER_ODDS, KIND_ODDS = (array("b", map(int, each.split())) for each in (LETTERS, KINDS))
 
 _BACK_TO_A_GAP = re.compile(r"(?:[\w+/.~%@-]|(?<=[\d ]) (?=[\d ])|[À-ֿ\xa0\u202f]){0,256}", re.ASCII)
 

@@ -1,11 +1,9 @@
 """Tells people about characters that became `<UNK>`."""
 
 import threading
-import warnings
 from collections import Counter
 
-from tokstage.callers import first_frame_outside
-from tokstage.errors import ShardError, UnknownCharacterWarning
+from tokstage.errors import ShardError, UnknownCharacterWarning, warn
 from tokstage.vocabulary import Vocabulary
 
 _NAMED = 10
@@ -32,7 +30,7 @@ class Refusal(Losses):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self._can_gain_bytes = not vocabulary.original
+        self._can_gain_bytes = "byte_fallback" in vocabulary.profile.options
 
     def __call__(self, lost: str) -> None:
         examples = ", ".join(map(_name, list(dict.fromkeys(lost))[:3]))
@@ -53,7 +51,7 @@ class WarnOnce:
         if not self._warned:
             self._warned = True
             message = describe_losses(Counter(lost), self._vocabulary)
-            warnings.warn(message, UnknownCharacterWarning, stacklevel=first_frame_outside())
+            warn(message, UnknownCharacterWarning)
 
 
 def describe_losses(characters: Counter[str], vocabulary: Vocabulary) -> str:
@@ -61,13 +59,8 @@ def describe_losses(characters: Counter[str], vocabulary: Vocabulary) -> str:
     named = [f"{_name(character)} ×{count:,}" for character, count in ranked[:_NAMED]]
     if len(ranked) > _NAMED:
         named.append(f"and {len(ranked) - _NAMED:,} more")
-    total = characters.total()
-    if vocabulary.original:
-        return f"The original tokenizer has no tokens for {', '.join(named)}, so they are lost."
-    return (
-        f"{total:,} unknown character{'' if total == 1 else 's'} became <UNK>: {', '.join(named)}. "
-        "Extend the vocabulary with this text, or with --byte-fallback."
-    )
+    total = f"{characters.total():,} unknown character{'' if characters.total() == 1 else 's'}"
+    return vocabulary.profile.loss_message.format(total=total, characters=", ".join(named))
 
 
 def _name(character: str) -> str:

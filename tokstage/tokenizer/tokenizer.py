@@ -8,27 +8,22 @@ from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from tokstage.engine import current_engine
-from tokstage.engine.documents import document_encoder
-from tokstage.engine.interface import Decoder, Shown
+from tokstage.engine.codec import Offset, codec_for
+from tokstage.engine.interface import Shown
 from tokstage.errors import EncodeError, VocabularyError
 from tokstage.files import StrPath
-from tokstage.operations.loading import load_vocabulary
+from tokstage.store.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_at_once, thread_count
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
-from tokstage.tokenizer.offsets import Offset, Offsets
-from tokstage.tokenizer.strings import Strings
+from tokstage.tokenizer.serving import DecodeStream, Healer, PaddedBatch, pad_rows
 from tokstage.vocabulary import Recipe, Token, VersionRef, Vocabulary
-from tokstage.vocabulary.specials import AllowedSpecials
+from tokstage.vocabulary.vocabulary import AllowedSpecials
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-    from tokstage.tokenizer.padding import PaddedBatch
-    from tokstage.tokenizer.stream import DecodeStream
 
     IdArray = NDArray[np.uint32]
 
@@ -56,9 +51,8 @@ class Tokenizer:
         """Use `load`."""
         self._vocabulary = vocabulary
         self.pad_id, self.unk_id, self.bos_id, self.eos_id, _ = vocabulary.roles
-        self._engine = current_engine()
-        self._documents = document_encoder(vocabulary, WarnOnce(vocabulary))
-        self._encode = self._documents.encoder.encode
+        self._codec = codec_for(vocabulary, WarnOnce(vocabulary))
+        self._encode = self._codec.encoder.encode
 
     @classmethod
     def load(cls, path: StrPath, at: VersionRef = None) -> Self:
@@ -114,7 +108,7 @@ class Tokenizer:
             return list(chain.from_iterable(ids.tolist() for ids in blocks))
         try:
             if allowed_special:
-                ids = self._documents.encode_short(text, allowed_special)
+                ids = self._codec.encode_short(text, allowed_special)
             else:
                 ids = self._encode(text)
         except (TypeError, UnicodeEncodeError):
@@ -172,7 +166,7 @@ class Tokenizer:
             if allowed_special:
                 listed = partial(self.encode, bos=bos, eos=eos, allowed_special=allowed_special)
                 return [np.array(listed(text), np.uint32) for text in group]
-            buffer, bounds = self._documents.encoder.encode_batch(group, bos, eos)
+            buffer, bounds = self._codec.encoder.encode_batch(group, bos, eos)
             ids = np.frombuffer(buffer, np.uint32)
             return [ids[start:end] for start, end in pairwise(bounds)]
 
@@ -194,10 +188,8 @@ class Tokenizer:
         eos: bool = False,
         allowed_special: AllowedSpecials = (),
         threads: int | None = None,
-    ) -> "PaddedBatch":
+    ) -> PaddedBatch:
         """Rows padded to the longest, or cut and padded to `max_length`. A cut keeps `<EOS>`."""
-        from tokstage.tokenizer.padding import pad_rows
-
         rows = self.encode_batch(
             texts, bos=bos, eos=eos, allowed_special=allowed_special, threads=threads
         )
@@ -217,15 +209,7 @@ class Tokenizer:
         `<EOS>` are empty. In a `str`, the bytes of one character all span that character.
         """
         ids = self.encode(text, allowed_special=allowed_special)
-        in_bytes = not isinstance(text, str)
-        if self._vocabulary.scheme.longest_match:
-            steps = self._strings.byte_steps if in_bytes else self._strings.character_steps
-            offsets = self._engine.spans(ids, *steps)
-        elif self._vocabulary.original:
-            offsets = self._strings.aligned(text, ids)
-        else:
-            specials = self._documents.allowed_ids(allowed_special)
-            offsets = self._offsets(as_utf8(text), ids, specials, in_bytes)
+        offsets = self._codec.offsets(text, ids, allowed_special)
         if bos:
             ids.insert(0, self._vocabulary.role("bos"))
             offsets.insert(0, (0, 0))
@@ -236,12 +220,10 @@ class Tokenizer:
 
     def decode_stream(
         self, prompt_ids: Iterable[int] = (), *, show_special: ShownSpecials = False
-    ) -> "DecodeStream":
+    ) -> DecodeStream:
         """A decoder that takes one ID at a time, and gives the text that follows the prompt."""
-        from tokstage.tokenizer.stream import DecodeStream
-
         prompt = as_id_buffer(prompt_ids, self.vocab_size).tolist()
-        return DecodeStream(self._vocabulary, self._shown(show_special), prompt)
+        return DecodeStream(self._codec.writer(self._shown(show_special)), self.vocab_size, prompt)
 
     def decode(self, ids: Iterable[int], *, show_special: ShownSpecials = False) -> str:
         """Skips the specials that `show_special` leaves out. What is not UTF-8 becomes U+FFFD."""
@@ -255,7 +237,7 @@ class Tokenizer:
 
         A special that was added later has none, and stays as it is.
         """
-        if not self._vocabulary.original:
+        if not self._vocabulary.inherited:
             raise VocabularyError(
                 "This vocabulary adopted no tokenizer, so it has no original IDs."
             )
@@ -265,13 +247,13 @@ class Tokenizer:
 
     def token_bytes(self) -> list[bytes]:
         """What each ID writes; `b""` for a special. This needs `literal` or `adopted`."""
-        return list(self._strings.by_id)
+        return list(self._vocabulary.token_bytes)
 
     def byte_lengths(self) -> "NDArray[np.int64]":
         """The size of each ID's bytes. Their sum over a text's IDs is the size of the text."""
         import numpy as np
 
-        return np.fromiter(map(len, self._strings.by_id), np.int64)
+        return np.fromiter(map(len, self._vocabulary.token_bytes), np.int64)
 
     def heal(
         self, prompt: str | bytes, *, bos: bool = False, allowed_special: AllowedSpecials = ()
@@ -281,12 +263,12 @@ class Tokenizer:
         The continuation is taken to complete no special. This needs `literal`.
         """
         ids = self.encode(prompt, bos=bos, allowed_special=allowed_special)
-        settled, rest = self._strings.unsettled(ids)
+        settled, rest = self._healer.unsettled(ids)
         return ids[:settled], rest
 
     def continuations(self, rest: str | bytes) -> list[int]:
         """The IDs whose bytes start with `rest`, or that `rest` starts with; never a special."""
-        return self._strings.continuations(as_utf8(rest))
+        return self._healer.continuations(as_utf8(rest))
 
     def encode_pair(
         self, context: str | bytes, continuation: str | bytes
@@ -304,7 +286,7 @@ class Tokenizer:
     ) -> Iterator[memoryview]:
         data, threads = as_utf8(text), thread_count(threads)
         size = min(max(len(data) // (_SHARES * threads), _SMALLEST_GROUP), CHUNK_SIZE)
-        stream = self._documents.encode(
+        stream = self._codec.encode(
             [[data]], bos=bos, eos=eos, allowed=allowed, threads=threads, chunk_size=size
         )
         return (ids for ids, _ in stream)
@@ -312,7 +294,7 @@ class Tokenizer:
     def _shown(self, show_special: ShownSpecials) -> Shown:
         if show_special is False or not isinstance(show_special, Iterable):
             return bool(show_special)
-        ids = self._documents.allowed_ids(show_special, use="shown").values()
+        ids = self._vocabulary.named_specials(show_special or (), use="shown").values()
         shown = bytearray(max(ids, default=0) + 1)
         for id in ids:
             shown[id] = 1
@@ -323,29 +305,19 @@ class Tokenizer:
     ) -> bytes:
         buffer = as_id_buffer(ids, len(self._vocabulary))
         try:
-            return self._decoder.decode(buffer, self._shown(show_special), replace_invalid)
+            return self._codec.decoder.decode(buffer, self._shown(show_special), replace_invalid)
         except IndexError:
             require_known(buffer.tolist(), self.vocab_size)
             raise
 
     @cached_property
     def _runs(self) -> dict[int, Recipe]:
-        from tokstage.vocabulary.adopted import as_adopted
-
-        first = self._vocabulary.versions[0].size
-        return dict(enumerate(as_adopted(self._vocabulary).runs_below(first), first))
+        first = self._vocabulary.own_start
+        return dict(enumerate(self._vocabulary.runs_below(first), first))
 
     @cached_property
-    def _strings(self) -> Strings:
-        return Strings(self._vocabulary)
-
-    @cached_property
-    def _offsets(self) -> Offsets:
-        return Offsets(self._vocabulary)
-
-    @cached_property
-    def _decoder(self) -> Decoder:
-        return self._engine.decoder(self._vocabulary)
+    def _healer(self) -> Healer:
+        return Healer(self._vocabulary)
 
 
 def _groups(texts: list[str | bytes], threads: int) -> Iterator[list[str | bytes]]:

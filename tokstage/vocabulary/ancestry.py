@@ -101,7 +101,7 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
             f"The profiles differ: {ours.profile.name} and {theirs.profile.name}. "
             "Only vocabularies of one profile can be joined."
         )
-    if ours.original and not last_common_version(ours, theirs):
+    if shared_size(ours, theirs) < ours.own_start:
         raise VocabularyError("They adopted different tokenizers, and so cannot be joined.")
     ids = {theirs.identity(id, entry): id for id, entry in enumerate(theirs.entries())}
     new_ids = [0] * len(ours)

@@ -1,26 +1,24 @@
 """Tokens, versions and their fingerprints."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import orjson
 
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.text.exact import Spacing
-from tokstage.text.profile import Profile, families
-from tokstage.text.scheme import Scheme
-
-if TYPE_CHECKING:
-    from tokstage.vocabulary.original import Original
+from tokstage.text.splitting import Scheme, Spacing
+from tokstage.vocabulary.profile import Profile
 
 PAD, UNK, BOS, EOS, WORD_BOUND = range(5)
 """Of the vocabularies that tokstage builds, and their engines. Other code asks `roles`."""
 RESERVED = ("<PAD>", "<UNK>", "<BOS>", "<EOS>", "<WORD_BOUND>")
 LONGEST_COMPOSITION = 8
+LONGEST_TOKEN = 128
+"""In bytes, where a token has bytes of its own."""
 
 Kind = Literal["special", "byte", "char", "word", "piece", "composition"]
 # In the order in which a version appends them.
@@ -40,6 +38,8 @@ Value = str | int | Recipe
 Entry = tuple[Kind, Value]
 VersionRef = int | str | None
 """A version's number, its name or the start of its fingerprint; None for the newest."""
+AllowedSpecials = Collection[str]
+"""Texts of specials, or the string "all"."""
 
 
 class Roles(NamedTuple):
@@ -90,22 +90,24 @@ class Vocabulary:
     """All the tokens up to one version, in columns indexed by ID, and the versions so far.
 
     This class has tokens whose spaces are implied. A profile may name a subclass, which
-    `Vocabulary(profile)` then gives.
+    `empty_vocabulary` then gives.
     """
 
     profile: Profile
     kinds: tuple[Kind, ...] = ()
     values: tuple[Value, ...] = ()
     versions: tuple[Version, ...] = ()
-    original: "Original | None" = None
-    """The tokenizer that it adopted, if any."""
 
-    def __new__(cls, profile: Profile, *_: object, **__: object) -> Self:
-        return cast(Self, object.__new__(resolve_name(profile.vocabulary)))
+    recipe_kinds: ClassVar[tuple[Kind, ...]] = ("composition",)
+    """The kinds whose value is a recipe."""
 
-    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[object, ...]]:
+    @classmethod
+    def empty(cls, profile: Profile, original: Any, is_trusted: bool) -> Self:
+        return cls(profile)
+
+    def __getstate__(self) -> dict[str, object]:
         """Leaves out what is cached, so that use does not change a pickle."""
-        return Vocabulary, (self.profile, self.kinds, self.values, self.versions, self.original)
+        return {spec.name: getattr(self, spec.name) for spec in fields(self)}
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -139,9 +141,33 @@ class Vocabulary:
         return sorted(found)
 
     @property
+    def inherited(self) -> Sequence[str]:
+        """The values of the first tokens, if they came with a pretrained model."""
+        return ()
+
+    @property
     def own_start(self) -> int:
-        """The first ID that is no adopted tokenizer's."""
-        return len(self.original.names) if self.original else 0
+        """The first ID that tokstage gave out."""
+        return len(self.inherited)
+
+    @property
+    def original_json(self) -> str | None:
+        """What a store or a file must hold for the inherited tokens to be read back."""
+        return None
+
+    @property
+    def original_digest(self) -> str | None:
+        return None
+
+    @property
+    def chat_template(self) -> Any:
+        """That of the pretrained model: a source, or a list of named ones."""
+        return None
+
+    @property
+    def reserved_ids(self) -> frozenset[int | None]:
+        """The specials whose roles no model's config may change."""
+        return frozenset(self.roles)
 
     @property
     def roles(self) -> Roles:
@@ -174,6 +200,20 @@ class Vocabulary:
         """Those that a text may be allowed to spell."""
         barred = self.retired | {self.roles.word_bound}
         return {text: id for text, id in self.special_ids.items() if id not in barred}
+
+    def named_specials(self, named: AllowedSpecials, use: str = "allowed") -> dict[str, int]:
+        """Those of the spellable ones that a caller has named."""
+        if isinstance(named, Iterator):  # it would be used up by the first text
+            raise TypeError("allowed_special takes a collection, not an iterator")
+        known, texts = self.spellable_specials, [named] if isinstance(named, str) else list(named)
+        if "all" in texts and "all" not in known:
+            return known
+        if unknown := [text for text in texts if text not in known]:
+            raise OptionError(
+                f"{unknown[0]!r} is no special that can be {use}. Choose from {', '.join(known)}, "
+                "or add it to the store with --special."
+            )
+        return {text: known[text] for text in texts}
 
     @cached_property
     def byte_ids(self) -> dict[int, int]:
@@ -208,8 +248,7 @@ class Vocabulary:
         """What each ID writes, which for a special is nothing."""
         raise VocabularyError(
             f"Under the profile {self.profile.family}, what a token writes depends on its "
-            "neighbour, so it has no bytes of its own. Build the vocabulary with "
-            f"--profile {families(lambda profile: profile.scheme.longest_match)}."
+            "neighbour, so it has no bytes of its own. Build the vocabulary with --profile literal."
         )
 
     @cached_property
@@ -251,6 +290,14 @@ class Vocabulary:
         """What makes it the same token in a copy that grew apart, where it is `entry`."""
         return entry
 
+    def runs_below(self, size: int) -> list[Recipe]:
+        """For each ID from `size` on, the lower IDs that it always stands for, if it has any."""
+        return [()] * (len(self) - size)
+
+    def without_paths(self, is_unwanted: Callable[[object], bool]) -> Self:
+        """Without those of the paths that came with a pretrained model's tokenizer."""
+        return self
+
     def for_encoding(self) -> "Vocabulary":
         """With a special in place of each retired token, since no text encodes to one."""
         return self.with_blanks(self.retired) if self.retired else self
@@ -271,7 +318,7 @@ class Vocabulary:
     @property
     def origin(self) -> tuple[str, str | None]:
         """Two vocabularies can share tokens only if they share this."""
-        return self.profile.name, self.original.digest if self.original else None
+        return self.profile.name, self.original_digest
 
     def extended(
         self,
@@ -295,8 +342,8 @@ class Vocabulary:
 
     def digest(self) -> str:
         """What its fingerprint should be."""
-        more: dict[str, object] = {"original": self.original.digest} if self.original else {}
-        more |= {"retired": sorted(self.retired)} if self.retired else {}
+        more = {"original": self.original_digest, "retired": sorted(self.retired)}
+        more = {key: value for key, value in more.items() if value}
         return fingerprint(self.profile, self.stages, self.kinds, self.values, more)
 
     def at(self, ref: VersionRef) -> Self:
@@ -307,6 +354,12 @@ class Vocabulary:
     def prefix(self, size: int) -> Self:
         """Its first tokens, in no version."""
         return replace(self, kinds=self.kinds[:size], values=self.values[:size], versions=())
+
+
+def empty_vocabulary(profile: Profile, original: Any = None, is_trusted: bool = True) -> Vocabulary:
+    """Of the profile's own class. `original` is its parsed `original_json`, if it has one."""
+    kind: type[Vocabulary] = resolve_name(profile.vocabulary)
+    return kind.empty(profile, original, is_trusted)
 
 
 def blank(id: int) -> Entry:
@@ -345,3 +398,9 @@ def find_version(versions: Sequence[Version], ref: VersionRef) -> Version:
         f"There is no version {text!r}; the newest is {len(versions)}. "
         "`tokstage db log` lists the numbers, names and fingerprints."
     )
+
+
+def templates_by_name(found: Any) -> dict[str, str]:
+    """A config has one chat template, or a list of named ones."""
+    listed = found if isinstance(found, list) else [{"name": "default", "template": found}]
+    return {each["name"]: each["template"] for each in listed if isinstance(each["template"], str)}

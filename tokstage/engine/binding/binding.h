@@ -16,10 +16,10 @@
 typedef struct {
     PyObject_HEAD
     PyObject *classes;
-    Rules rules;
-} RulesObject;
+    Lexer lexer;
+} LexerObject;
 
-extern PyTypeObject RulesType, CounterType, EncoderType, DecoderType, MatcherType, FinderType;
+extern PyTypeObject LexerType, CounterType, EncoderType, DecoderType, MatcherType, FinderType;
 
 /* A fresh seed for a hash table. Call it with the GIL. */
 uint64_t new_seed(void);

@@ -8,18 +8,18 @@
 
 typedef struct {
     PyObject_HEAD
-    PyObject *rules;
+    PyObject *lexer;
     Counter counter;
 } CounterObject;
 
 static PyObject *counter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    RulesObject *rules;
-    if (!PyArg_ParseTuple(args, "O!", &RulesType, &rules)) return NULL;
+    LexerObject *lexer;
+    if (!PyArg_ParseTuple(args, "O!", &LexerType, &lexer)) return NULL;
     CounterObject *self = (CounterObject *)type->tp_alloc(type, 0);
     if (!self) return NULL;
-    self->rules = Py_NewRef(rules);
-    self->counter.rules = &rules->rules;
-    if (table_init(&self->counter.units, rules->rules.kernel, 0, new_seed()))
+    self->lexer = Py_NewRef(lexer);
+    self->counter.lexer = &lexer->lexer;
+    if (table_init(&self->counter.units, lexer->lexer.kernel, 0, new_seed()))
         return (PyObject *)self;
     Py_DECREF(self);
     return PyErr_NoMemory();
@@ -28,7 +28,7 @@ static PyObject *counter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
 static void counter_dealloc(PyObject *object) {
     CounterObject *self = (CounterObject *)object;
     table_free(&self->counter.units);
-    Py_DECREF(self->rules);
+    Py_DECREF(self->lexer);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -81,7 +81,7 @@ static PyObject *characters_to_dict(Characters counted) {
 static PyObject *counter_drain(PyObject *self, PyObject *Py_UNUSED(none)) {
     Counter *counter = &((CounterObject *)self)->counter;
     Table empty;
-    if (!table_init(&empty, counter->rules->kernel, 0, new_seed())) return PyErr_NoMemory();
+    if (!table_init(&empty, counter->lexer->kernel, 0, new_seed())) return PyErr_NoMemory();
     Buffer records = {0};
     size_t units = counter->units.used;
 

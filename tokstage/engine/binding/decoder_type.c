@@ -7,15 +7,15 @@
 
 typedef struct {
     PyObject_HEAD
-    PyObject *rules;
+    PyObject *lexer;
     Decoder decoder;
 } DecoderObject;
 
 static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    RulesObject *rules;
+    LexerObject *lexer;
     PyObject *kinds, *values;
     int stages;
-    if (!PyArg_ParseTuple(args, "O!SO!i", &RulesType, &rules, &kinds, &PyTuple_Type, &values,
+    if (!PyArg_ParseTuple(args, "O!SO!i", &LexerType, &lexer, &kinds, &PyTuple_Type, &values,
                           &stages))
         return NULL;
     OwnedVocabulary owned;
@@ -23,8 +23,8 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     if (read_vocabulary(kinds, values, stages, &owned))
         self = (DecoderObject *)type->tp_alloc(type, 0);
     if (self) {
-        self->rules = Py_NewRef(rules);
-        if (!decoder_init(&self->decoder, &rules->rules, owned.vocabulary)) {
+        self->lexer = Py_NewRef(lexer);
+        if (!decoder_init(&self->decoder, &lexer->lexer, owned.vocabulary)) {
             Py_CLEAR(self);
             PyErr_NoMemory();
         }
@@ -36,7 +36,7 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
 static void decoder_dealloc(PyObject *object) {
     DecoderObject *self = (DecoderObject *)object;
     decoder_free(&self->decoder);
-    Py_DECREF(self->rules);
+    Py_DECREF(self->lexer);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -13,7 +13,7 @@ typedef struct Loan {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *rules, *on_unknown;
+    PyObject *lexer, *on_unknown;
     PyObject **numbers; /* each ID as an int, made when first needed */
     uint32_t size;
     Loan *idle;
@@ -21,10 +21,10 @@ typedef struct {
 } EncoderObject;
 
 static PyObject *encoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    RulesObject *rules;
+    LexerObject *lexer;
     PyObject *kinds, *values, *on_unknown;
     int stages;
-    if (!PyArg_ParseTuple(args, "O!SO!iO", &RulesType, &rules, &kinds, &PyTuple_Type, &values,
+    if (!PyArg_ParseTuple(args, "O!SO!iO", &LexerType, &lexer, &kinds, &PyTuple_Type, &values,
                           &stages, &on_unknown))
         return NULL;
     OwnedVocabulary owned;
@@ -32,11 +32,11 @@ static PyObject *encoder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     if (read_vocabulary(kinds, values, stages, &owned))
         self = (EncoderObject *)type->tp_alloc(type, 0);
     if (self) {
-        self->rules = Py_NewRef(rules);
+        self->lexer = Py_NewRef(lexer);
         self->on_unknown = Py_NewRef(on_unknown);
         self->size = owned.vocabulary.size + WORD_BOUND_ID + 1;
         self->numbers = PyMem_Calloc(self->size, sizeof *self->numbers);
-        Outcome outcome = self->numbers ? encoder_init(&self->encoder, &rules->rules,
+        Outcome outcome = self->numbers ? encoder_init(&self->encoder, &lexer->lexer,
                                                        owned.vocabulary, new_seed())
                                         : NO_MEMORY;
         if (!check_outcome(outcome)) Py_CLEAR(self);
@@ -56,7 +56,7 @@ static void encoder_dealloc(PyObject *object) {
     for (uint32_t id = 0; self->numbers && id < self->size; id++) Py_XDECREF(self->numbers[id]);
     PyMem_Free(self->numbers);
     encoder_free(&self->encoder);
-    Py_DECREF(self->rules);
+    Py_DECREF(self->lexer);
     Py_DECREF(self->on_unknown);
     Py_TYPE(self)->tp_free(self);
 }

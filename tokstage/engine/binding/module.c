@@ -11,7 +11,7 @@ static const char *const SCHEME_NAMES[SCHEMES] = {
     [SCHEME_MSE_GLM] = "mse-glm",
 };
 
-static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+static PyObject *lexer_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     static char *names[] = {"scheme", "classes", "folds_case", "longest_unit", "avx2", NULL};
     PyObject *classes;
     const char *name;
@@ -25,31 +25,31 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     if (scheme == SCHEMES)
         return PyErr_Format(PyExc_ValueError, "this engine does not know the scheme '%s'", name);
     if (PyBytes_GET_SIZE(classes) != CODE_POINTS || longest_unit < 16)
-        return PyErr_Format(PyExc_ValueError, "rules that this engine cannot follow");
-    RulesObject *self = (RulesObject *)type->tp_alloc(type, 0);
+        return PyErr_Format(PyExc_ValueError, "lexer that this engine cannot follow");
+    LexerObject *self = (LexerObject *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->classes = Py_NewRef(classes);
-    self->rules = (Rules){
+    self->lexer = (Lexer){
         .classes = (const uint8_t *)PyBytes_AS_STRING(classes),
         .scheme = scheme,
         .folds_case = folds_case,
         .longest_unit = (size_t)longest_unit,
         .kernel = kernel_for(avx2),
     };
-    ascii_prepare(&self->rules.ascii, self->rules.classes);
+    ascii_prepare(&self->lexer.ascii, self->lexer.classes);
     return (PyObject *)self;
 }
 
-static void rules_dealloc(PyObject *self) {
-    Py_DECREF(((RulesObject *)self)->classes);
+static void lexer_dealloc(PyObject *self) {
+    Py_DECREF(((LexerObject *)self)->classes);
     Py_TYPE(self)->tp_free(self);
 }
 
-PyTypeObject RulesType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tokstage.engine._native.Rules",
-    .tp_basicsize = sizeof(RulesObject),
-    .tp_new = rules_new,
-    .tp_dealloc = rules_dealloc,
+PyTypeObject LexerType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tokstage.engine._native.Lexer",
+    .tp_basicsize = sizeof(LexerObject),
+    .tp_new = lexer_new,
+    .tp_dealloc = lexer_dealloc,
 };
 
 static PyObject *valid_prefix(PyObject *Py_UNUSED(module), PyObject *data) {
@@ -91,7 +91,7 @@ static bool seed_from_system(void) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
-    PyTypeObject *types[] = {&RulesType,   &CounterType, &EncoderType,
+    PyTypeObject *types[] = {&LexerType,   &CounterType, &EncoderType,
                              &DecoderType, &MatcherType, &FinderType};
     PyObject *module = seed_from_system() ? PyModule_Create(&definition) : NULL;
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)

@@ -18,7 +18,7 @@ static NOINLINE bool count_run(Counter *counter, size_t index) {
         return count_unit(&counter->units, &(Probe){window->keys[index], window->hashes[index]},
                           run);
     while (run.size) {
-        Unit unit = take_unit(counter->rules, &run);
+        Unit unit = take_unit(counter->lexer, &run);
         Probe probe = table_probe(&counter->units, unit);
         if (!count_unit(&counter->units, &probe, unit)) return false;
     }
@@ -37,7 +37,7 @@ static inline size_t count_at_home(const Window *window, Slots slots, size_t ind
 bool count_chunk(Counter *counter, Chunk chunk) {
     Window *window = &counter->window;
     counter->bytes += chunk.size;
-    scan_begin(&window->scanner, counter->rules, chunk);
+    scan_begin(&window->scanner, counter->lexer, chunk);
     while (window_next(window, &counter->units, false)) {
         for (size_t i = 0;
              (i = count_at_home(window, counter->units.slots, i)) < window->scanner.count; i++)
@@ -68,11 +68,11 @@ bool count_report(const Counter *counter, Buffer *records, Characters *character
         bytes_in_units += unit.size * slot->count;
         if (!buffer_reserve(records, RECORD_HEADER + unit.size)) return false;
         uint8_t *end = record_write(records->data + records->size, (Record){unit, slot->count});
-        if (counter->rules->folds_case)
+        if (counter->lexer->folds_case)
             for (uint8_t *at = end - unit.size; at < end; at++) *at |= ASCII_LOWER;
         records->size = (size_t)(end - records->data);
     }
     /* Where nothing is lost, a byte that is in no unit is an implied space. */
-    return counter->rules->scheme == SCHEME_MSE_GLM ||
+    return counter->lexer->scheme == SCHEME_MSE_GLM ||
            add_character(characters, ' ', counter->bytes - bytes_in_units);
 }

@@ -5,7 +5,7 @@
 #include "window.h"
 
 typedef struct {
-    const Rules *rules;
+    const Lexer *lexer;
     Table units;
     uint64_t bytes; /* of all the text counted */
     Window window;

@@ -7,8 +7,8 @@ static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
 #define HALF (sizeof(Plain) / 2)
 
 /* The flag after a character. */
-static inline bool flag_after(const Rules *rules, uint32_t code_point, bool flag) {
-    uint8_t class = rules->classes[code_point];
+static inline bool flag_after(const Lexer *lexer, uint32_t code_point, bool flag) {
+    uint8_t class = lexer->classes[code_point];
     return class == CLASS_MARK ? flag : class == CLASS_WORD || class == CLASS_CLOSER;
 }
 
@@ -18,9 +18,9 @@ static void add_text(Decoder *decoder, Writing *writing, const uint8_t *text, ui
     writing->size += size;
     for (uint32_t at = 0; at < size;) {
         Character character = read_character(text + at, size - at);
-        writing->spacing.keeps_flag &= decoder->rules->classes[character.code_point] == CLASS_MARK;
+        writing->spacing.keeps_flag &= decoder->lexer->classes[character.code_point] == CLASS_MARK;
         writing->spacing.sets_flag =
-            flag_after(decoder->rules, character.code_point, writing->spacing.sets_flag);
+            flag_after(decoder->lexer, character.code_point, writing->spacing.sets_flag);
         at += character.size;
     }
 }
@@ -38,7 +38,7 @@ static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary,
     if (token.kind == KIND_COMPOSITION) {
         for (uint32_t i = 0; i < token.size; i++)
             add_token(decoder, writing, vocabulary, token.parts[i]);
-    } else if (id == UNK_ID && decoder->rules->scheme == SCHEME_EXACT) {
+    } else if (id == UNK_ID && decoder->lexer->scheme == SCHEME_EXACT) {
         add_text(decoder, writing, REPLACEMENT, sizeof REPLACEMENT);
         writing->spacing.sets_flag = true;
     } else {
@@ -49,7 +49,7 @@ static void add_token(Decoder *decoder, Writing *writing, Vocabulary vocabulary,
 
 static Writing writing_of(Decoder *decoder, Vocabulary vocabulary, uint32_t id) {
     Token token = vocabulary.tokens[id];
-    Scheme scheme = decoder->rules->scheme;
+    Scheme scheme = decoder->lexer->scheme;
     Writing writing = {.offset = (uint32_t)decoder->texts.size, .spacing.keeps_flag = true};
     if (scheme == SCHEME_LITERAL && token.kind != KIND_COMPOSITION) {
         /* A fixed string takes no space, and a byte needs no care. */
@@ -83,8 +83,8 @@ static Plain plain_form(const Decoder *decoder, Writing writing) {
     return plain;
 }
 
-bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary) {
-    *decoder = (Decoder){.rules = rules, .size = vocabulary.size};
+bool decoder_init(Decoder *decoder, const Lexer *lexer, Vocabulary vocabulary) {
+    *decoder = (Decoder){.lexer = lexer, .size = vocabulary.size};
     decoder->writings = pages_allocate(vocabulary.size * sizeof(Writing));
     decoder->plains = pages_allocate(vocabulary.size * sizeof(Plain));
     if (!decoder->writings || !decoder->plains) return false;
@@ -158,7 +158,7 @@ static void write_bytes(const Decoder *decoder, Cursor *cursor, uint8_t first, b
     Character character = read_character(bytes, count);
     if (replace && is_escaped_byte(character.code_point)) put(cursor, REPLACEMENT, 3);
     else put(cursor, bytes, character.size);
-    cursor->flag = flag_after(decoder->rules, character.code_point, cursor->flag);
+    cursor->flag = flag_after(decoder->lexer, character.code_point, cursor->flag);
     cursor->ids += character.size;
 }
 
@@ -213,10 +213,10 @@ static uint8_t *decode_exact(const Decoder *decoder, Cursor cursor, DecodeOption
 }
 
 /* mse-glm: takes back the space before the word at `word` if it is all closing marks. */
-static void close_word(const Rules *rules, Cursor *cursor, uint8_t *word) {
+static void close_word(const Lexer *lexer, Cursor *cursor, uint8_t *word) {
     if (!word || *word != ' ') return;
     for (const uint8_t *at = word + 1; at < cursor->out; at++) {
-        uint8_t class = *at < 0x80 ? rules->classes[*at] : 0;
+        uint8_t class = *at < 0x80 ? lexer->classes[*at] : 0;
         if (*at == '(' || (class != CLASS_CLOSER && class != CLASS_APOSTROPHE)) return;
     }
     cursor->out--;
@@ -231,14 +231,14 @@ static uint8_t *decode_mse_glm(const Decoder *decoder, Cursor cursor, DecodeOpti
         if (!writing) return NULL;
         if (writing->kind == KIND_SPECIAL && !shows(options, *cursor.ids)) continue;
         if (writing->size && !(spelling && writing->kind == KIND_CHAR)) {
-            close_word(decoder->rules, &cursor, word);
+            close_word(decoder->lexer, &cursor, word);
             word = cursor.out;
             if (word > start) *cursor.out++ = ' ';
         }
         put(&cursor, decoder->texts.data + writing->offset, writing->size);
         spelling = writing->kind == KIND_CHAR;
     }
-    close_word(decoder->rules, &cursor, word);
+    close_word(decoder->lexer, &cursor, word);
     return cursor.out;
 }
 
@@ -251,6 +251,6 @@ static uint8_t *(*const DECODERS[SCHEMES])(const Decoder *, Cursor, DecodeOption
 size_t decode_ids(const Decoder *decoder, const uint32_t *ids, size_t count, DecodeOptions options,
                   uint8_t *out, size_t room) {
     Cursor cursor = {ids, ids + count, out, out + room, false};
-    uint8_t *end = DECODERS[decoder->rules->scheme](decoder, cursor, options);
+    uint8_t *end = DECODERS[decoder->lexer->scheme](decoder, cursor, options);
     return end ? (size_t)(end - out) : SIZE_MAX;
 }

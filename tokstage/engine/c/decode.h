@@ -27,7 +27,7 @@ typedef struct {
 } Plain;
 
 typedef struct {
-    const Rules *rules;
+    const Lexer *lexer;
     Writing *writings;
     Plain *plains;
     uint32_t size;
@@ -41,7 +41,7 @@ typedef struct {
     bool replace_invalid; /* write U+FFFD for a byte that is not UTF-8 */
 } DecodeOptions;
 
-bool decoder_init(Decoder *decoder, const Rules *rules, Vocabulary vocabulary);
+bool decoder_init(Decoder *decoder, const Lexer *lexer, Vocabulary vocabulary);
 void decoder_free(Decoder *decoder);
 
 /* The room that `decode_ids` needs, or SIZE_MAX if an ID is unknown. */

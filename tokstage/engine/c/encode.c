@@ -5,7 +5,7 @@
 #define MOST_COVER_BYTES ((size_t)8 << 20)
 
 bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed) {
-    return table_init(&workspace->covers, encoder->rules->kernel, 0, seed);
+    return table_init(&workspace->covers, encoder->lexer->kernel, 0, seed);
 }
 
 void workspace_free(Workspace *workspace) {
@@ -48,7 +48,7 @@ static uint32_t *look_up_unit(const Encoder *encoder, Workspace *workspace, Unit
                               uint32_t *out) {
     if (unit.size <= encoder->longest_text) {
         Unit key = unit;
-        if (encoder->rules->folds_case) {
+        if (encoder->lexer->folds_case) {
             if (!buffer_reserve(&workspace->folded, unit.size)) return NULL;
             key.text = workspace->folded.data;
             for (size_t i = 0; i < unit.size; i++)
@@ -116,7 +116,7 @@ static uint32_t *look_up_cover(const Encoder *encoder, Workspace *workspace, Uni
 static NOINLINE uint32_t *encode_long_run(const Encoder *encoder, Workspace *workspace, Unit run,
                                           uint32_t *out) {
     while (out && run.size) {
-        Unit unit = take_unit(encoder->rules, &run);
+        Unit unit = take_unit(encoder->lexer, &run);
         out = encoder->stages == 2 ? look_up_unit(encoder, workspace, unit, out)
                                    : look_up_cover(encoder, workspace, unit, out);
     }
@@ -168,13 +168,13 @@ static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, 
 }
 
 uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out) {
-    if (encoder->rules->scheme == SCHEME_LITERAL)
+    if (encoder->lexer->scheme == SCHEME_LITERAL)
         return cover_with_longest(&encoder->strings, &workspace->tile, chunk.data, chunk.size, out);
     const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
     Window *window = &workspace->window;
     uint32_t *settled = out;
-    scan_begin(&window->scanner, encoder->rules, chunk);
-    while (window_next(window, table, encoder->rules->folds_case)) {
+    scan_begin(&window->scanner, encoder->lexer, chunk);
+    while (window_next(window, table, encoder->lexer->folds_case)) {
         out = encode_window(encoder, workspace, table, out);
         if (!out) return NULL;
         if (encoder->stages == 2) continue;

@@ -9,7 +9,7 @@
 
 /* Never written once built, so threads share it. */
 typedef struct {
-    const Rules *rules;
+    const Lexer *lexer;
     int stages;
     uint32_t *char_ids; /* by code point; zero outside Stage 1 */
     uint32_t char_limit;
@@ -30,7 +30,7 @@ typedef struct {
     Tile tile;
 } Workspace;
 
-Outcome encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed);
+Outcome encoder_init(Encoder *encoder, const Lexer *lexer, Vocabulary vocabulary, uint64_t seed);
 void encoder_free(Encoder *encoder);
 
 /* `workspace` is all zeros. */

@@ -37,7 +37,7 @@ static bool add_unit(Encoder *encoder, Unit unit, SlotIds encoding) {
 static bool add_lone_characters(Encoder *encoder) {
     for (uint8_t c = 0; c < 128; c++) {
         uint32_t id = encoder->char_ids[c];
-        if (!id || (encoder->rules->folds_case && c >= 'A')) continue;
+        if (!id || (encoder->lexer->folds_case && c >= 'A')) continue;
         if (!add_unit(encoder, (Unit){&c, 1, false}, (SlotIds){{id}, 1}) ||
             !add_unit(encoder, (Unit){&c, 1, true}, (SlotIds){{WORD_BOUND_ID, id}, 2}))
             return false;
@@ -48,7 +48,7 @@ static bool add_lone_characters(Encoder *encoder) {
 /* Lower IDs are more frequent, so going in order leaves them in their home slots. The table is
  * kept a quarter full, so that most units without a token meet an empty slot at once. */
 static bool index_units(Encoder *encoder, Vocabulary vocabulary, uint64_t seed) {
-    if (!table_init(&encoder->units, encoder->rules->kernel, 2 * vocabulary.size + 256, seed) ||
+    if (!table_init(&encoder->units, encoder->lexer->kernel, 2 * vocabulary.size + 256, seed) ||
         !add_lone_characters(encoder))
         return false;
     for (uint32_t id = 0; id < vocabulary.size; id++) {
@@ -77,7 +77,7 @@ static bool index_recipes(Encoder *encoder, Vocabulary vocabulary, int stage, ui
     }
     Trie *trie = stage == 2 ? &encoder->stage2 : &encoder->stage3;
     bool built =
-        trie_init(trie, encoder->rules->kernel, (Recipes){symbols, ends, ids, count}, seed);
+        trie_init(trie, encoder->lexer->kernel, (Recipes){symbols, ends, ids, count}, seed);
     free(symbols);
     return built;
 }
@@ -91,7 +91,7 @@ static Outcome index_strings(Encoder *encoder, Vocabulary vocabulary) {
         if (token.kind != KIND_SPECIAL && token.kind != KIND_COMPOSITION)
             strings[count++] = (String){token.text, token.size, id};
     }
-    Outcome outcome = tree_init(&encoder->strings, encoder->rules->kernel, strings, count);
+    Outcome outcome = tree_init(&encoder->strings, encoder->lexer->kernel, strings, count);
     free(strings);
     return outcome;
 }
@@ -103,9 +103,9 @@ static bool index_stages(Encoder *encoder, Vocabulary vocabulary, uint64_t seed)
            index_recipes(encoder, vocabulary, 3, seed);
 }
 
-Outcome encoder_init(Encoder *encoder, const Rules *rules, Vocabulary vocabulary, uint64_t seed) {
-    *encoder = (Encoder){.rules = rules, .stages = vocabulary.stages};
-    if (rules->scheme == SCHEME_LITERAL) return index_strings(encoder, vocabulary);
+Outcome encoder_init(Encoder *encoder, const Lexer *lexer, Vocabulary vocabulary, uint64_t seed) {
+    *encoder = (Encoder){.lexer = lexer, .stages = vocabulary.stages};
+    if (lexer->scheme == SCHEME_LITERAL) return index_strings(encoder, vocabulary);
     return index_stages(encoder, vocabulary, seed) ? BUILT : NO_MEMORY;
 }
 

@@ -32,13 +32,13 @@ static inline bool is_word_at(const Scanner *scanner, size_t position) {
     const Chunk *chunk = &scanner->chunk;
     if (position >= chunk->size) return chunk->after == CLASS_WORD;
     Character character = read_character(chunk->data + position, chunk->size - position);
-    return scanner->rules->classes[character.code_point] == CLASS_WORD;
+    return scanner->lexer->classes[character.code_point] == CLASS_WORD;
 }
 
 /* Gives every byte of each character outside ASCII its character's role. */
 static inline void find_roles(const Scanner *scanner, size_t position, uint64_t bytes, Carry *carry,
                               uint64_t roles[ROLES]) {
-    const uint8_t *block = scanner->chunk.data + position, *classes = scanner->rules->classes;
+    const uint8_t *block = scanner->chunk.data + position, *classes = scanner->lexer->classes;
     size_t left = scanner->chunk.size - position;
     unsigned end = carry->cut_bytes, role = carry->cut_role;
     roles[role] |= ((uint64_t)1 << end) - 1;
@@ -113,14 +113,14 @@ static inline Block block_at(const Scanner *scanner, size_t position) {
 /* Classifies the next window and returns its number of blocks. A chunk ends with a partial
  * block, even an empty one, which holds the end of its last run. */
 static size_t classify_window(const Scanner *scanner, Classes *classes) {
-    const Rules *rules = scanner->rules;
+    const Lexer *lexer = scanner->lexer;
     const uint8_t *text = scanner->chunk.data + scanner->position;
     size_t size = smaller(scanner->chunk.size - scanner->position, WINDOW), blocks = size / BLOCK;
-    rules->kernel->classify(&rules->ascii, text, blocks, classes);
+    lexer->kernel->classify(&lexer->ascii, text, blocks, classes);
     if (size == WINDOW) return blocks;
     uint8_t padded[BLOCK] = {0};
     memcpy(padded, text + blocks * BLOCK, size % BLOCK);
-    rules->kernel->classify(&rules->ascii, padded, 1, classes + blocks);
+    lexer->kernel->classify(&lexer->ascii, padded, 1, classes + blocks);
     return blocks + 1;
 }
 
@@ -128,7 +128,7 @@ static void split_window(Scanner *scanner, const Classes *classes, size_t blocks
                          Borders *borders) {
     const size_t position = scanner->position;
     const uintptr_t next_window = (uintptr_t)scanner->chunk.data + position + WINDOW;
-    const bool is_exact = scanner->rules->scheme != SCHEME_MSE_GLM;
+    const bool is_exact = scanner->lexer->scheme != SCHEME_MSE_GLM;
     Carry carry = scanner->carry;
     size_t i = 0;
     /* The usual case has a loop of its own: a whole block, with the class of what follows known. */
@@ -147,8 +147,8 @@ static void split_window(Scanner *scanner, const Classes *classes, size_t blocks
     scanner->carry = carry;
 }
 
-void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk) {
-    scanner->rules = rules;
+void scan_begin(Scanner *scanner, const Lexer *lexer, Chunk chunk) {
+    scanner->lexer = lexer;
     scanner->chunk = chunk;
     scanner->position = scanner->count = 0;
     scanner->open = false;
@@ -168,7 +168,7 @@ bool scan_next(Scanner *scanner) {
 
     if (scanner->open) scanner->starts[0] = scanner->starts[scanner->count];
     Positions out = {scanner->starts + scanner->open, scanner->ends};
-    out = scanner->rules->kernel->list(borders, blocks, (uint32_t)scanner->position, out);
+    out = scanner->lexer->kernel->list(borders, blocks, (uint32_t)scanner->position, out);
     scanner->count = (size_t)(out.ends - scanner->ends);
     scanner->open = (size_t)(out.starts - scanner->starts) > scanner->count;
     scanner->position += blocks * BLOCK;

@@ -27,7 +27,7 @@ typedef struct {
     size_t longest_unit; /* in characters */
     const Kernel *kernel;
     AsciiClasses ascii;
-} Rules;
+} Lexer;
 
 /* Part of a document, with the classes of its neighbours; zero where it has none. */
 typedef struct {
@@ -49,7 +49,7 @@ typedef struct {
 } Carry;
 
 typedef struct {
-    const Rules *rules;
+    const Lexer *lexer;
     Chunk chunk;
     size_t position;
     Carry carry;
@@ -61,7 +61,7 @@ typedef struct {
 /* `classes` has a letter for each of the 128 characters. */
 void ascii_prepare(AsciiClasses *ascii, const uint8_t *classes);
 
-void scan_begin(Scanner *scanner, const Rules *rules, Chunk chunk);
+void scan_begin(Scanner *scanner, const Lexer *lexer, Chunk chunk);
 /* Moves to the next window; false once the chunk is done. */
 bool scan_next(Scanner *scanner);
 
@@ -76,11 +76,11 @@ static inline Unit scanned_run(const Scanner *scanner, size_t index) {
 }
 
 /* Removes the first unit from a run and returns it. */
-static inline Unit take_unit(const Rules *rules, Unit *run) {
+static inline Unit take_unit(const Lexer *lexer, Unit *run) {
     Unit unit = *run;
-    if (run->size > rules->longest_unit) {
+    if (run->size > lexer->longest_unit) {
         unit.size = 0;
-        for (size_t n = rules->longest_unit; n && unit.size < run->size; n--)
+        for (size_t n = lexer->longest_unit; n && unit.size < run->size; n--)
             unit.size += read_character(run->text + unit.size, run->size - unit.size).size;
     }
     *run = (Unit){run->text + unit.size, run->size - unit.size, false};

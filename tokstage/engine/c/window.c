@@ -22,7 +22,7 @@ static void find_long_runs(Window *window, const Table *table, uint32_t *indices
     for (size_t n = 0; n < count; n++) {
         uint32_t i = indices[n];
         Unit run = scanned_run(&window->scanner, i);
-        if (run.size > window->scanner.rules->longest_unit) continue;
+        if (run.size > window->scanner.lexer->longest_unit) continue;
         Probe probe = table_probe(table, run);
         PREFETCH(home_of(table->slots, probe.hash));
         window->keys[i] = probe.key, window->hashes[i] = probe.hash;

@@ -1,15 +1,29 @@
-"""Counts units and characters."""
+"""Counts units and characters; and for the learners, sequences and what a candidate saves.
+
+Counted units are packed as records, sorted by text and then piece before word. One is the count
+(8 bytes), the size of the text (4), starts_word (1) and the text, with numbers little-endian. A
+block is some whole records. Records never outlive a command.
+"""
 
 import collections
-from collections.abc import Sequence
+import struct
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
-from tokstage.engine.interface import Text
-from tokstage.engine.reference.reading import read_text
-from tokstage.engine.reference.records import pack_rows, sort_key
-from tokstage.text.scheme import Scheme
+from tokstage.engine.interface import BARRIER, Columns, Passages, Pool, Search, Text
+from tokstage.engine.reference.encoding import read_text
+from tokstage.text.splitting import Scheme
 
 _BLOCK_ROWS = 10_000
 _BYTES_PER_UNIT = 200
+Row = tuple[str, int, int]
+"""A unit's text, whether it starts a word, and its count."""
+
+_HEADER = struct.Struct("<QIB")
+_Record = tuple[tuple[bytes, int], int]
+_FIELDS = _FIRST_SAVINGS, _REPEAT_SAVINGS, _USES, _PLACES = range(4)
 
 
 class Counter:
@@ -36,3 +50,122 @@ class Counter:
         self._units.clear()
         self._characters.clear()
         return blocks, characters
+
+
+def pack_rows(rows: Iterable[Row]) -> bytes:
+    return _pack(((_utf8(text), starts_word), count) for text, starts_word, count in rows)
+
+
+def sort_key(row: Row) -> tuple[bytes, int]:
+    return _utf8(row[0]), row[1]
+
+
+def unpack_records(block: bytes) -> Columns:
+    records = list(_unpack(block))
+    return (
+        [text.decode("utf-8", "surrogateescape") for (text, _), _ in records],
+        [starts_word for (_, starts_word), _ in records],
+        [count for _, count in records],
+    )
+
+
+def merge_records(left: bytes, right: bytes) -> tuple[bytes, bytes, bytes]:
+    sides = list(_unpack(left)), list(_unpack(right))
+    if not all(sides):
+        return b"", left, right
+    last = min(side[-1][0] for side in sides)
+    merged: dict[tuple[bytes, int], int] = {}
+    for unit, count in sides[0] + sides[1]:
+        if unit <= last:
+            merged[unit] = merged.get(unit, 0) + count
+    left, right = (_pack(record for record in side if record[0] > last) for side in sides)
+    return _pack(sorted(merged.items())), left, right
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _pack(records: Iterable[_Record]) -> bytes:
+    return b"".join(
+        [_HEADER.pack(count, len(text), starts) + text for (text, starts), count in records]
+    )
+
+
+def _unpack(block: bytes) -> Iterator[_Record]:
+    end = 0
+    while end < len(block):
+        count, size, starts_word = _HEADER.unpack_from(block, end)
+        end += _HEADER.size + size
+        yield (block[end - size : end], starts_word), count
+
+
+def find_sequences(search: Search, share: int, shares: int, /) -> bytes:
+    """A longer one is sought only where a frequent one occurs."""
+    ids = search.ids.tolist()
+    weights = [1] * len(ids) if search.weights is None else search.weights.tolist()
+
+    def groups(positions: list[int], length: int) -> list[list[int]]:
+        """The positions, by the ID that comes `length` after each."""
+        by_next = defaultdict(list)
+        for position in positions:
+            by_next[ids[position + length]].append(position)
+        return [by_next[id] for id in sorted(by_next) if id != BARRIER]
+
+    def longer(positions: list[int], length: int) -> Iterator[int]:
+        for group in groups(positions, length) if length < search.longest else ():
+            if len(group) >= search.floor:
+                places = {position // search.stretch for position in group}
+                yield from (group[0], length + 1, sum(weights[at] for at in group), len(places))
+                yield from longer(group, length + 1)
+
+    rows, before, total = array("q"), 0, len(ids) - ids.count(BARRIER) + 1
+    for group in groups(list(range(len(ids))), 0):
+        if before * shares // total == share:
+            rows.extend(longer(group, 1))
+        before += len(group)
+    return rows.tobytes()
+
+
+def weigh_pool(pool: Pool, passages: Passages, /) -> bytes:
+    """What each candidate saves, if it alone joins or leaves the chosen ones.
+
+    The cost of a position is the number of IDs that the rest of its passage takes from there. Where
+    the encoding has a token start, two matches then compare by the costs at their ends.
+    """
+    lengths, shorter, chosen = (column.tolist() for column in pool)
+    longest, ends, weights = (column.tolist() for column in passages)
+    totals = array("q", [0] * (len(lengths) * len(_FIELDS)))
+
+    def match(candidate: int) -> int:
+        """Its longest prefix that is chosen."""
+        while not chosen[candidate]:
+            candidate = shorter[candidate]
+        return candidate
+
+    for (start, end), weight in zip(pairwise([0, *ends]), weights, strict=True):
+        costs: dict[int, int] = {}
+        for at in reversed(range(start, end)):
+            costs[at] = 1 + costs.get(at + lengths[match(longest[at])], 0)
+
+        savings: list[tuple[int, int]] = []
+        while start < end:
+            candidate = longest[start]
+            while not chosen[candidate]:  # with an ID, it would be the match here
+                cost_with = 1 + costs.get(start + lengths[candidate], 0)
+                savings.append((candidate, costs[start] - cost_with))
+                candidate = shorter[candidate]
+            cost_without = 1 + costs.get(start + lengths[match(shorter[candidate])], 0)
+            savings.append((candidate, cost_without - costs[start]))
+            start += lengths[candidate]
+
+        seen = set()
+        for candidate, saved in savings:
+            row = candidate * len(_FIELDS)
+            totals[row + (_REPEAT_SAVINGS if candidate in seen else _FIRST_SAVINGS)] += (
+                saved * weight
+            )
+            totals[row + _USES] += weight
+            totals[row + _PLACES] += 0 if candidate in seen else weight
+            seen.add(candidate)
+    return totals.tobytes()

@@ -1,40 +1,15 @@
 """IDs to text, one ID at a time."""
 
 import codecs
-import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
-from tokstage.engine.interface import IdBuffer, Shown
-from tokstage.text.exact import Spacing
-from tokstage.text.mse_glm import takes_no_space
+from tokstage.engine.interface import IdBuffer, Shown, Writer, replace_escaped
+from tokstage.text.splitting import Spacing
 from tokstage.vocabulary import UNK, WORD_BOUND, Vocabulary
-
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-
-
-def replace_escaped(text: str) -> str:
-    """Puts one U+FFFD for each byte that was not UTF-8."""
-    return _ESCAPED_BYTE.sub("\ufffd", text)
 
 
 def _shows(shown: Shown, id: int) -> bool:
     return any(shown[id : id + 1]) if isinstance(shown, bytes) else shown
-
-
-class Writer(ABC):
-    """Each step returns the text that is now certain. Invalid bytes come out as surrogates."""
-
-    @abstractmethod
-    def step(self, id: int) -> str: ...
-
-    @abstractmethod
-    def finish(self) -> str: ...
-
-    def follow(self, prompt: Iterable[int]) -> None:
-        """Takes IDs whose text the caller has already, but for an unfinished character."""
-        for id in prompt:
-            self.step(id)
 
 
 class ExactWriter(Writer):
@@ -92,24 +67,6 @@ class LiteralWriter(Writer):
         return self._bytes.decode(b"", final=True)
 
 
-class AdoptedWriter(LiteralWriter):
-    """Takes off the space that SentencePiece put before a text."""
-
-    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
-        super().__init__(vocabulary, shown)
-        self._prefix = vocabulary.original.pipeline.prefix if vocabulary.original else "never"
-        self._is_prefixed = self._prefix != "never"
-
-    def bytes_of(self, id: int) -> bytes:
-        data = super().bytes_of(id)
-        if self._vocabulary.kinds[id] == "special":
-            if data and self._prefix != "never":
-                self._is_prefixed = self._prefix != "first"
-        elif self._is_prefixed:
-            self._is_prefixed, data = False, data.removeprefix(b" ")
-        return data
-
-
 class MseGlmWriter(Writer):
     """Joins words with spaces. A spelled word waits for as long as it is only closing marks."""
 
@@ -144,7 +101,7 @@ class MseGlmWriter(Writer):
     def _add(self, text: str) -> str:
         if self._in_word:
             return text
-        if takes_no_space(text):
+        if "(" not in text and not text.translate(self._vocabulary.scheme.classes()).strip("C'"):
             self._marks += text
             return ""
         text = (" " if self._has_written else "") + self._marks + text
@@ -152,7 +109,7 @@ class MseGlmWriter(Writer):
         return text
 
 
-class Decoder:
+class ReferenceDecoder:
     def __init__(
         self, vocabulary: Vocabulary, writer: Callable[[Vocabulary, Shown], Writer]
     ) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tokstage.engine.interface import Text
-from tokstage.engine.reference.reading import read_chunk
+from tokstage.engine.reference.encoding import read_chunk
 from tokstage.text.secrets import (
     KIND_ODDS,
     KIND_OF,
@@ -35,7 +35,7 @@ _DOMAIN = re.compile(rb"(?:@|%%40)(?=((?:[\w.%%+-]|%b){1,255}))" % _LETTER)
 _TOP_LEVEL = re.compile(rb".\.(?:[A-Za-z]{2}|%b)" % _LETTER)
 
 
-def secrets(texts: Sequence[Text]) -> list[tuple[int, int, int]]:
+def find_secrets(texts: Sequence[Text]) -> list[tuple[int, int, int]]:
     chunks = enumerate(map(read_chunk, texts))
     return [(index, *span) for index, chunk in chunks for span in _spans(bytes(chunk.data))]
 

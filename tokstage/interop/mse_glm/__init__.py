@@ -4,8 +4,15 @@ MSE-GLM, a graph language model by Clifford Chivhanga, is the origin of the two-
 These are its names and its behaviour, ID for ID.
 """
 
-from tokstage.interop.mse_glm.splitting import normalize, segment, split_sentences, stream_word_freq
-from tokstage.interop.mse_glm.stages import SPECIAL_TOKENS, CharacterVocabulary, TokenVocabulary
+from tokstage.interop.mse_glm.stages import (
+    SPECIAL_TOKENS,
+    CharacterVocabulary,
+    TokenVocabulary,
+    normalize,
+    segment,
+    split_sentences,
+    stream_word_freq,
+)
 from tokstage.interop.mse_glm.tokenizer import CharWordTokenizer
 from tokstage.vocabulary import BOS, EOS, PAD, UNK, WORD_BOUND
 

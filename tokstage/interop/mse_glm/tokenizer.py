@@ -7,20 +7,26 @@ from typing import Any, Self
 from tokstage.counts.counts import Counts
 from tokstage.errors import VocabularyError
 from tokstage.files import StrPath, write_whole
-from tokstage.formats import mse_glm_json
 from tokstage.formats.export import Saved
-from tokstage.formats.reading import read_saved
-from tokstage.interop.mse_glm.splitting import blocks_of, count_text, counts_of, utf8
-from tokstage.interop.mse_glm.stages import CharacterVocabulary, TokenVocabulary, entries_of
-from tokstage.learn import learn
+from tokstage.interop.mse_glm.stages import (
+    CharacterVocabulary,
+    TokenVocabulary,
+    blocks_of,
+    count_text,
+    counts_of,
+    entries_of,
+    utf8,
+)
+from tokstage.learn.learner import learn
 from tokstage.options import Growth
+from tokstage.profiles.mse_glm import MSE_GLM, json_file
+from tokstage.store.loading import read_saved
 from tokstage.text.chunks import CHUNK_SIZE
-from tokstage.text.profile import MSE_GLM
 from tokstage.tokenizer import Tokenizer
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.tokenizer import vocabulary_of
 from tokstage.vocabulary import BOS, EOS, RESERVED, WORD_BOUND, Entry, VersionRef, Vocabulary
-from tokstage.vocabulary.rules import first_fault
+from tokstage.vocabulary.validation import first_fault
 
 _EMPTY = Vocabulary(MSE_GLM)
 _UNTRAINED = _EMPTY.extended([("special", text) for text in RESERVED], 2)
@@ -99,17 +105,17 @@ class CharWordTokenizer:
         return self._engine().decode(ids)
 
     def save(self, path: StrPath) -> None:
-        write_whole(Path(path), mse_glm_json.serialize(self._vocabulary, self.vocab_size))
+        write_whole(Path(path), json_file.serialize(self._vocabulary, self.vocab_size))
 
     def save_store(self, path: StrPath) -> None:
         """Creates a store, or fast-forwards one. It gets no counts."""
-        from tokstage.operations.sharing import import_saved
+        from tokstage.operations.import_export import import_saved
 
         import_saved(Path(path), Saved(self._vocabulary, self.vocab_size), "this tokenizer")
 
     @classmethod
     def load_store(cls, path: StrPath, at: VersionRef = None) -> Self:
-        from tokstage.operations.sharing import load_saved
+        from tokstage.operations.import_export import load_saved
 
         return cls()._adopt(load_saved(Path(path), at))
 
@@ -155,7 +161,7 @@ class CharWordTokenizer:
         self._fill_stages(new, start=len(old))
 
     def _adopt(self, saved: Saved) -> Self:
-        vocabulary, limit = saved
+        vocabulary, limit = saved.vocabulary, saved.word_limit
         if vocabulary.profile != MSE_GLM:
             raise VocabularyError(
                 f"That vocabulary has the profile {vocabulary.profile.name}. "

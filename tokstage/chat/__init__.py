@@ -1,0 +1,1 @@
+"""Chats: their messages, the templates that write them, and loss masks."""

@@ -1,0 +1,117 @@
+"""Tells which IDs of a document count towards a model's loss.
+
+Until the shards are written, an ID that counts has its highest bit set. So the mask goes wherever
+the ID does, through splitting and shuffling.
+"""
+
+import re
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstage.engine.codec import Codec
+from tokstage.engine.interface import Ids, replace_escaped
+from tokstage.text.chunks import CHUNK_SIZE, COUNTED, SPECIAL_MARK, UNCOUNTED
+from tokstage.vocabulary import Vocabulary
+
+COUNTS = np.uint32(1 << 31)
+MASKED_TYPE = np.dtype("<u4")
+
+_SWITCH = re.compile(b"([%b%b])" % (COUNTED, UNCOUNTED))
+
+
+class MaskingEncoder:
+    """Encodes documents that may hold switches, each with the end of a text after it."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        encoder: Codec,
+        allowed: Collection[str],
+        marked: Collection[str],
+    ) -> None:
+        self._vocabulary, self._encoder = vocabulary, encoder
+        self._allowed, self._marked = allowed, marked
+        self._widths = None
+        if vocabulary.scheme.own_bytes:
+            self._widths = np.array([len(data) or 1 for data in vocabulary.token_bytes])
+
+    def encode(
+        self, documents: Iterable[Iterable[bytes]], threads: int
+    ) -> Iterator[tuple[Ids, int | None]]:
+        waiting: deque[list[bytes] | None] = deque()
+
+        def without_switches(document: Iterable[bytes]) -> Iterable[bytes]:
+            """A chat is held whole. It has a switch near its start, and a long text none."""
+            blocks, head = iter(document), b""
+            while len(head) < CHUNK_SIZE and (block := next(blocks, None)) is not None:
+                head += block
+            parts = _SWITCH.split(b"".join([head, *blocks])) if _SWITCH.search(head) else None
+            waiting.append(parts)
+            return [b"".join(parts[::2])] if parts else chain([head], blocks)
+
+        held: list[Ids] = []
+        for ids, size in self._encoded(map(without_switches, documents), eos=True, threads=threads):
+            held.append(ids)
+            if (parts := waiting[0]) is None or size is not None:
+                whole = np.frombuffer(b"".join(held), np.uint32)
+                marks = COUNTS if parts is None else self._mask(whole, parts) * COUNTS
+                yield memoryview((whole | marks).tobytes()).cast("I"), size
+                held.clear()
+            if size is not None:
+                waiting.popleft()
+
+    def _encoded(
+        self, documents: Iterable[Iterable[bytes]], eos: bool = False, threads: int = 1
+    ) -> Iterator[tuple[Ids, int | None]]:
+        return self._encoder.encode(
+            documents, eos=eos, allowed=self._allowed, marked=self._marked, threads=threads
+        )
+
+    def _mask(self, ids: NDArray[np.uint32], parts: list[bytes]) -> NDArray[np.bool_]:
+        """An ID counts if any of its text does. `parts` are text and switches in turns."""
+        widths = self._widths_of(ids)
+        ends = np.cumsum(widths)
+        places = self._places(parts, ids, ends - widths)
+        mask = np.zeros(len(ids), bool)
+        for state, start, end in zip(
+            [COUNTED, *parts[1::2]], [0, *places], [*places, ends[-1] + 1], strict=True
+        ):
+            if state == COUNTED and start < end:
+                mask |= (ends - widths < end) & (np.maximum(ends, ends - widths + 1) > start)
+        return mask
+
+    def _places(
+        self, parts: list[bytes], ids: NDArray[np.uint32], starts: NDArray[np.int64]
+    ) -> list[int]:
+        """Of each switch, in what the IDs write. Since a tokenizer may add to a text or lose some,
+        each is found by encoding up to it from the last special that the template wrote."""
+        is_special = np.isin(ids, list(self._vocabulary.spellable_specials.values()))
+        # Specials that the text spells, or that stand for the unknown, would be miscounted.
+        are_all_marked = is_special.sum() == b"".join(parts).count(SPECIAL_MARK) // 2 + 1
+        text, places = b"", []
+        for part in parts[:-1:2]:
+            text += part
+            pieces = text.split(SPECIAL_MARK)
+            passed = len(pieces) // 2
+            if passed and are_all_marked:
+                base, rest = (
+                    int(starts[is_special][passed - 1]),
+                    SPECIAL_MARK + SPECIAL_MARK.join(pieces[-2:]),
+                )
+            else:
+                base, rest = 0, text
+            before = np.frombuffer(
+                b"".join([some for some, _ in self._encoded([[rest]])]), np.uint32
+            )
+            places.append(base + int(self._widths_of(before).sum()))
+        return places
+
+    def _widths_of(self, ids: NDArray[np.uint32]) -> NDArray[np.int64]:
+        if self._widths is not None:
+            return self._widths.take(ids)
+        texts = map(self._encoder.writer(shown=True).step, ids.tolist())
+        return np.array([len(replace_escaped(text).encode()) for text in texts], np.int64)

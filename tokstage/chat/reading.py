@@ -1,0 +1,133 @@
+"""Reads a corpus as chats: finds the messages and tools in each record."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from tokstage.corpus.reader import Reader
+from tokstage.corpus.records import (
+    CALLS,
+    CHAT_FIELDS,
+    TOOLS,
+    BadRecord,
+    BadRecordError,
+    Chat,
+    Message,
+    contents_of,
+    text_in,
+    value_at,
+)
+from tokstage.corpus.sources import Corpus
+from tokstage.errors import CorpusError, OptionError
+from tokstage.options import DEFAULT_FIELD
+from tokstage.vocabulary import Vocabulary
+
+_MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content|value)["']""")
+
+
+@dataclass(frozen=True)
+class _ChatRecords:
+    """A `ChatWriter`. A record that has only text passes as it is."""
+
+    write: Callable[[Chat], Iterable[tuple[str, bytes]]]
+    specials: Sequence[str]
+    sources: Mapping[str, str]
+
+    def __call__(
+        self, record: Any, fields: Sequence[str], join: str
+    ) -> Iterable[tuple[str, bytes]]:
+        chat = _chat_in(record, fields, join)
+        return [(chat, b"")] if isinstance(chat, str) else self.write(chat)
+
+
+def with_chat(
+    corpus: Corpus, template: str | None, vocabulary: Vocabulary, is_masked: bool = False
+) -> Corpus:
+    """The corpus with its chats as `template` writes them, if there is one."""
+    if template is None:
+        return corpus
+    from tokstage.chat.messages import ChatFormat
+
+    if corpus.reading.strip_markdown:
+        raise OptionError("--strip-markdown would strip what --chat-template writes. Choose one.")
+    chat = ChatFormat(template, vocabulary, is_masked)
+    if not _may_hold_a_chat(corpus):
+        raise CorpusError(
+            "The corpus is all plain text, and --chat-template needs messages. "
+            "Leave it out, or pass --field or --input-format."
+        )
+    return replace(corpus, chat=_ChatRecords(chat, chat.specials, chat.sources))
+
+
+def _may_hold_a_chat(corpus: Corpus) -> bool:
+    """Looks at the start of each file of records, and only then further. A stream may."""
+    chats: list[Chat] = []
+
+    def note(chat: Chat) -> tuple[()]:
+        chats.append(chat)
+        return ()
+
+    sources = [
+        each for each in corpus.sources if (each.format or corpus.reading.field or "text") != "text"
+    ]
+    if any(source.size is None for source in sources):
+        return True
+    with warnings.catch_warnings(action="ignore"):  # they come again as it is read
+        for batches in (1, None):
+            for source in sources:
+                for found in islice(
+                    Reader(replace(corpus, chat=_ChatRecords(note, (), {}))).batches([source]),
+                    batches,
+                ):
+                    if chats or not isinstance(found, list):
+                        break
+                if chats:
+                    return True
+    return False
+
+
+def _chat_in(record: Any, named: Sequence[str], join: str) -> Chat | str:
+    """Its messages and tools. A record that has only text gives that."""
+    fields = named or CHAT_FIELDS
+    if isinstance(record, dict):
+        held = [field for field in (*fields, DEFAULT_FIELD) if _holds(record, field)]
+        fields = [field for field in held if field in named] or held[:1] or fields
+    parts = list(filter(None, contents_of(record, fields, join)))
+    messages = [part for part in parts if isinstance(part, Message)]
+    if messages and len(messages) == len(parts):
+        return Chat(list(map(_with_calls, messages)), _parsed(record, TOOLS))
+    text = "" if messages else text_in(record, fields, join)
+    is_plain = len(named) > 1 or list(fields) == [DEFAULT_FIELD]
+    if parts and text and is_plain and not _MESSAGES_AS_TEXT.match(text):
+        return text
+    fault = "it holds text where the template needs messages" if parts else "it has no message"
+    raise BadRecordError(BadRecord(fault, "Name a --field of messages, or pass --errors skip."))
+
+
+def _holds(record: dict[str, Any], field: str) -> bool:
+    try:
+        return value_at(record, field, field) is not None
+    except BadRecordError:
+        return False
+
+
+def _with_calls(message: Message) -> Message:
+    """Templates take the field for a sign of a call, even if it is empty."""
+    if CALLS not in message.fields:
+        return message
+    others = {key: value for key, value in message.fields.items() if key != CALLS}
+    calls = _parsed(message.fields, CALLS)
+    return message._replace(fields=others | {CALLS: calls} if calls else others)
+
+
+def _parsed(holder: dict[str, Any], field: str) -> Any:
+    """Many data sets keep tools and calls as JSON text."""
+    value = holder.get(field)
+    try:
+        return json.loads(value or "null") if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise BadRecordError(BadRecord(f"the field {field!r} is text, and not JSON")) from None

@@ -1,0 +1,230 @@
+"""Chat templates, as transformers writes them, rendered in Jinja's sandbox."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes, pass_context
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from tokstage.errors import OptionError
+from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.vocabulary import templates_by_name
+
+CHATML = r"""
+{%- macro said(message) -%}
+    {%- if message.content is string -%}
+        {{ message.content }}
+    {%- elif message.content -%}
+        {{ message.content | map(attribute='text') | select | join('\n') }}
+    {%- endif -%}
+    {%- for call in message.tool_calls or [] -%}
+        {%- set call = call.function or call -%}
+        {{ '\n' if message.content or not loop.first }}
+        {{- '<tool_call>\n{"name": ' ~ call.name | tojson ~ ', "arguments": ' }}
+        {{- call.arguments if call.arguments is string else (call.arguments or {}) | tojson }}
+        {{- '}\n</tool_call>' }}
+    {%- endfor -%}
+{%- endmacro -%}
+{%- if tools -%}
+    {{ '<|im_start|>system\n<tools>\n' }}
+    {%- for tool in tools %}{{ tool | tojson ~ '\n' }}{% endfor -%}
+    {{ '</tools><|im_end|>\n' }}
+{%- endif -%}
+{%- for message in messages -%}
+    {{ '<|im_start|>' + message.role + '\n' }}
+    {%- if message.role == 'assistant' -%}
+        {% generation %}{{ said(message) }}<|im_end|>{% endgeneration %}
+    {%- else -%}
+        {{ said(message) }}<|im_end|>
+    {%- endif -%}
+    {{ '\n' }}
+{%- endfor -%}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif -%}
+""".strip()
+
+# What the templates of published models mean as a special. `<think>` and its like may be text.
+_LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
+_ANSWER = "The answer"
+_TRIAL = [
+    {"role": role, "content": content}
+    for role, content in (("system", "a"), ("user", "b"), ("assistant", _ANSWER))
+]
+_TOOL = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
+_LARGEST_TEMPLATE = 1 << 20
+
+
+class ChatTemplate:
+    def __init__(
+        self,
+        name: str,
+        roles: Mapping[str, str],
+        source: str | None = None,
+        now: datetime | None = None,
+    ) -> None:
+        """`name` is `chatml` or a file. Its clock stands still, so that all workers write alike."""
+        self.name, self._roles, self._now = name, roles, now or datetime.now().astimezone()
+        self.source = source or (CHATML if name == "chatml" else read_template(Path(name)))
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
+        )
+        environment.filters["tojson"] = _as_json
+        environment.globals |= {"raise_exception": _raise, "strftime_now": self._now.strftime}
+        environment.globals |= {"tools": None, "documents": None, **roles}
+        environment.globals |= {"add_generation_prompt": False, "generation_marks": ("", "")}
+        try:
+            self._template = environment.from_string(self.source)
+        except TemplateError as error:
+            line = getattr(error, "lineno", 1)
+            raise OptionError(f"{name}, line {line}: not a Jinja template: {error}") from None
+
+    def __reduce__(self) -> tuple[type["ChatTemplate"], tuple[object, ...]]:
+        return ChatTemplate, (self.name, self._roles, self.source, self._now)
+
+    def render(self, messages: Sequence[Mapping[str, Any]], **variables: Any) -> str:
+        """Raises `TemplateError`, whatever went wrong inside."""
+        try:
+            return self._template.render(messages=messages, **variables)
+        except TemplateError:
+            raise
+        except Exception as error:
+            raise TemplateError(f"{type(error).__name__}: {error}") from error
+
+    @cached_property
+    def takes_none(self) -> bool:
+        """Whether an answer's content may be None, and is then not written as that word."""
+        with suppress(TemplateError):
+            return "None" not in self._trial_with({"role": "assistant", "content": None})
+        return False
+
+    @cached_property
+    def takes_objects(self) -> bool:
+        """Whether it writes a call's arguments from an object. A few templates need JSON text."""
+
+        def writes_json(arguments: object) -> bool:
+            call = {"id": "call00001", "function": {"name": "f", "arguments": arguments}}
+            answer = {"role": "assistant", "content": None if self.takes_none else ""}
+            with suppress(TemplateError):
+                return "{'a'" not in self._trial_with(
+                    answer | {"tool_calls": [call | {"type": "function"}]}
+                )
+            return False
+
+        return writes_json({"a": "b"}) or not writes_json('{"a": "b"}')
+
+    @cached_property
+    def marks_generation(self) -> bool:
+        return bool(re.search(r"\{%[-+]?\s*generation\s*[-+]?%\}", self.source))
+
+    def end_of_turn_among(self, specials: Iterable[str]) -> str:
+        """The special that follows what the assistant says, if any."""
+        return max(filter(self._after_an_answer.startswith, specials), key=len, default="")
+
+    @cached_property
+    def _after_an_answer(self) -> str:
+        return self._trial().rpartition(_ANSWER)[2].lstrip()
+
+    def require_specials(self, vocabulary: Vocabulary) -> None:
+        known = {*vocabulary.special_ids, *vocabulary.inherited}
+        if missing := [text for text in self._specials if text not in known]:
+            flags = " ".join(f"--special '{text}'" for text in missing)
+            raise OptionError(
+                f"The template {self.name} needs specials that this vocabulary lacks. "
+                f"Add them with: tokstage db extend {flags}"
+            )
+
+    @cached_property
+    def _specials(self) -> list[str]:
+        """A trial also finds those that it puts together, such as `'<|' + role + '|>'`."""
+        code = re.sub(r"(?s)\{#.*?#\}", "", self.source)
+        return list(dict.fromkeys(_LOOKS_SPECIAL.findall(self._trial() + code)))
+
+    def _trial(self) -> str:
+        try:
+            return self._trial_with(_TRIAL[2])
+        except TemplateError as error:
+            raise OptionError(
+                f"The template {self.name} fails on a chat of two turns: {error}. Mend it."
+            ) from None
+
+    def _trial_with(self, answer: Mapping[str, Any]) -> str:
+        """Some templates refuse a system message, and others demand one, or tools."""
+        chat = [_TRIAL[1], answer]
+        try:
+            return self.render(chat)
+        except TemplateError:
+            with suppress(TemplateError):
+                return self.render([_TRIAL[0], *chat])
+            with suppress(TemplateError):
+                return self.render(chat, tools=[{"type": "function", "function": _TOOL}])
+            raise
+
+
+def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
+    """`chatml`, `original` or a file, once it is known to fit the vocabulary."""
+    source = None
+    if name == "original" and (vocabulary.inherited or not Path(name).exists()):
+        source = templates_by_name(vocabulary.chat_template).get("default")
+        if not source:
+            raise OptionError(
+                "This vocabulary adopted no chat template. Give --chat-template chatml, or a file."
+            )
+    template = ChatTemplate(name, vocabulary.role_texts, source)
+    template.require_specials(vocabulary)
+    return template
+
+
+def template_for_tools(name: str, vocabulary: Vocabulary) -> ChatTemplate | None:
+    """The second template of some models, which transformers takes for a chat that has tools."""
+    source = (
+        templates_by_name(vocabulary.chat_template).get("tool_use") if name == "original" else None
+    )
+    return ChatTemplate(f"{name} (tool_use)", vocabulary.role_texts, source) if source else None
+
+
+class _Generation(Extension):
+    """`{% generation %}` holds what the assistant writes, and gets the two `generation_marks`."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        next(parser.stream)
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.CallBlock(self.call_method("_marked"), [], [], body)
+
+    @pass_context
+    def _marked(self, context: Context, caller: Callable[[], str]) -> str:
+        return caller().join(context["generation_marks"])
+
+
+def read_template(path: Path) -> str:
+    try:
+        if path.stat().st_size > _LARGEST_TEMPLATE:
+            raise OptionError(f"{path} is over 1 MiB, too large for a chat template.")
+        source = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise OptionError(
+            f"Cannot read the template {path}: {error.strerror}. Give chatml or a Jinja file."
+        ) from None
+    except UnicodeDecodeError:
+        raise OptionError(f"The template {path} is not UTF-8. Save it as that.") from None
+    if "messages" not in source or path.suffix.lower() == ".json":
+        raise OptionError(f"{path} is not a chat template. Give a Jinja file that uses `messages`.")
+    return source
+
+
+def _as_json(value: object, ensure_ascii: bool = False, **keywords: Any) -> str:
+    """Jinja's own filter would escape for HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **keywords)
+
+
+def _raise(message: str) -> NoReturn:
+    raise TemplateError(message)

@@ -1,1 +1,0 @@
-"""Files of many documents: JSON, CSV, Parquet and Arrow."""

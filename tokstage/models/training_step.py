@@ -1,0 +1,170 @@
+"""Updates new rows: the input ones a batch at a time, and the output ones by a regression."""
+
+import torch
+from torch.nn.functional import normalize
+
+from tokstage.models.rows import Parts, Tensor, mean_of_parts
+from tokstage.models.training_loss import (
+    DistilBatch,
+    Runner,
+    States,
+    distillation_gradients,
+    output_loss,
+)
+
+# How far one use of a token moves, in row lengths: its row, the rows of tokens with like parts, all
+# rows alike, and all rows along their own parts.
+_OWN_STEP, _LIKE_STEP, _COMMON_STEP, _PARTS_STEP = 0.04, 0.05, 0.01, 0.035
+_USUAL_USES = 40  # in a batch; more of them move the other rows no further
+_WHITENING, _RIDGE = 0.5, 0.1
+_TIED_RATE = 0.03  # of the embedding's deviation
+_BATCH, _STEPS = 4096, 300
+_OUTPUT_RIDGE = 0.01
+# For a row's own term, the shared map, the mix of parts, a row's bias, and the bias of all.
+_RATES = 0.002, 0.001, 0.01, 0.03, 0.03
+_DECAYS = 150, 100, 0, 0.3, 0
+
+
+def features_of(rows: Tensor, parts: Parts) -> Tensor:
+    """For each new token: its first, second, last but one and last parts, and their mean."""
+    places = [[ids[0], ids[:2][-1], ids[-2:][0], ids[-1]] for ids in parts]
+    picked = rows[torch.tensor(places, device=rows.device)].detach().float()
+    return torch.cat([picked, mean_of_parts(rows, parts)[:, None]], 1)
+
+
+def input_start(rows: Tensor, parts: Parts) -> Tensor:
+    """A token is read much like its last part."""
+    *_, last, mean = features_of(rows, parts).unbind(1)
+    return (last + mean) / 2
+
+
+class _Descent:
+    """Moves rows against the gradient at each use of their tokens.
+
+    Most tokens are used a dozen times in all, and a few gradients are a hundred times the others.
+    So a use gives a step of bounded length, which shrinks as the token is met again, and it also
+    teaches the other rows. Adam, in its place, turns the rows of rare tokens into noise.
+    """
+
+    def __init__(self, rows: Tensor, features: Tensor, length: float) -> None:
+        self.rows, self._length = rows, length
+        centred = features - features.mean(0)
+        self._likeness, self._parts = normalize(centred.flatten(1)), normalize(centred, dim=-1)
+        self._uses = rows.new_zeros(len(rows))
+        self._moments = rows.new_zeros(rows.shape[1], rows.shape[1])
+        self._steps = 0
+
+    def step(self, gradients: Tensor, tokens: Tensor, pace: float) -> None:
+        """For each position, its gradient and its new row, which is negative for a known one."""
+        self._note(normalize(gradients))
+        gradients, tokens = gradients[tokens >= 0], tokens[tokens >= 0]
+        if not len(tokens):
+            return
+        self._uses += torch.bincount(tokens, minlength=len(self._uses))
+        norms = gradients.norm(dim=1)
+        sizes = ((norms / (norms.median() + 1e-20)).clamp(max=2) / self._uses[tokens]).sqrt()
+        moves = normalize(gradients @ self._whiten) * sizes[:, None] * self._length
+        self.rows.index_add_(0, tokens, moves, alpha=-_OWN_STEP * (1 + pace) / 2)
+        like = self._likeness @ self._likeness[tokens].T
+        along = torch.einsum("upw,uw->p", self._parts[tokens], moves)
+        shared = (_LIKE_STEP * like + _COMMON_STEP) @ moves + _PARTS_STEP * along @ self._parts
+        self.rows -= shared * pace * min(_USUAL_USES / len(tokens), 1)
+
+    def _note(self, directions: Tensor) -> None:
+        """The directions that most gradients have are the steep ones, so they are damped."""
+        self._moments += directions.T @ directions
+        self._steps += 1
+        if self._steps.bit_count() == 1:
+            values, vectors = spectrum_of(self._moments)
+            self._whiten = (
+                vectors * (values + _RIDGE * values.mean() + 1e-9) ** -_WHITENING @ vectors.T
+            )
+
+
+def spectrum_of(moments: Tensor) -> tuple[Tensor, Tensor]:
+    """Their eigenvalues and vectors, which not every device can find."""
+    values, vectors = (each.to(moments) for each in torch.linalg.eigh(moments.cpu().double()))
+    return values.clamp(min=0), vectors
+
+
+class InputStep:
+    """One step of training for the new input rows. Given `tied_start`, they also learn to be
+    predicted."""
+
+    def __init__(self, runner: Runner, parts: Parts, tied_start: Tensor = None) -> None:
+        table = runner.embedding.weight[: runner.known]
+        self._runner, self._is_tied = runner, tied_start is not None
+        self.rows = tied_start if self._is_tied else input_start(table, parts)
+        length = float(table.norm(dim=1).float().mean())
+        self._descent = _Descent(self.rows, features_of(table, parts), length)
+        self._as_outputs, self._tied_rate = (
+            torch.optim.Adam([self.rows]),
+            _TIED_RATE * float(table.std()),
+        )
+
+    def __call__(self, batch: DistilBatch, pace: float) -> States:
+        gradients, rows_read, states = distillation_gradients(self._runner, self.rows, batch)
+        self._descent.step(gradients, rows_read - self._runner.known, pace)
+        if self._is_tied:
+            outputs = self.rows.clone().requires_grad_()
+            output_loss(self._runner, outputs, states).backward()
+            self.rows.grad = outputs.grad
+            self._as_outputs.param_groups[0]["lr"] = self._tied_rate * pace
+            self._as_outputs.step()
+        return states
+
+
+def fit_outputs(
+    runner: Runner, parts: Parts, uses: Tensor, states: States, seed: int
+) -> tuple[Tensor, Tensor]:
+    """`uses` counts each row in a larger sample. Gives the rows, and any biases."""
+    table, size = runner.head.weight[: runner.known], len(states.last)
+    blocks = [block.float() for block in states.last[:: size // 50_000 + 1].split(_BATCH)]
+    moments: Tensor = sum(block.T @ block for block in blocks) / sum(map(len, blocks))
+    values, vectors = spectrum_of(moments)
+    whiten = vectors * (values + _OUTPUT_RIDGE * values.median() + values.sum() / size).rsqrt()
+    # Every state has about 1 in this direction, so it serves as a bias.
+    constant = whiten @ (whiten.T @ torch.cat(blocks).mean(0))
+
+    features = features_of(table, parts)
+    firsts = torch.tensor([ids[0] for ids in parts], device=runner.device)
+    odds = ((uses[runner.known :] + 0.1) / (uses[firsts] + 1)).log()
+    start = features[:, 0] + odds.clamp(max=3)[:, None] * constant
+    biases = None if runner.head.bias is None else runner.head.bias[firsts].detach().float()
+    centred = features - table.mean(0).float()
+    flat = (centred.flatten(1) / centred.flatten(1).norm(dim=1).mean()).to(states.last)
+
+    own, shared, mix, shift, level = parameters = [
+        start.new_zeros(shape, requires_grad=True)
+        for shape in (
+            start.shape,
+            (flat.shape[1], start.shape[1]),
+            (centred.shape[1], 1),
+            (len(start), 1),
+            1,
+        )
+    ]
+
+    def rows() -> Tensor:
+        return (
+            start
+            + (centred * mix).sum(1)
+            + (shift + level) * constant
+            + (own + flat @ shared.to(flat)) @ whiten.T
+        )
+
+    groups = [{"params": [each], "lr": rate} for each, rate in zip(parameters, _RATES, strict=True)]
+    optimizer = torch.optim.Adam(groups)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _STEPS)
+    draw = torch.Generator().manual_seed(seed)
+    for _ in range(_STEPS):
+        batch = torch.randint(size, (min(_BATCH, size),), generator=draw).to(runner.device)
+        loss = output_loss(runner, rows(), States(*(column[batch] for column in states)), biases)
+        penalty = sum(
+            decay * each.square().sum() for decay, each in zip(_DECAYS, parameters, strict=True)
+        )
+        (loss + penalty / size).backward()
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    return rows().detach(), biases

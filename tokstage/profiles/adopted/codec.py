@@ -1,0 +1,223 @@
+"""Encodes an adopted vocabulary, with `tokenizers` as the engine.
+
+There, each special has a secret name. So no text spells one, and one that is allowed still takes
+part in the original's rules for the spaces around it.
+"""
+
+import codecs
+import re
+import secrets
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, chain, islice
+from typing import NamedTuple
+
+from tokstage.engine.codec import Codec, Offset, ids_from
+from tokstage.engine.interface import Decoder, Ids, Shown, Text, Writer
+from tokstage.engine.reference.decoding import LiteralWriter, ReferenceDecoder
+from tokstage.errors import EncodeError, LimitError
+from tokstage.formats.hub import LibraryTokenizer
+from tokstage.profiles.adopted.vocabulary import as_adopted
+from tokstage.text.chunks import CHUNK_SIZE, CONTINUATION_BYTES, Chunk, SplitAt
+from tokstage.threads import batched, map_in_order
+from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary.vocabulary import AllowedSpecials
+
+PIECE_SIZE = 128 << 10
+LONGEST_LINE = 16 << 20
+"""Both in characters. `tokenizers` takes about a hundred times a text's size in memory."""
+
+_LINE_END = re.compile(r"(?<=\S)(?=[^\S\n]*\n)|(?<=\n)(?=\S)")
+_LINE_START = re.compile(r"(?s).*\n(?=\S)(?=..)")
+_ENDS_TRIED = 16
+_AHEAD = 1024
+
+
+class AdoptedEncoder:
+    def __init__(
+        self, vocabulary: Vocabulary, on_unknown: Callable[[str], None] = lambda lost: None
+    ) -> None:
+        self._vocabulary, self._on_unknown = as_adopted(vocabulary), on_unknown
+        self._secret = secrets.token_hex(12)
+
+    def secret_name(self, special: int) -> str:
+        return f"<{self._secret}{special}>"
+
+    @cached_property
+    def library(self) -> LibraryTokenizer:
+        names = self._vocabulary.names.copy()
+        for id in self._vocabulary.special_ids.values():
+            names[id] = self.secret_name(id)
+        return LibraryTokenizer(self._vocabulary.tokenizer_json(names))
+
+    def encode(self, text: Text, /) -> list[int]:
+        return self.encode_after("", as_str(text))
+
+    def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
+        role = self._vocabulary.role
+        opening, closing = [role("bos")] if bos else [], [role("eos")] if eos else []
+        rows = [opening + self.encode(text) + closing for text in texts]
+        return memoryview(array("I", chain.from_iterable(rows))), [0, *accumulate(map(len, rows))]
+
+    def encode_after(self, context: str, text: str) -> list[int]:
+        """The IDs of a piece, after the context that `pieces` gave it."""
+        original = self._vocabulary.original
+        if not original.has_every_byte and (lost := original.lost_in(text)):
+            self._on_unknown(lost)
+        ids = self.library.encode(context + text)
+        return ids[len(self.library.encode(context)) :] if context else ids
+
+    def pieces(self, blocks: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Cuts a document at ends of lines where that changes no ID. Gives at least one piece,
+        each after its context: the line before it."""
+        context, held, start, wanted = "", "", 0, PIECE_SIZE
+        for block in blocks:
+            held, start = held[start:] + block, 0
+            while len(held) - start > 2 * wanted:
+                if cut := self._clean_cut(held, start, start + wanted):
+                    yield context, held[start : cut[1]]
+                    context, start, wanted = held[cut[0] : cut[1]], cut[1], PIECE_SIZE
+                elif (wanted := 2 * wanted) >= LONGEST_LINE:
+                    raise LimitError(
+                        f"A document has {LONGEST_LINE:,} characters with no line's end to cut at, "
+                        "which is the limit for an adopted tokenizer. Part it, as with --separator."
+                    )
+        yield context, held[start:]
+
+    def _clean_cut(self, text: str, start: int, middle: int) -> tuple[int, int] | None:
+        """The start of a line, and an end of it after `middle` across which no token reaches."""
+        for end in islice(_LINE_END.finditer(text, middle, len(text) - _AHEAD), _ENDS_TRIED):
+            cut = end.start()
+            line = _LINE_START.match(text, start, cut)
+            first = line.end() if line else start
+            ids = self.library.encode(text[first:cut])
+            if self.library.encode(text[first : cut + _AHEAD])[: len(ids)] == ids:
+                return first, cut
+        return None
+
+
+def as_str(text: Text) -> str:
+    if isinstance(text, str):
+        text.encode()  # refuses a lone surrogate
+        return text
+    return "".join(as_strs([text.data if isinstance(text, Chunk) else text]))
+
+
+def as_strs(blocks: Iterable[bytes | memoryview]) -> Iterator[str]:
+    decode = codecs.getincrementaldecoder("utf-8")().decode
+    try:
+        yield from map(decode, blocks)
+        decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        raise EncodeError(
+            f"An adopted tokenizer takes only UTF-8, and here 0x{error.object[error.start]:02X} "
+            "is not that. Decode the text first."
+        ) from None
+
+
+class AdoptedWriter(LiteralWriter):
+    """Takes off the space that SentencePiece put before a text."""
+
+    def __init__(self, vocabulary: Vocabulary, shown: Shown) -> None:
+        super().__init__(vocabulary, shown)
+        self._prefix = as_adopted(vocabulary).original.pipeline.prefix
+        self._is_prefixed = self._prefix != "never"
+
+    def bytes_of(self, id: int) -> bytes:
+        data = super().bytes_of(id)
+        if self._vocabulary.kinds[id] == "special":
+            if data and self._prefix != "never":
+                self._is_prefixed = self._prefix != "first"
+        elif self._is_prefixed:
+            self._is_prefixed, data = False, data.removeprefix(b" ")
+        return data
+
+
+class _Piece(NamedTuple):
+    context: str
+    text: str
+    size: int | None
+    """Of its document, if it is the last."""
+
+
+class AdoptedCodec(Codec):
+    """Here the specials stay within the text, and a long document is cut at ends of lines."""
+
+    takes_chunks = False
+    encoder: AdoptedEncoder
+
+    def _new_encoder(self, on_unknown: Callable[[str], None]) -> AdoptedEncoder:
+        return AdoptedEncoder(self._vocabulary, on_unknown)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return ReferenceDecoder(self._vocabulary, AdoptedWriter)
+
+    def writer(self, shown: Shown) -> Writer:
+        return AdoptedWriter(self._vocabulary, shown)
+
+    def offsets(self, text: str | bytes, ids: list[int], allowed: AllowedSpecials) -> list[Offset]:
+        """There are none if the tokenizer does more than put spaces before stretches."""
+        data, at, spans = text.encode() if isinstance(text, str) else text, 0, []
+        for written in map(as_adopted(self._vocabulary).written.__getitem__, ids):
+            found = written if data.startswith(written, at) else written.removeprefix(b" ")
+            if not data.startswith(found, at):
+                raise EncodeError(
+                    f"The tokenizer changes or drops text at byte {at}, so there are no offsets."
+                )
+            spans.append((at, at := at + len(found)))
+        if not isinstance(text, str) or text.isascii():
+            return spans
+        begun = [0, *accumulate(byte not in CONTINUATION_BYTES for byte in data)]
+        return [(begun[min(start + 1, end)] - (end > start), begun[end]) for start, end in spans]
+
+    def encode(
+        self,
+        documents: Iterable[Iterable[bytes]],
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        allowed: AllowedSpecials = (),
+        marked: Collection[str] = (),
+        threads: int = 1,
+        chunk_size: int = CHUNK_SIZE,
+    ) -> Iterator[tuple[Ids, int | None]]:
+        opening, closing, encoder = self._if(bos, "bos"), self._if(eos, "eos"), self.encoder
+
+        def encode(piece: _Piece) -> tuple[Ids, int | None]:
+            ids = [] if piece.context else opening
+            ids = ids + encoder.encode_after(piece.context, piece.text)
+            return ids_from(ids if piece.size is None else ids + closing), piece.size
+
+        _ = encoder.library  # once, before the threads want it
+        specials = self._markers(allowed, marked)
+        pieces = (piece for blocks in documents for piece in self._pieces(blocks, specials))
+        batches = batched(pieces, lambda piece: len(piece.text), PIECE_SIZE)
+        encoded = map_in_order(lambda batch: list(map(encode, batch)), batches, threads)
+        return chain.from_iterable(encoded)
+
+    def _pieces(self, blocks: Iterable[bytes], specials: dict[bytes, int]) -> Iterator[_Piece]:
+        size = 0
+
+        def with_secret_names() -> Iterator[bytes]:
+            nonlocal size
+            stretches = SplitAt(blocks, specials)
+            for stretch in stretches:
+                for block in stretch:
+                    size += len(block)
+                    yield block
+                if stretches.marker:
+                    yield self.encoder.secret_name(specials[stretches.marker]).encode()
+
+        pieces = self.encoder.pieces(as_strs(with_secret_names()))
+        last = next(pieces)
+        for piece in pieces:
+            yield _Piece(*last, None)
+            last = piece
+        yield _Piece(*last, size)
+
+    def encode_short(self, text: str | bytes, allowed: AllowedSpecials) -> list[int]:
+        parts, specials = self._split(text, allowed)
+        parts[1::2] = (self.encoder.secret_name(specials[each]).encode() for each in parts[1::2])
+        return self.encoder.encode(b"".join(parts))

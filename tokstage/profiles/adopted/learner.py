@@ -1,0 +1,254 @@
+"""Plans as many merges as there is room for, and then lets phrases take the weaker ones' IDs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tokstage.counts.counts import Counts, Tally
+from tokstage.counts.sample import strata_of
+from tokstage.errors import OptionError
+from tokstage.learn.learner import Learned, Learner, Task, special_entries
+from tokstage.learn.pruning import Array
+from tokstage.learn.ranking import top_units
+from tokstage.learn.steering import Kept, Test, denial_test, either, unfit_token, with_denied_parted
+from tokstage.options import Growth
+from tokstage.profiles.adopted.codec import AdoptedEncoder, as_strs
+from tokstage.profiles.adopted.merges import (
+    Evidence,
+    Floor,
+    Merge,
+    Merger,
+    StreamMaker,
+    joined_pairs,
+    splitter,
+)
+from tokstage.profiles.adopted.original import stage_2_kind
+from tokstage.profiles.adopted.phrases import (
+    MOST_PRE_TOKENS,
+    PhraseScorer,
+    candidates_in,
+    runs_in,
+    texts_of,
+)
+from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary, as_adopted, can_be_phrase
+from tokstage.text.secrets import PART_OF_AN_ADDRESS
+from tokstage.threads import batched
+from tokstage.vocabulary import LONGEST_TOKEN, Entry, Kind, Vocabulary
+
+_KEPT_AT_ONCE = 8 << 20
+_WEIGHT_STEPS = 16
+_HEAVIEST = 1 << 24
+_LONGEST_LEARNED = 64  # bytes
+_CROSSES_WORDS = re.compile(rb"\S\s* ")
+
+
+class NewMerges:
+    def __init__(self, vocabulary: AdoptedVocabulary, is_denied: Test | None, forced: bool) -> None:
+        self._original, self._is_denied, self._forced = vocabulary.original, is_denied, forced
+        self._written, self._names = vocabulary.written.copy(), set(vocabulary.names)
+        self.entries: list[Entry] = []
+
+    def take_merge(self, pair: tuple[int, int]) -> bool:
+        """Gives it the next ID, if it may have one."""
+        data = self._written[pair[0]] + self._written[pair[1]]
+        is_phrase = not self._original.pipeline.is_byte_level and _CROSSES_WORDS.search(data)
+        kind: Kind = "composition" if is_phrase else stage_2_kind(data)
+        if is_taken := self.allows(kind, data):
+            self.entries.append((kind, pair))
+            self._written.append(data)
+            self._names.add(self._original.name_of(data))
+        return is_taken
+
+    def allows(self, kind: Kind, data: bytes) -> bool:
+        if self._original.name_of(data) in self._names or len(data) > LONGEST_TOKEN:
+            return False
+        if kind == "composition" and not can_be_phrase(data):
+            return False
+        text = data.decode(errors="ignore")
+        return self._forced or not (
+            len(data) > _LONGEST_LEARNED
+            or len(text.split()) > MOST_PRE_TOKENS
+            or (self._is_denied and self._is_denied(text))
+        )
+
+
+def _with_stages(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+    """The first extension that learns anything has three, if it can. Later ones follow it."""
+    adopted = as_adopted(vocabulary)
+    obstacle = adopted.original.why_no_phrases
+    if growth.stages == 3 and obstacle:
+        raise OptionError(f"This tokenizer can have no phrases: {obstacle}. Pass --stages 2.")
+    is_first = all(kind == "special" for kind in adopted.kinds[adopted.own_start :])
+    if is_first and not (growth.stages or obstacle) and (growth.has_size or growth.tokens):
+        return replace(growth, stages=3)
+    return growth
+
+
+def _required(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[Entry]:
+    old, stages = as_adopted(vocabulary), growth.stages or vocabulary.stages
+    specials, pipeline = special_entries(old, growth), old.original.pipeline
+    for text in (str(text) for _, text in specials):
+        is_word = pipeline.is_byte_level and text.isascii() and len(splitter(pipeline)(text)) == 1
+        if is_word or text in old.names:
+            raise OptionError(
+                f"--special {text!r} could not be told from ordinary text under this tokenizer. "
+                "Write it like <|name|>."
+            )
+    if not growth.tokens:
+        return specials
+    return specials + _forced(old.extended(specials, stages), growth.tokens)
+
+
+def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
+    """A word comes with the merges that lead up to it."""
+    maker = StreamMaker(base, base.stages == 3, threads=1)
+    if not (texts := [text for text in dict.fromkeys(texts) if len(maker.encode(text)) != 1]):
+        return []
+    if numbers := list(filter(maker.is_barred, texts)):
+        raise unfit_token(numbers[0], "holds a digit", "Leave it out: numbers split as they did")
+    phrases = [text for text in texts if len(maker.split(text)) > 1]
+    added = NewMerges(base, None, forced=True)
+    if words := [text for text in texts if text not in phrases]:
+        stream = maker.stream(words, [0] * len(words))
+        list(Merger(stream, np.ones(1, np.int64), len(base), Floor(1)).merges(added.take_merge))
+    phrases = [text for text in phrases if added.allows("composition", text.encode())]
+    entries = _with_phrases(base, added.entries, phrases if base.stages == 3 else [])
+    encode = StreamMaker(base.extended(entries, base.stages), False, threads=1).encode
+    if failed := [text for text in texts if len(encode(text)) != 1]:
+        fault = "is more than a word" if base.stages == 2 else "is no word or phrase"
+        raise unfit_token(failed[0], f"{fault} that this tokenizer's merges can reach", "Part it")
+    return entries
+
+
+def _with_phrases(base: AdoptedVocabulary, merges: list[Entry], texts: list[str]) -> list[Entry]:
+    """A phrase's recipe is how Stage 2 encodes it."""
+    if not texts:
+        return merges
+    lower = base.extended(merges, base.stages)
+    encode = AdoptedEncoder(lower).library.encode
+
+    def parts_of(id: int) -> tuple[int, ...]:
+        return lower.recipe(id) if lower.kinds[id] == "composition" else (id,)
+
+    return merges + [("composition", sum(map(parts_of, encode(text)), ())) for text in texts]
+
+
+def _choose(task: Task) -> Learned:
+    growth = task.growth
+    base = as_adopted(task.vocabulary).extended(
+        task.required, growth.stages or task.vocabulary.stages
+    )
+    obstacle = base.original.why_no_phrases
+    notes = (f"It learns no phrases: {obstacle}.",) if obstacle and not growth.stages else ()
+    if not task.room:
+        return Learned(task.required, None)
+    maker = StreamMaker(base, base.stages == 3, task.threads)
+    if not (evidence := _evidence(task, maker)):
+        return Learned(task.required, None)
+    stream, weights, floor = evidence
+    barred_pairs, barred_phrases = _in_kept(task.keep, maker)
+
+    is_denied = denial_test(growth)
+    if not growth.allow_secrets:
+        is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
+    added = NewMerges(base, is_denied, forced=False)
+    found = Merger(stream, weights, len(base), floor).merges(
+        lambda pair: pair[0] << 32 | pair[1] not in barred_pairs and added.take_merge(pair)
+    )
+    merges = list(islice(found, task.room))
+    del found
+    if base.stages == 2 or not stream.pre_tokens.any():
+        return Learned(task.required + added.entries, None, notes)
+    taken, phrases = _prune_phrases(evidence, maker, added, merges, barred_phrases, task.room)
+    return Learned(task.required + _with_phrases(base, added.entries[:taken], phrases), None)
+
+
+def _prune_phrases(
+    evidence: Evidence,
+    maker: StreamMaker,
+    added: NewMerges,
+    merges: list[Merge],
+    barred: Array,
+    room: int,
+) -> tuple[int, list[str]]:
+    stream, weights, _ = evidence
+    base = maker.vocabulary
+    existing = set(base.phrases)
+    candidates = candidates_in(stream, weights, room + len(existing))
+    texts = np.array(texts_of(stream, candidates, maker.texts.__getitem__), object)
+    is_fixed = np.array([text in existing for text in texts], bool)
+    is_allowed = np.array([added.allows("composition", text.encode()) for text in texts], bool)
+    entering = is_fixed | (is_allowed & ~np.isin(candidates.hashes, barred))
+    scorer = PhraseScorer(evidence, candidates.only(entering), is_fixed[entering], merges)
+    taken, winners = scorer.prune(room)
+    return taken, list(dict.fromkeys(texts[entering][winners]))
+
+
+def _evidence(task: Task, maker: StreamMaker) -> Evidence | None:
+    """The sample and any table of counts; with neither, the stored counts."""
+    growth, counts = task.growth, task.counts
+    passages: list[str] = []
+    documents: list[int] = []
+    scales: list[float] = []
+    for stratum in strata_of(counts.samples):
+        _, numbers = np.unique(stratum.documents, return_inverse=True)
+        passages += with_denied_parted(stratum.passages, growth)
+        documents += (numbers + len(scales)).tolist()
+        scales += [stratum.scale] * (numbers.max(initial=-1) + 1)
+    listed = _units(counts.listed if passages else counts.units, task)
+    for text, count in listed:
+        passages.append(text)
+        documents.append(len(scales))
+        scales.append(count)
+    if not passages:
+        return None
+    unit = max(min(scales), max(scales) * _WEIGHT_STEPS / _HEAVIEST)
+    unit /= 1 if min(scales) == max(scales) else _WEIGHT_STEPS
+    weights = np.maximum(np.round(np.array(scales) / unit), 1).astype(np.int64)
+    floor = Floor(1 if listed else 2, max(growth.min_count, 2) / unit, growth.min_documents or 1)
+    stream = maker.stream(passages, documents)
+    if listed:  # a unit is no evidence of a phrase
+        is_text = stream.documents[stream.starts] < len(scales) - len(listed)
+        stream = stream._replace(pre_tokens=np.where(is_text, stream.pre_tokens, 0))
+    return Evidence(stream, weights, floor)
+
+
+def _units(tally: Tally, task: Task) -> list[tuple[str, int]]:
+    ranking = top_units(tally, task.vocabulary.prefix(0), task.room, denial_test(task.growth))
+    token_text = task.vocabulary.scheme.token_text
+    texts = (token_text(str(text), kind == "word") for kind, text in ranking.entries)
+    return list(zip(texts, ranking.counts, strict=True))
+
+
+def _in_kept(keep: Kept | None, maker: StreamMaker) -> tuple[set[int], Array]:
+    """The pairs and the hashes of the phrases that would change the kept text."""
+    pairs, phrases = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+    for passages in batched(
+        _kept_passages(keep, maker.vocabulary) if keep else (), len, _KEPT_AT_ONCE
+    ):
+        stream = maker.stream(passages, [0] * len(passages))
+        pairs = np.union1d(pairs, joined_pairs(stream)[1])
+        phrases = np.unique(np.concatenate([phrases, *(h for _, h in runs_in(stream.pre_tokens))]))
+    return set(pairs.tolist()), phrases
+
+
+def _kept_passages(keep: Kept, vocabulary: AdoptedVocabulary) -> Iterator[str]:
+    encoder = AdoptedEncoder(vocabulary)
+    prefixes = [""] if vocabulary.original.pipeline.prefix == "never" else ["", " "]
+    for blocks in keep.documents():
+        for context, text in encoder.pieces(as_strs(blocks)):
+            yield from (prefix + context + text for prefix in ([""] if context else prefixes))
+
+
+LEARNER = Learner(
+    _choose,
+    _required,
+    needs_sample=True,
+    with_shapes=_with_stages,
+    tells_documents_apart=True,
+    learns_characters=False,
+)

@@ -1,0 +1,264 @@
+"""Finds candidate strings in a text, and scores them by the IDs that they save there."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tokstage.engine import current_engine
+from tokstage.engine.interface import BARRIER, Passages, Pool, Search
+from tokstage.learn.pruning import (
+    REPEAT,
+    Array,
+    Round,
+    Scorer,
+    best,
+    frequent_sequences,
+    prune,
+    ranked,
+    trust,
+    weigh,
+)
+from tokstage.threads import map_at_once
+
+END = b"\xff"
+"""Follows each passage. No UTF-8 holds it, so no candidate reaches across."""
+
+_SMALLEST_SHARE = 256 << 10
+_PLACE = 1500  # IDs; about a passage
+_FIRST_PASSAGE = 0.05
+# New text breaks off inside tokens, so a string is worth a little wherever it occurs.
+_ANYWHERE = 0.1
+_MOST_ANYWHERE = 1000
+_COUNTED_AT_ONCE = 1 << 20  # NumPy first copies them to twice the size
+
+
+class WeightedText(NamedTuple):
+    """Passages that count alike."""
+
+    passages: Sequence[bytes]
+    scale: float = 1
+    """They stand for so many times as much text."""
+    weights: Array | None = None
+    """For units: how often each occurred."""
+    documents: Sequence[int] | None = None
+    """Which document each is from, with equal ones together. By default, each is its own."""
+
+
+class Share(NamedTuple):
+    """The passages that one thread works on. They are whole documents."""
+
+    data: memoryview
+    ends: Array
+    weights: Array
+    document_ends: Array
+    scale: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    data: bytes
+    shares: list[Share]
+    are_units: bool
+    """Whether each passage is a unit that counts many times over, and not a stretch of text."""
+    threads: int
+
+    @classmethod
+    def of(cls, weighted: Sequence[WeightedText], threads: int) -> "Evidence":
+        data = END.join([*chain.from_iterable(text.passages for text in weighted), b""])
+        rest, shares = memoryview(data), []
+        for text in weighted:
+            for each in _shares(text, rest, threads):
+                shares.append(each)
+                rest = rest[len(each.data) :]
+        return cls(data, shares, all(text.weights is not None for text in weighted), threads)
+
+    @property
+    def scale(self) -> float:
+        """That of the largest share of the text, in which all scores are given."""
+        sizes: Counter[float] = Counter()
+        for each in self.shares:
+            sizes[each.scale] += len(each.data)
+        return sizes.most_common(1)[0][0]
+
+    def sequences(
+        self, tokens: Sequence[bytes], forbidden: bytes, longest: int, floor: int
+    ) -> Iterator[bytes]:
+        """What recurs among the tokens that now cover the text, the most promising first."""
+        cover, threads = current_engine().finder(tokens).cover, self.threads
+        ids = np.concatenate(map_at_once(lambda each: cover(each.data), self.shares, threads))
+        ends = np.cumsum(np.fromiter(map(len, tokens), np.uint32)[ids], dtype=np.uint32)
+        weights, scale = None, self.scale
+        if self.are_units or any(each.scale != scale for each in self.shares):
+            sizes = np.diff(np.flatnonzero(ids == tokens.index(END)), prepend=-1)
+            each_weight = np.concatenate(
+                [each.weights * (each.scale / scale) for each in self.shares]
+            )
+            weights = np.repeat(each_weight.clip(1, 2**32 - 1).astype(np.uint32), sizes)
+        names = [
+            id if token.translate(None, forbidden + END) == token else BARRIER
+            for id, token in enumerate(tokens, 1)
+        ]
+        search = Search(np.array(names, np.uint32)[ids], weights, longest, floor, _PLACE)
+        found, uses, places = frequent_sequences(search, threads)
+
+        # Twice the worth of the uses after the first, if those in one place count half.
+        worth = 2 * (uses - 1) if self.are_units else uses + places - 2
+        order = best(worth * (found.lengths - 1), len(worth))
+        firsts = found.starts[order]
+        starts = np.where(firsts, ends[firsts - 1], 0)
+        stops = ends[firsts + found.lengths[order] - 1]
+        return map(self.data.__getitem__, map(slice, starts.data, stops.data))
+
+
+def _shares(text: WeightedText, data: memoryview, threads: int) -> Iterator[Share]:
+    """`data` starts with the text's passages."""
+    count = len(text.passages)
+    bounds = np.cumsum([0, *map(len, text.passages)]) + np.arange(count + 1)
+    weights = np.ones(count, np.uint32) if text.weights is None else text.weights
+    firsts: Array = np.arange(count + 1)  # the passages that start a document, and the end
+    if text.documents is not None:
+        firsts = np.flatnonzero(np.diff(np.array(text.documents, np.int64), prepend=-1, append=-2))
+    wanted = min(threads, bounds[-1] // _SMALLEST_SHARE + 1)
+    cuts = np.searchsorted(bounds[firsts], np.arange(wanted + 1) * bounds[-1] // wanted)
+    for low, high in pairwise(cuts):
+        first, last = firsts[low], firsts[high]
+        yield Share(
+            data[bounds[first] : bounds[last]],
+            (bounds[first + 1 : last + 1] - bounds[first]).astype(np.uint32),
+            weights[first:last],
+            (bounds[firsts[low + 1 : high + 1]] - bounds[first]).astype(np.uint32),
+            text.scale,
+        )
+
+
+class Selection(NamedTuple):
+    """Both from the best to the worst."""
+
+    winners: list[bytes]
+    others: Iterator[bytes]
+
+
+class StringScorer(Scorer):
+    """Uses only operations that IEEE 754 fixes, so every machine learns the same."""
+
+    newcomer_discount = 0.5
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        fixed: Sequence[bytes],
+        candidates: Sequence[bytes],
+        min_count: int,
+        min_documents: int = 1,
+    ) -> None:
+        """`fixed` are the tokens that there are already. A candidate's characters must be among
+        either."""
+        self._evidence = evidence
+        self._strings, self._fixed = [*fixed, *candidates], len(fixed)
+        self._lengths = np.fromiter(map(len, self._strings), np.uint32)
+        finder = current_engine().finder(self._strings)
+
+        # With its last byte spoiled, a string is matched by its longest proper prefix.
+        ends = np.cumsum(self._lengths)
+        spoiled = np.frombuffer(bytearray().join(self._strings), np.uint8)
+        spoiled[(ends - 1)[self._lengths > 1]] = ord(END)
+        self._shorter = np.asarray(finder.longest(spoiled.data))[ends - self._lengths]
+        self._shorter[self._lengths == 1] = np.flatnonzero(self._lengths == 1)
+
+        self._passages = map_at_once(
+            lambda each: Passages(np.asarray(finder.longest(each.data)), each.ends, each.weights),
+            evidence.shares,
+            evidence.threads,
+        )
+        self._least_uses = min_count / evidence.scale
+        self._min_documents = min_documents
+
+    def prune(self, favourites: int, size: int, rounds: int) -> Selection:
+        """Starts with the first candidates kept, and ends with at most `size`."""
+
+        def round_with(left: int) -> Round:
+            remaining = max(left - 1, 0) / (
+                rounds - 1
+            )  # the last only mends what the one before upset
+            excess = max(favourites - size, 0) * remaining * np.sqrt(np.sqrt(remaining))
+            return Round(size + int(excess), size // (10 if left else 50) + 1, size + int(excess))
+
+        kept, scores = prune(self, np.arange(favourites), map(round_with, reversed(range(rounds))))
+        others = ranked(scores, np.setdiff1d(np.flatnonzero(scores > 0), kept, assume_unique=True))
+        return Selection(list(self._texts(kept)), self._texts(others))
+
+    def _texts(self, candidates: Array) -> Iterator[bytes]:
+        return map(self._strings.__getitem__, (candidates + self._fixed).tolist())
+
+    def scores(self, kept: Array) -> Array:
+        chosen = np.arange(len(self._strings)) < self._fixed
+        chosen[kept + self._fixed] = True
+        pool = Pool(self._lengths, self._shorter, chosen.astype(np.uint32))
+        by_scale, usual = self._weighed(pool, self._passages), self._evidence.scale
+        scaled = sum(totals * (scale / usual) for scale, totals in by_scale.items())
+        first_savings, repeat_savings, uses, _ = np.transpose(scaled)
+        places = sum(totals[:, -1] for totals in by_scale.values())  # a weight adds no evidence
+        savings = first_savings * trust(places, _FIRST_PASSAGE) + repeat_savings * REPEAT
+        scores = savings + self._worth_anywhere
+        # Of two strings that save alike, the shorter is the likelier in other text.
+        scores /= np.sqrt(np.sqrt(self._lengths))
+        is_common = uses >= self._least_uses
+        if self._min_documents > 1:
+            is_common &= self._documents_with(pool) >= self._min_documents
+        return np.where(is_common, scores, 0)[self._fixed :]
+
+    def _weighed(self, pool: Pool, passages: Sequence[Passages]) -> dict[float, Array]:
+        """The sums for each scale. They are whole numbers, so the threads change nothing."""
+        totals: dict[float, Array] = {}
+        sums = map_at_once(lambda each: weigh(pool, each), passages, self._evidence.threads)
+        for each, rows in zip(self._evidence.shares, sums, strict=True):
+            totals[each.scale] = totals[each.scale] + rows if each.scale in totals else rows
+        return totals
+
+    def _documents_with(self, pool: Pool) -> Array:
+        documents = [
+            Passages(own.longest, each.document_ends, np.ones_like(each.document_ends))
+            for own, each in zip(self._passages, self._evidence.shares, strict=True)
+        ]
+        counts: Array = np.sum([rows[:, -1] for rows in self._weighed(pool, documents).values()], 0)
+        return counts
+
+    def contenders(self, ranks: Array, kept: Array) -> Array:
+        """A character ranks above every string that holds it."""
+        holders, characters = self._characters_held
+        np.maximum.at(ranks, characters, np.nextafter(ranks[holders], 2 * ranks[holders]))
+        return np.flatnonzero(ranks > 0)
+
+    @cached_property
+    def _worth_anywhere(self) -> Array:
+        def count(passages: Passages) -> Array:
+            blocks = np.array_split(passages.longest, len(passages.longest) // _COUNTED_AT_ONCE + 1)
+            counts = np.zeros(len(self._strings), np.int64)
+            for block in blocks:
+                counts += np.bincount(block, minlength=len(counts))
+            return counts
+
+        occurrences = np.sum(map_at_once(count, self._passages, self._evidence.threads), 0)
+        for length in range(int(self._lengths.max()), 1, -1):
+            longer = np.flatnonzero(self._lengths == length)
+            np.add.at(occurrences, self._shorter[longer], occurrences[longer])
+        worth: Array = _ANYWHERE * np.sqrt(np.minimum(occurrences, _MOST_ANYWHERE))
+        return worth
+
+    @cached_property
+    def _characters_held(self) -> tuple[Array, Array]:
+        """Pairs of a candidate, and a candidate that is one of its characters."""
+        text = b"\0".join([b"", *self._strings[self._fixed :], b""]).decode()
+        points = np.frombuffer(text.encode("utf-32-le"), "<u4")
+        at = np.flatnonzero(points > 127)
+        holders = np.searchsorted(np.flatnonzero(points == 0), at) - 1
+        is_alone = (points[at - 1] == 0) & (points[at + 1] == 0)
+        candidate_for = np.full(points.max() + 1, -1)
+        candidate_for[points[at[is_alone]]] = holders[is_alone]
+        is_held = ~is_alone & (candidate_for[points[at]] >= 0)
+        return holders[is_held], candidate_for[points[at[is_held]]]

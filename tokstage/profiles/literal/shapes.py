@@ -1,0 +1,212 @@
+"""Which strings may become tokens, and the kind and recipe of each. No encoder knows these."""
+
+import re
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+from itertools import product
+from string import digits as DIGITS  # noqa: N812
+from typing import Any
+
+from tokstage.errors import OptionError
+from tokstage.learn.steering import Test
+from tokstage.options import SHAPES, Growth
+from tokstage.text.secrets import PART_OF_AN_ADDRESS
+from tokstage.text.splitting import unicode_classes
+from tokstage.vocabulary import LONGEST_COMPOSITION, RESERVED, STAGE_OF, Entry, Kind, Vocabulary
+
+_USUAL, _IF_FREE = (
+    {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
+    for key in ("usual", "if_free")
+)
+_TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
+_NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
+_START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
+# In the letters of tokstage.text.classes.
+_WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
+_JOIN = re.compile(r"[WUM][CO]|[CO'] +[WU]")
+_WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")
+
+
+def with_shapes(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+    """Each rule as it is given, or else as the store remembers it, or else its default."""
+    given = {name: value for name, value in growth.stated().items() if name in SHAPES}
+    if vocabulary.versions and isinstance(growth.digits, int):
+        kept = _digits_kept_by(vocabulary)
+        if isinstance(kept, int) and kept > growth.digits:
+            raise OptionError(
+                f"--digits {growth.digits} cannot apply: this store has the groups of {kept}, "
+                "and no ID is ever taken back. Leave it out, or build a new store."
+            )
+    remembered = {name: value for name, value in remembered.items() if name in SHAPES}
+    if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
+        remembered = {name: value for name, value in remembered.items() if name not in _IF_FREE}
+    elif vocabulary.versions and not remembered:
+        remembered = {"digits": _digits_kept_by(vocabulary)}
+    rules = remembered | given
+    return replace(growth, **_USUAL | (_IF_FREE if rules.get("free") else {}) | rules)
+
+
+def _digits_kept_by(vocabulary: Vocabulary) -> int | str:
+    """A vocabulary file holds no rules, but the way that it splits numbers shows."""
+    numbers = [data for data in vocabulary.token_bytes if re.search(rb"[0-9]", data)]
+    longest = max(map(len, numbers))
+    is_regular = longest <= 3 and set(numbers) == {
+        group.encode() for group in digit_groups(longest)
+    }
+    return longest if is_regular else "any"
+
+
+def digit_groups(longest: int) -> list[str]:
+    return ["".join(each) for n in range(1, longest + 1) for each in product(DIGITS, repeat=n)]
+
+
+def kind_of(text: str) -> Kind:
+    """
+    >>> [kind_of(text) for text in ("é", " play", "ing", ".\\n\\n", "東京", " of the")]
+    ['char', 'word', 'piece', 'piece', 'piece', 'composition']
+    """
+    if len(text) == 1:
+        return "char"
+    classes = text.translate(unicode_classes())
+    if _WORD_OR_HEAD.fullmatch(classes):
+        return "word"
+    return "piece" if _WITHIN_A_UNIT.fullmatch(classes) else "composition"
+
+
+def is_join(text: str) -> bool:
+    """Whether it has punctuation after a word, or a word after punctuation and white space.
+
+    >>> [is_join(text) for text in (" said,", ". The", ".path", " don't", "a_b", " हिन्दी")]
+    [True, True, False, False, False, False]
+    """
+    plain = " ".join(text.split()).replace("_", "\0")  # which has a class of its own
+    return bool(_JOIN.search(plain.translate(unicode_classes())))
+
+
+def forbidden_characters(growth: Growth) -> str:
+    """Those that no learned token holds. A store cannot keep a NUL within a text."""
+    return "\0" if growth.digits == "any" else "\0" + DIGITS
+
+
+def shape_test(
+    vocabulary: Vocabulary, growth: Growth, stages: int, is_denied: Test | None
+) -> Callable[[bytes], bool]:
+    """Tells whether a string may become a token."""
+    forbidden = forbidden_characters(growth).encode()
+    is_free, is_one_word = growth.free, growth.max_words == 1
+    taken = {*RESERVED, *vocabulary.special_ids, *growth.specials, *vocabulary.retired_texts}
+    most_bytes = growth.max_token_bytes or _USUAL["max_token_bytes"]
+    most_words = growth.max_words or most_bytes
+
+    def is_allowed(data: bytes) -> bool:
+        """A plain test stands before most patterns, since it is far faster."""
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return False
+        return (
+            len(data) <= most_bytes
+            and data.translate(None, forbidden) == data
+            and not ("@" in text and not growth.allow_secrets and PART_OF_AN_ADDRESS.search(text))
+            and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
+            and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
+            and not (is_one_word and _START_OF_A_WORD.search(text))
+            and not (growth.joins is False and is_join(text))
+            and len(text.split()) <= most_words
+            and text not in taken
+            and not (is_denied and is_denied(text))
+            and (stages == 3 or kind_of(text) != "composition")
+        )
+
+    return is_allowed
+
+
+class NewTokens:
+    """The tokens that a version will add. It takes only strings that lower IDs can spell."""
+
+    def __init__(self, vocabulary: Vocabulary, required: list[Entry]) -> None:
+        self._vocabulary, self._retired = vocabulary.for_encoding(), vocabulary.retired_texts
+        self._entries = required.copy()
+        self._recipes: dict[str, list[str]] = {}
+        self._texts = {str(text) for kind, text in self._lower() if kind not in ("special", "byte")}
+        self.added: list[str] = []
+
+    def has(self, text: str) -> bool:
+        return text in self._texts
+
+    def add(self, texts: Iterable[str]) -> list[str]:
+        """The texts come from the best to the worst, and Stage 2 keeps that order.
+
+        Characters go first and compositions last, so that each finds its parts. Gives back those
+        that cannot be spelled.
+        """
+        kinds = {text: kind_of(text) for text in texts if text not in self._texts}
+        kinds = {text: kind for text, kind in kinds.items() if text not in self._retired}
+
+        def parts_first(text: str) -> tuple[int, int]:
+            stage = STAGE_OF[kinds[text]]
+            return stage, len(text) if stage == 3 else 0
+
+        for text in sorted(kinds, key=parts_first):
+            if kinds[text] == "composition":
+                if not (parts := _fewest_parts(text, self._texts)):
+                    continue
+                self._recipes[text] = parts
+            elif kinds[text] == "char" or self._texts.issuperset(text):
+                self._entries.append((kinds[text], text))
+            else:
+                continue
+            self._texts.add(text)
+            self.added.append(text)
+        return [text for text in kinds if text not in self._texts]
+
+    def force(self, text: str) -> None:
+        """Also adds its characters, and its halves if eight parts cannot spell it."""
+        if self.add([*text, text]):
+            spaces = [at for at in range(1, len(text) - 1) if text[at] == " "]
+            middle = min(spaces or [len(text) // 2], key=lambda at: abs(2 * at - len(text)))
+            self.force(text[:middle])
+            self.force(text[middle:])
+            self.add([text])
+
+    def entries(self) -> list[Entry]:
+        """In the order of the stages. A composition follows its parts, since it is longer."""
+        places = {"special": 0, "byte": 1, "char": 2}
+        self._entries.sort(
+            key=lambda entry: (places.get(entry[0], 3), entry[1] if entry[0] == "char" else "")
+        )
+        lower, compositions = self._lower(), sorted(self._recipes, key=len)
+        ids = {text: id for id, (kind, text) in enumerate(lower) if kind != "special"}
+        ids |= {text: id for id, text in enumerate(compositions, len(lower))}
+        recipes = (tuple(map(ids.__getitem__, self._recipes[text])) for text in compositions)
+        return self._entries + [("composition", recipe) for recipe in recipes]
+
+    def _lower(self) -> list[Entry]:
+        """All but the new compositions, each with its text."""
+        vocabulary = self._vocabulary
+        return [*zip(vocabulary.kinds, vocabulary.spelled_values, strict=True), *self._entries]
+
+
+def _fewest_parts(text: str, tokens: Container[str]) -> list[str] | None:
+    """Of equal recipes, one that parts the text between words.
+
+    >>> _fewest_parts(" of the", {" of", " the", " of t", "he"})
+    [' of', ' the']
+    """
+    cut = len(text)
+    while (cut := text.rfind(" ", 1, cut)) > 0:
+        if text[:cut] in tokens and text[cut:] in tokens:
+            return [text[:cut], text[cut:]]
+    reached: dict[int, list[str]] = {0: []}
+    frontier = [0]
+    for _ in range(LONGEST_COMPOSITION):
+        for start in frontier:
+            if text[start:] in tokens:
+                return [*reached[start], text[start:]]
+        starts, frontier = frontier, []
+        for start in starts:
+            for end in range(len(text) - 1, start, -1):
+                if end not in reached and text[start:end] in tokens:
+                    reached[end] = [*reached[start], text[start:end]]
+                    frontier.append(end)
+    return None

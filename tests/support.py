@@ -15,7 +15,7 @@ from tokstage.learn.learner import learn, with_rules
 from tokstage.options import Growth, Resources
 from tokstage.profiles.exact import EXACT
 from tokstage.profiles.literal import LITERAL
-from tokstage.vocabulary.vocabulary import empty_vocabulary
+from tokstage.vocabulary import empty_vocabulary
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

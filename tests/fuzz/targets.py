@@ -34,8 +34,8 @@ from tokstage.profiles.adopted.original import checked_original
 from tokstage.profiles.literal import LITERAL
 from tokstage.profiles.mse_glm import MSE_GLM, json_file
 from tokstage.profiles.registry import PROFILES
+from tokstage.vocabulary import empty_vocabulary
 from tokstage.vocabulary.validation import first_fault
-from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 NAMES = list(VARIANTS)
 FORMATS = ["text", "jsonl", "json", "csv", "tsv-unquoted", "jsonl", "parquet", "arrow"]

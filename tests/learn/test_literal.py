@@ -9,8 +9,8 @@ from tests.support import PLAYING, STORY, literal_with, rows, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.profiles.literal import LITERAL
 from tokstage.profiles.literal.shapes import NewTokens
+from tokstage.vocabulary import empty_vocabulary
 from tokstage.vocabulary.validation import first_fault
-from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 LINES = [
     "it was the best of all the times, ",

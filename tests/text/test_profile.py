@@ -20,7 +20,7 @@ from tokstage.vocabulary.validation import Validator
 
 
 class ToyValidator(Validator):
-    kinds = ("char", "word")
+    allowed_kinds = ("char", "word")
 
 
 def longest_words(task):

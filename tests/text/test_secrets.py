@@ -118,7 +118,7 @@ def test_the_c_engine_finds_what_its_twin_finds(path, fragments, shift, trimmed)
     st.lists(st.sampled_from([*SECRETS, "ox", "Привет", "東京"]), max_size=40), st.integers(64, 300)
 )
 def test_no_border_between_chunks_lets_a_part_of_a_secret_be_counted(words, size):
-    census, text = CountSpec(EXACT.scheme, cuts_secrets=True), ", ".join(words)
-    counts = count_documents([[text.encode()]], census, Resources(1), size)
+    spec, text = CountSpec(EXACT.scheme, cuts_secrets=True), ", ".join(words)
+    counts = count_documents([[text.encode()]], spec, Resources(1), size)
     assert {unit for unit, _ in units_of(counts)} <= {"ox", "Привет", "東京", ",", ", "}
     assert counts.characters == Counter(text)

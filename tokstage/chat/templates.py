@@ -16,8 +16,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokstage.errors import OptionError
-from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.vocabulary import templates_by_name
+from tokstage.vocabulary import Vocabulary, templates_by_name
 
 CHATML = r"""
 {%- macro said(message) -%}

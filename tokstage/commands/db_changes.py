@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Unpack
 
-import typer
+from typer import Argument, Option
 
 from tokstage.commands.flags import (
     CORPUS_HELP,
@@ -30,19 +30,17 @@ _FORMATS = {OWN_FORMAT: None} | {name: None for each in PROFILES.values() for na
 
 Theirs = Annotated[
     Path,
-    typer.Argument(metavar="FILE", help="A vocabulary file, another store, or MSE-GLM's JSON."),
+    Argument(metavar="FILE", help="A vocabulary file, another store, or MSE-GLM's JSON."),
 ]
 
 
 @with_options(*GROWING, without=EXTENSION_ONLY)
 def build(
-    corpus: Annotated[
-        list[str] | None, typer.Argument(metavar="[CORPUS]...", help=CORPUS_HELP)
-    ] = None,
+    corpus: Annotated[list[str] | None, Argument(metavar="[CORPUS]...", help=CORPUS_HELP)] = None,
     db: Db = DEFAULT_DB,
     profile: Annotated[
         str,
-        typer.Option(
+        Option(
             metavar=families(lambda _: True, "|"),
             help="How text becomes IDs. For a new model, choose literal.",
         ),
@@ -71,8 +69,9 @@ def build(
 def extend(
     corpus: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, the stored frequencies serve."
+        Argument(
+            metavar="[CORPUS]...",
+            help=f"{CORPUS_HELP} With none, the stored frequencies serve.",
         ),
     ] = None,
     db: Db = DEFAULT_DB,
@@ -80,10 +79,10 @@ def extend(
     note: Note = None,
     keep: Annotated[
         list[str] | None,
-        typer.Option(metavar="CORPUS", help="Add no token that changes its IDs; repeatable."),
+        Option(metavar="CORPUS", help="Add no token that changes its IDs; repeatable."),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")
+        bool, Option("--dry-run", help="Show what would be added, and change nothing.")
     ] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -103,7 +102,7 @@ def extend(
 def adopt(
     source: Annotated[
         str,
-        typer.Argument(
+        Argument(
             metavar="SOURCE",
             help="A model's name on Hugging Face, its folder, or a tokenizer.json.",
         ),
@@ -122,22 +121,20 @@ def adopt(
 def retire(
     match: Annotated[
         list[str] | None,
-        typer.Option(metavar="REGEX", help="The tokens whose text matches; repeatable."),
+        Option(metavar="REGEX", help="The tokens whose text matches; repeatable."),
     ] = None,
     ids: Annotated[
-        list[int] | None, typer.Option("--id", metavar="ID", help="This token; repeatable.")
+        list[int] | None, Option("--id", metavar="ID", help="This token; repeatable.")
     ] = None,
     unused_in: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CORPUS", help="The tokens that this corpus does not use; repeatable."
-        ),
+        Option(metavar="CORPUS", help="The tokens that this corpus does not use; repeatable."),
     ] = None,
     db: Db = DEFAULT_DB,
     name: Name = None,
     note: Note = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would retire, and change nothing.")
+        bool, Option("--dry-run", help="Show what would retire, and change nothing.")
     ] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -162,10 +159,10 @@ def retire(
 
 
 def redact(
-    out: Annotated[Path, typer.Option(metavar="NEW.db", help="The new store.")],
+    out: Annotated[Path, Option(metavar="NEW.db", help="The new store.")],
     match: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="REGEX",
             help="Remove what matches from tokens, counts, notes, names and paths; repeatable.",
         ),
@@ -184,13 +181,13 @@ def redact(
 def export(
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="The file to write, or the folder for transformers."),
+        Argument(metavar="FILE", help="The file to write, or the folder for transformers."),
     ],
     db: Db = DEFAULT_DB,
     at: At = None,
     format: Annotated[
         str,
-        typer.Option(metavar="|".join(_FORMATS), help="Whose format."),
+        Option(metavar="|".join(_FORMATS), help="Whose format."),
     ] = OWN_FORMAT,
     quiet: Quiet = False,
     **options: Unpack[ExportKeywords],
@@ -203,7 +200,11 @@ def export(
 
 
 def import_(
-    file: Theirs, db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False, quiet: Quiet = False
+    file: Theirs,
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
 ) -> None:
     """Create a store from a file, or fast-forward one."""
     report_change(Store.import_file(db, file, at=at), "Imported into", as_json, quiet)
@@ -211,10 +212,8 @@ def import_(
 
 def rebase(
     file: Theirs,
-    out: Annotated[Path, typer.Option(metavar="NEW.db", help="The new store.")],
-    remap: Annotated[
-        Path, typer.Option(metavar="MAP.npy", help="The map from our IDs to new ones.")
-    ],
+    out: Annotated[Path, Option(metavar="NEW.db", help="The new store.")],
+    remap: Annotated[Path, Option(metavar="MAP.npy", help="The map from our IDs to new ones.")],
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
     quiet: Quiet = False,

@@ -4,7 +4,7 @@ import math
 from itertools import islice
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from tokstage.commands.flags import DEFAULT_DB, AsJson, At, Db
 from tokstage.commands.summary import as_flags, ids_by_stage
@@ -81,9 +81,9 @@ def log(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
 
 
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="The older version.")],
+    old: Annotated[str, Argument(metavar="OLD", help="The older version.")],
     new: Annotated[
-        str | None, typer.Argument(metavar="[NEW]", help="The newer one; by default, the newest.")
+        str | None, Argument(metavar="[NEW]", help="The newer one; by default, the newest.")
     ] = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
@@ -106,11 +106,9 @@ def diff(
 
 
 def top(
-    limit: Annotated[
-        int, typer.Option("--top", "-n", metavar="N", help="How many units to list.")
-    ] = 20,
+    limit: Annotated[int, Option("--top", "-n", metavar="N", help="How many units to list.")] = 20,
     content_words: Annotated[
-        bool, typer.Option("--content-words", help="Leave out stopwords, numbers and punctuation.")
+        bool, Option("--content-words", help="Leave out stopwords, numbers and punctuation.")
     ] = False,
     db: Db = DEFAULT_DB,
     at: At = None,
@@ -128,11 +126,11 @@ def top(
 
 
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="One statement that only reads.")],
+    query: Annotated[str, Argument(metavar="QUERY", help="One statement that only reads.")],
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: AsJson = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Run a read-only query. The views `vocabulary` and `lineage` are the place to start."""
     if as_json and as_csv:
@@ -174,9 +172,9 @@ def verify(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
 
 
 def lineage(
-    token: Annotated[str | None, typer.Argument(metavar="[TOKEN]", help="A token's text.")] = None,
+    token: Annotated[str | None, Argument(metavar="[TOKEN]", help="A token's text.")] = None,
     id: Annotated[
-        int | None, typer.Option("--id", metavar="ID", help="A token's ID, instead of its text.")
+        int | None, Option("--id", metavar="ID", help="A token's ID, instead of its text.")
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Unpack
 
-import typer
+from typer import Argument, Option
 
 from tokstage.chat.reading import with_chat
 from tokstage.commands.flags import (
@@ -24,7 +24,7 @@ from tokstage.commands.flags import (
     Threads,
     with_options,
 )
-from tokstage.commands.summary import report_dropped, report_skipped
+from tokstage.commands.summary import report_dropped, report_skipped, report_unread
 from tokstage.commands.terminal import (
     coloured,
     counted,
@@ -49,9 +49,7 @@ from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.tokenizer.losses import describe_losses
 from tokstage.vocabulary import Vocabulary
 
-AllowedSpecial = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help=ALLOWED_SPECIAL_HELP)
-]
+AllowedSpecial = Annotated[list[str] | None, Option(metavar="TEXT", help=ALLOWED_SPECIAL_HELP)]
 # The punctuation of a JSON or Python list is as good as a space.
 _AS_SPACES = bytes.maketrans(b"[],", b"   ")
 _LONGEST_NUMBER = 20
@@ -61,20 +59,18 @@ _LONGEST_NUMBER = 20
 def encode(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Files and folders. By default, standard input."),
+        Argument(metavar="[FILE]...", help="Files and folders. By default, standard input."),
     ] = None,
     text: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Encode this instead of a file.")
+        str | None, Option(metavar="TEXT", help="Encode this instead of a file.")
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    bos: Annotated[bool, typer.Option("--bos", help="Start each document with <BOS>.")] = False,
-    eos: Annotated[bool, typer.Option("--eos", help="End each document with <EOS>.")] = False,
+    bos: Annotated[bool, Option("--bos", help="Start each document with <BOS>.")] = False,
+    eos: Annotated[bool, Option("--eos", help="End each document with <EOS>.")] = False,
     allowed_special: AllowedSpecial = None,
     chat_template: ChatTemplate = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print each line as a JSON array.")
-    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print each line as a JSON array.")] = False,
     quiet: Quiet = False,
     threads: Threads = None,
     **options: Unpack[ReadingKeywords],
@@ -92,27 +88,23 @@ def encode(
         encoder = CorpusEncoder(vocabulary, with_chat(corpus, chat_template, vocabulary), progress)
         stream = encoder.encode(bos=bos, eos=eos, allowed=allowed_special or (), threads=threads)
         _print_ids(stream, as_json)
-    if not quiet:
-        report_skipped(corpus.skipped)
-    report_dropped(encoder.reader.dropped)
+    report_unread(corpus.skipped, encoder.reader.dropped, quiet)
     report_losses(encoder.losses.characters, vocabulary)
 
 
 def decode(
-    file: Annotated[
-        str, typer.Argument(metavar="[FILE]", help="IDs, as `encode` prints them.")
-    ] = "-",
+    file: Annotated[str, Argument(metavar="[FILE]", help="IDs, as `encode` prints them.")] = "-",
     db: Db = DEFAULT_DB,
     at: At = None,
     show_special: Annotated[
-        bool, typer.Option("--show-special", help="Write specials instead of skipping them.")
+        bool, Option("--show-special", help="Write specials instead of skipping them.")
     ] = False,
     visible_special: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="Write this special, and skip the others; repeatable."),
+        Option(metavar="TEXT", help="Write this special, and skip the others; repeatable."),
     ] = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print each document as a JSON string on its own line.")
+        bool, Option("--json", help="Print each document as a JSON string on its own line.")
     ] = False,
     quiet: Quiet = False,
 ) -> None:
@@ -134,7 +126,7 @@ def decode(
 
 
 def show(
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The text to split into tokens.")],
+    text: Annotated[str, Argument(metavar="TEXT", help="The text to split into tokens.")],
     db: Db = DEFAULT_DB,
     at: At = None,
     allowed_special: AllowedSpecial = None,
@@ -243,8 +235,8 @@ def _parse(words: list[bytes], vocab_size: int, place: str) -> list[int]:
 
 @with_options(Sharding, Expecting, Reading, Resources, without=("memory",))
 def shard(
-    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    corpus: Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: AsJson = False,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from typer import Option
 
 from tokstage.commands.boundary import guarded
 from tokstage.errors import OptionError
@@ -18,25 +19,21 @@ from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP
 
 DEFAULT_DB = Path("tokstage.db")
 
-Db = Annotated[Path, typer.Option("--db", envvar="TOKSTAGE_DB", metavar="FILE", help="The store.")]
+Db = Annotated[Path, Option("--db", envvar="TOKSTAGE_DB", metavar="FILE", help="The store.")]
 At = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--at",
         metavar="VERSION",
         help="An older version: its number, its name or the start of its fingerprint.",
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress, summary or advice.")]
-Name = Annotated[
-    str | None, typer.Option("--name", metavar="TEXT", help="A name for the new version.")
-]
-Note = Annotated[
-    str | None, typer.Option("--note", metavar="TEXT", help="A note on the new version.")
-]
-Threads = Annotated[int | None, typer.Option("--threads", metavar="N", help=THREADS_HELP)]
-ChatTemplate = Annotated[str | None, typer.Option(metavar=CHAT_TEMPLATES, help=CHAT_TEMPLATE_HELP)]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress, summary or advice.")]
+Name = Annotated[str | None, Option("--name", metavar="TEXT", help="A name for the new version.")]
+Note = Annotated[str | None, Option("--note", metavar="TEXT", help="A note on the new version.")]
+Threads = Annotated[int | None, Option("--threads", metavar="N", help=THREADS_HELP)]
+ChatTemplate = Annotated[str | None, Option(metavar=CHAT_TEMPLATES, help=CHAT_TEMPLATE_HELP)]
 CORPUS_HELP = "Files and folders, or - for standard input."
 
 Command = Callable[..., None]
@@ -86,7 +83,7 @@ def _parameter(spec: "Field[Any]") -> inspect.Parameter:
     elif {str, int} <= set(get_args(kind)):
         kind = str | None
     flag = spec.metadata.get("flag", flag_of(spec.name))
-    option = typer.Option(
+    option = Option(
         flag,
         help=spec.metadata["help"],
         metavar=metavar,
@@ -158,7 +155,7 @@ def _as_defaults(context: typer.Context, file: Path | None) -> None:
 
 Config = Annotated[
     Path | None,
-    typer.Option(
+    Option(
         "--config",
         metavar="FILE",
         callback=_as_defaults,

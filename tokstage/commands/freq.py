@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Unpack
 
 import typer
+from typer import Argument, Option
 from typer.core import TyperCommand
 
 from tokstage.commands.flags import AsJson, Quiet, with_options
@@ -34,23 +35,21 @@ _UNSPACED = (
 def freq(
     files: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="[FILE]...", help="Markdown files and folders. By default, standard input."
         ),
     ] = None,
     top: Annotated[
-        int, typer.Option("--top", "-n", min=0, metavar="N", help="How many words the table shows.")
+        int, Option("--top", "-n", min=0, metavar="N", help="How many words the table shows.")
     ] = 20,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every count to this JSON file.")
+        Path | None, Option(metavar="FILE", help="Write every count to this JSON file.")
     ] = None,
     stopwords: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Leave out these words, not the English list."),
+        Option(metavar="FILE", help="Leave out these words, not the English list."),
     ] = None,
-    keep_stopwords: Annotated[
-        bool, typer.Option("--keep-stopwords", help="Leave out none.")
-    ] = False,
+    keep_stopwords: Annotated[bool, Option("--keep-stopwords", help="Leave out none.")] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
     **options: Unpack[DecodingKeywords],
@@ -114,7 +113,7 @@ class StepCommand(TyperCommand):
 
 
 def _path(help: str) -> Any:
-    return typer.Option(metavar="PATH", help=help, show_default=False)
+    return Option(metavar="PATH", help=help, show_default=False)
 
 
 @with_options(Reading, only=_DECODING)
@@ -122,9 +121,9 @@ def freq_step(
     input_path: Annotated[str, _path("The Markdown file.")] = "",
     counts_output_path: Annotated[str, _path("The counts to write, in the run's folder.")] = "",
     state_path: Annotated[str, _path("The pipeline's state file.")] = "",
-    run_id: Annotated[str, typer.Option(metavar="ID", help="The run.", show_default=False)] = "",
+    run_id: Annotated[str, Option(metavar="ID", help="The run.", show_default=False)] = "",
     root: Annotated[str, _path("The folder that holds superpipelines/.")] = "",
-    pipeline: Annotated[str, typer.Option(metavar="NAME", help="The pipeline.")] = "parity-test-g",
+    pipeline: Annotated[str, Option(metavar="NAME", help="The pipeline.")] = "parity-test-g",
     **options: Unpack[DecodingKeywords],
 ) -> None:
     """Count one Markdown file as a pipeline step, and print one status line."""

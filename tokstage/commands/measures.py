@@ -4,7 +4,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-import typer
+from typer import Argument, Option
 from typer.core import TyperCommand
 
 from tokstage.commands.flags import (
@@ -18,7 +18,7 @@ from tokstage.commands.flags import (
     Threads,
     with_options,
 )
-from tokstage.commands.summary import report_dropped, report_skipped
+from tokstage.commands.summary import report_unread
 from tokstage.commands.terminal import (
     counted,
     print_json,
@@ -37,10 +37,10 @@ from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.tokenizer import Tokenizer
 
-CorpusPaths = Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)]
+CorpusPaths = Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)]
 Others = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--with",
         metavar="OTHER...",
         help="Others to compare: stores, vocabulary files, tokenizer.json or models' names.",
@@ -64,12 +64,12 @@ class TakesOthers(TyperCommand):
 def audit(
     corpus: CorpusPaths,
     top: Annotated[
-        int, typer.Option("--top", "-n", min=0, metavar="N", help="Tokens to list of each kind.")
+        int, Option("--top", "-n", min=0, metavar="N", help="Tokens to list of each kind.")
     ] = 5,
     chat_template: ChatTemplate = None,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every token.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every token.")] = False,
     quiet: Quiet = False,
     threads: Threads = None,
     **options: Unpack[ReadingKeywords],
@@ -106,8 +106,7 @@ def audit(
                 print_table(["id", "text", "uses", "documents"], listed)
     for note in found.notes:
         say(note)
-    report_skipped(() if quiet else found.skipped)
-    report_dropped(found.dropped)
+    report_unread(found.skipped, found.dropped, quiet)
 
 
 @with_options(Reading)
@@ -139,20 +138,19 @@ def compare(
     if as_json:
         print_json(found)
     else:
-        parts = [*found.folders, found.total] if len(found.folders) > 1 else [found.total]
+        folders = [*found.folders, found.total] if len(found.folders) > 1 else [found.total]
         print_table(
             ["folder", "tokenizer", "size", "IDs", "bytes per ID", "IDs per word"],
             [
-                (part.folder, name, size, ids, *map(_rounded, ratios))
-                for part in parts
-                for name, size, ids, _, *ratios in part.spending
+                (each.folder, name, size, ids, *map(_rounded, ratios))
+                for each in folders
+                for name, size, ids, _, *ratios in each.spending
             ],
             plain=("folder", "tokenizer"),
         )
     for note in found.notes:
         say(note)
-    report_skipped(() if quiet else found.skipped)
-    report_dropped(found.dropped)
+    report_unread(found.skipped, found.dropped, quiet)
 
 
 def _rounded(ratio: float | None) -> Decimal | None:
@@ -163,24 +161,24 @@ def _rounded(ratio: float | None) -> Decimal | None:
 def report(
     corpus: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[CORPUS]...", help="Held-out text to measure it on."),
+        Argument(metavar="[CORPUS]...", help="Held-out text to measure it on."),
     ] = None,
     train: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="CORPUS",
             help="The training text, for the curve of sizes and the audit; repeatable. "
             "By default the corpus.",
         ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page to write.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The page to write.")] = None,
     others: Others = None,
     sizes: Annotated[
-        bool, typer.Option(help="Learn and measure six sizes on the corpus, which takes a while.")
+        bool, Option(help="Learn and measure six sizes on the corpus, which takes a while.")
     ] = True,
     db: Db = DEFAULT_DB,
     at: At = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the figures.")] = False,
     quiet: Quiet = False,
     threads: Threads = None,
     **options: Unpack[ReadingKeywords],
@@ -199,8 +197,8 @@ def report(
     measuring = Measuring(corpus, train, others or [], sizes, threads, options) if corpus else None
     with progress_bar("Measuring", quiet or not corpus) as progress:
         found = make_report(Store.open(db), at, measuring, progress)
-    report_skipped(() if quiet else found.skipped)
-    report_dropped(found.figures.corpus.dropped if found.figures.corpus else Dropped())
+    measured = found.figures.corpus
+    report_unread(found.skipped, measured.dropped if measured else Dropped(), quiet)
     if as_json:
         print_json(found.figures)
     if out:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
-import typer
+from typer import Argument, Option
 
 from tokstage import models
 from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, AsJson, At, Db, Quiet, with_options
@@ -32,11 +32,11 @@ _MODEL_HELP = "A model's name on Hugging Face, or its folder."
 
 @with_options(RowTraining, Reading)
 def grow(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The new folder to write.")],
+    model: Annotated[str, Argument(metavar="MODEL", help=_MODEL_HELP)],
+    out: Annotated[Path, Option(metavar="DIR", help="The new folder to write.")],
     corpus: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, nothing is trained."),
+        Argument(metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, nothing is trained."),
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,
@@ -69,11 +69,11 @@ def grow(
 
 @with_options(ModelComparing, Reading)
 def compare(
-    original: Annotated[str, typer.Argument(metavar="ORIGINAL", help=_MODEL_HELP)],
-    grown: Annotated[str, typer.Argument(metavar="GROWN", help="Another.")],
-    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    original: Annotated[str, Argument(metavar="ORIGINAL", help=_MODEL_HELP)],
+    grown: Annotated[str, Argument(metavar="GROWN", help="Another.")],
+    corpus: Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)],
     prompts: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Prompts for both to answer, one a line.")
+        str | None, Option(metavar="FILE", help="Prompts for both to answer, one a line.")
     ] = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -90,7 +90,7 @@ def compare(
         _print_comparison(found)
     report_skipped(() if quiet else found.skipped)
     if not found.ok:
-        worst = max(found.folders, key=lambda part: part.loss)
+        worst = max(found.folders, key=lambda scores: scores.loss)
         raise ModelError(
             f"On {worst.folder} the bits per byte grew by {worst.loss:.2%}, which is past "
             "--max-loss. Train for longer, or add fewer IDs."
@@ -101,12 +101,12 @@ def _print_comparison(found: "ModelComparison") -> None:
     columns = ["folder", "IDs", "saved", "bits per byte", "change", "95% interval"]
     rows = [
         (
-            part.folder,
-            *(f"{part.original.ids} → {part.grown.ids}", f"{part.ids_saved:.1%}"),
-            f"{part.original.bits_per_byte:.4f} → {part.grown.bits_per_byte:.4f}",
-            *(f"{part.loss:+.2%}", "{:+.2%} to {:+.2%}".format(*part.interval)),
+            scores.folder,
+            *(f"{scores.original.ids} → {scores.grown.ids}", f"{scores.ids_saved:.1%}"),
+            f"{scores.original.bits_per_byte:.4f} → {scores.grown.bits_per_byte:.4f}",
+            *(f"{scores.loss:+.2%}", "{:+.2%} to {:+.2%}".format(*scores.interval)),
         )
-        for part in found.folders
+        for scores in found.folders
     ]
     print_table(columns, rows, plain=columns)
     put()
@@ -123,9 +123,9 @@ def _print_comparison(found: "ModelComparison") -> None:
 
 
 def check(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A model's folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model's folder.")],
     shards: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Shards that it is to train on.")
+        Path | None, Option(metavar="DIR", help="Shards that it is to train on.")
     ] = None,
     db: Db = DEFAULT_DB,
     at: At = None,

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from tokstage import __version__
 from tokstage.commands import db_changes, db_queries, encoding, freq, measures, models
@@ -48,7 +49,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[
         bool,
-        typer.Option(
+        Option(
             "--version", callback=_print_version, is_eager=True, help="Name the release and engine."
         ),
     ] = False,

@@ -61,6 +61,11 @@ def report_dropped(dropped: Dropped) -> None:
         say(f"  {reason}")
 
 
+def report_unread(skipped: Sequence[Skipped], dropped: Dropped, quiet: bool) -> None:
+    report_skipped(() if quiet else skipped)
+    report_dropped(dropped)
+
+
 def report_change(
     store: Store, verb: str, as_json: bool, quiet: bool, lists_all: bool = False
 ) -> None:

@@ -26,7 +26,7 @@ def json_records(
     blocks = chain([first], blocks)
     if has_a_record_a_line(first, format):
         return json_lines(blocks, key=key)
-    return (Records([line], [value]) for line, value in _Stream(name, blocks).values())
+    return (Records([line], [value]) for line, value in _ValueStream(name, blocks).values())
 
 
 def has_a_record_a_line(head: bytes, format: str) -> bool:
@@ -80,7 +80,7 @@ def _invalid(error: Exception) -> str:
     return f"not valid JSON ({getattr(error, 'msg', 'too deep or too long').removesuffix(' at')})"
 
 
-class _Stream:
+class _ValueStream:
     """Parses one value at a time. After a syntax error, no later one can be found."""
 
     def __init__(self, name: str, blocks: Iterator[bytes]) -> None:

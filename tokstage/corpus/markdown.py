@@ -166,7 +166,7 @@ def tokens_of(markdown: str) -> Iterator[Token]:
 
 
 @dataclass(slots=True)
-class _Source:
+class _BlockSource:
     """As much of a token with text as the block rules look back at."""
 
     type: str
@@ -185,9 +185,9 @@ class _Blocks(list[Any]):
             self[-1] = self._shrunk(self[-1])
         super().append(token)
 
-    def _shrunk(self, token: Token) -> Token | _Source:
+    def _shrunk(self, token: Token) -> Token | _BlockSource:
         if token.type in ("inline", "html_block"):
-            return _Source(token.type, token.content, token.level)
+            return _BlockSource(token.type, token.content, token.level)
         if token.type not in self._blanks:
             self._blanks[token.type] = Token(token.type, "", 0)
         return self._blanks[token.type]

@@ -118,7 +118,8 @@ def list_and_fields(named: Sequence[str]) -> tuple[str, tuple[str, ...]]:
         return "", tuple(named)
     if len({(holder, mark) for holder, mark, _ in parts}) > 1:
         raise OptionError("With [] in one --field, all must be of that list. Change the others.")
-    return parts[0][0], tuple(field for _, _, field in parts)
+    holders, _, fields = zip(*parts, strict=True)
+    return holders[0], fields
 
 
 def items_of(record: Any, field: str) -> list[Any]:

@@ -5,6 +5,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from tokstage.corpus.reader import Dropped, Receipt
 from tokstage.counts.sample import Sample, merge_samples
@@ -87,8 +88,11 @@ def without_units(tally: Tally, unwanted: Callable[[list[str]], Container[str]])
 
     def blocks() -> Iterator[bytes]:
         for columns in columns_of(tally):
-            gone = unwanted(columns[0])
-            yield pack_rows(row for row in zip(*columns, strict=True) if row[0] not in gone)
+            texts, _, _ = columns
+            gone = unwanted(texts)
+            yield pack_rows(
+                compress(zip(*columns, strict=True), (text not in gone for text in texts))
+            )
 
     return SpilledTally(filter(None, blocks()))
 

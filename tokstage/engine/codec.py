@@ -15,8 +15,7 @@ from tokstage.engine.selection import current_engine
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of, pattern_for, with_marks
 from tokstage.text.splitting import Scheme
 from tokstage.threads import batched, map_in_order
-from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, Vocabulary
-from tokstage.vocabulary.vocabulary import AllowedSpecials, Role
+from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, AllowedSpecials, Role, Vocabulary
 
 _SPLITTERS_KEPT = 64
 _HASHABLE = (str, tuple, frozenset)

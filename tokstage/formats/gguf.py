@@ -95,10 +95,7 @@ def _holds_a_model(path: Path) -> bool:
 
 def _is_earlier(path: Path, vocabulary: Vocabulary) -> bool:
     found = re.match(rb"(?s)GGUF.*?%b.{12}([0-9a-f]{64})" % _FINGERPRINT.encode(), _head(path))
-    fingerprints = [
-        each.encode() for v in vocabulary.versions for each in (v.fingerprint, *v.formerly)
-    ]
-    return is_blank(path) or (found is not None and found[1] in fingerprints)
+    return is_blank(path) or (found is not None and vocabulary.was_known_as(found[1].decode()))
 
 
 class Checkpoint:

@@ -21,10 +21,9 @@ from tokstage.formats.hub import CONFIG, TEMPLATE, TOKENIZER, read_object
 from tokstage.formats.tokenizer_json import TWIN, Json, steps_of
 from tokstage.formats.vocabulary_file import parse, read_text
 from tokstage.options import Exporting
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import Vocabulary, templates_by_name
 from tokstage.vocabulary.ancestry import ancestor, contains
 from tokstage.vocabulary.profile import Profile
-from tokstage.vocabulary.vocabulary import templates_by_name
 
 MODEL_CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 STAMP = "tokstage_fingerprint"
@@ -242,7 +241,7 @@ def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabular
     form = form_of(vocabulary)
     try:
         theirs = names_in(folder.tokenizer)
-        ours, rules = names_beside(vocabulary, theirs), _rules_in(folder.tokenizer)
+        ours, splitting = names_beside(vocabulary, theirs), _splitting_in(folder.tokenizer)
     except MALFORMED:
         raise another from None
     shared = next(
@@ -259,7 +258,7 @@ def _tokenizer_version(folder: ModelFolder, vocabulary: Vocabulary) -> Vocabular
         raise another
     for version in _versions_of_size(vocabulary, len(theirs)):
         with suppress(VocabularyError):
-            if _rules_in(form.content(version, False)) == rules:
+            if _splitting_in(form.content(version, False)) == splitting:
                 return version
     if any(
         vocabulary.is_blank(id) and theirs[id] != vocabulary.text(id) for id in range(len(theirs))
@@ -289,7 +288,7 @@ def _versions_of_size(vocabulary: Vocabulary, size: int) -> list[Vocabulary]:
     return found or [vocabulary.prefix(0).extended(vocabulary.entries()[:size], vocabulary.stages)]
 
 
-def _rules_in(tokenizer: Json) -> tuple[list[Any], int]:
+def _splitting_in(tokenizer: Json) -> tuple[list[Any], int]:
     steps = steps_of(tokenizer.get("pre_tokenizer"))
     return [step["pattern"] for step in steps if "pattern" in step], len(
         tokenizer["model"]["merges"]

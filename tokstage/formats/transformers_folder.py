@@ -23,10 +23,9 @@ from tokstage.formats.model_folder import (
 )
 from tokstage.formats.tokenizer_json import Json
 from tokstage.options import Exporting
-from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.vocabulary import templates_by_name
+from tokstage.vocabulary import Vocabulary, templates_by_name
 
-_RIVAL_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
+_OLDER_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
 # Beside these, AutoTokenizer takes its own class whatever the folder names.
 _OVERRIDING_TYPES = (
     "qwen2",
@@ -71,9 +70,9 @@ class Form:
         vocabulary, folder = saved.vocabulary, ModelFolder(path)
         notes = require_fit(folder, vocabulary)
         is_original = len(vocabulary) == vocabulary.own_start
-        if not is_original and (rivals := [n for n in _RIVAL_FILES if (path / n).exists()]):
+        if not is_original and (others := [n for n in _OLDER_FILES if (path / n).exists()]):
             raise OutputError(
-                f"{path} holds {' and '.join(rivals)}, which some programs would read in place of "
+                f"{path} holds {' and '.join(others)}, which some programs would read in place of "
                 f"{TOKENIZER}. Move that away first."
             )
         stamp = {STAMP: vocabulary.version.fingerprint}

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tokstage.errors import MALFORMED, VocabularyError
-from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
+from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary, empty_vocabulary
 from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.validation import fault_in_name, fault_in_retirements, first_fault
-from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 FORMAT = "tokstage-vocabulary"
 _WITH_ORIGINAL = 3
@@ -163,7 +162,7 @@ def _with_details(old: Vocabulary, entries: list[Entry], line: int, closing: Rec
         raise _LineError(line, "the version's retirements, earlier fingerprints or rules are wrong")
     new = old.extended(entries, closing["stages"], closing.get("name"), retired)
     if found := fault_in_retirements(new):
-        raise _LineError(line, f"token {found[0]} {found[1]}")
+        raise _LineError(line, f"token {found.id} {found.reason}")
     details = {"formerly": tuple(formerly), "rules": json.dumps(rules, sort_keys=True)}
     return new if new is old else new.with_version(**details)
 
@@ -183,7 +182,7 @@ def _close_version(
     entries = [_entry(record, old) for _, record in tokens]
     lines = [*(number for number, _ in tokens), line]
     if found := first_fault(old, entries, stages):
-        raise _LineError(lines[found[0] - len(old)], f"token {found[0]} {found[1]}")
+        raise _LineError(lines[found.id - len(old)], f"token {found.id} {found.reason}")
     new = _with_details(old, entries, line, closing)
     for id, (number, record) in enumerate(tokens, len(old)):
         if record != _token_record(new, id):

@@ -16,13 +16,8 @@ from tokstage.options import Reading
 
 Status = Literal["DONE", "DONE_WITH_CONCERNS", "NEEDS_CONTEXT", "BLOCKED"]
 
-# The exit code, and the status of the first phase.
-_EFFECTS: dict[Status, tuple[int, str]] = {
-    "DONE": (0, "completed"),
-    "DONE_WITH_CONCERNS": (0, "completed_with_concerns"),
-    "NEEDS_CONTEXT": (3, "blocked"),
-    "BLOCKED": (4, "blocked"),
-}
+_EXIT_CODES = {"DONE": 0, "DONE_WITH_CONCERNS": 0, "NEEDS_CONTEXT": 3, "BLOCKED": 4}
+_PHASE_STATUS = {"DONE": "completed", "DONE_WITH_CONCERNS": "completed_with_concerns"}
 _ZERO_ENTRIES = "Frequency counts file written with zero entries."
 
 
@@ -32,7 +27,7 @@ class Outcome(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        return _EFFECTS[self.status][0]
+        return _EXIT_CODES[self.status]
 
 
 @dataclass(frozen=True)
@@ -102,7 +97,7 @@ def _failure(error: BaseException) -> Outcome:
 
 def _updated(state: dict[str, Any], outcome: Outcome, outputs: list[str]) -> bytes:
     first, *others = state["phases"]
-    first = first | {"status": _EFFECTS[outcome.status][1], "outputs": outputs}
+    first = first | {"status": _PHASE_STATUS.get(outcome.status, "blocked"), "outputs": outputs}
     return json_bytes(state | {"phases": [first, *others]})
 
 

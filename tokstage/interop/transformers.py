@@ -13,8 +13,7 @@ from tokstage.extras import optional_module
 from tokstage.files import StrPath, write_whole
 from tokstage.formats import vocabulary_file
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import VersionRef, Vocabulary
-from tokstage.vocabulary.vocabulary import AllowedSpecials
+from tokstage.vocabulary import AllowedSpecials, VersionRef, Vocabulary
 
 __all__ = ["TokstageTokenizer"]
 

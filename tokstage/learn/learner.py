@@ -37,8 +37,10 @@ def stage1_entries(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> li
         seen -= _left_to_bytes(vocabulary, counts, growth)
     seen.update(*(text for text, _ in forced))
     entries += [("char", new) for new in sorted(seen - vocabulary.char_ids.keys())]
-    units = [unit for unit in forced if len(unit[0]) > 1 and unit not in vocabulary.unit_ids]
-    return entries + [("word" if starts_word else "piece", text) for text, starts_word in units]
+    units = (unit for unit in forced if unit not in vocabulary.unit_ids)
+    return entries + [
+        ("word" if starts else "piece", text) for text, starts in units if len(text) > 1
+    ]
 
 
 def _left_to_bytes(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> set[str]:
@@ -50,12 +52,10 @@ def _left_to_bytes(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> se
 
 def _as_unit(text: str, scheme: Scheme) -> tuple[str, bool]:
     """A space before a word is implied."""
-    units = list(scheme.units(text))
-    if len(units) == 2 and units[0][0] == " " and units[1][1]:
-        del units[0]
-    if len(units) != 1:
-        raise unfit_token(text, "is not one word or separator", "Part it, or use --profile literal")
-    return units[0]
+    match list(scheme.units(text)):
+        case [unit] | [(" ", _), (_, True) as unit]:
+            return unit
+    raise unfit_token(text, "is not one word or separator", "Part it, or use --profile literal")
 
 
 class Learned(NamedTuple):

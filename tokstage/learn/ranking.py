@@ -79,7 +79,7 @@ def rank_units(
                     best.append(row)
         if len(best) > 2 * limit:
             best = _ranked(best)
-            least = best[limit][2]
+            _, _, least = best[limit]
             del best[limit:]
     entries: list[Entry] = []
     counts = []

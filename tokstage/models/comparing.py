@@ -207,7 +207,9 @@ def compare(
         for name, texts in folders.items()
     )
     written = [
-        [each.continued(_cut(text, _PROMPT_SIZE), first.names, seed) for each in models][1]
+        Answers(
+            text, *(each.continued(_cut(text, _PROMPT_SIZE), first.names, seed) for each in models)
+        ).grown
         for seed, text in enumerate(reported(starts))
     ]
     answers = [

@@ -198,7 +198,10 @@ def _save(model: Any, source: ModelFolder, additions: Additions, folder: Path) -
         raise
     except Exception as error:  # safetensors has a class of its own for a full disk
         raise OSError(0, str(error)) from error
-    changes = {"vocab_size": len(tables_of(model)[0].weight), "tie_word_embeddings": is_tied(model)}
+    changes = {
+        "vocab_size": len(model.get_input_embeddings().weight),
+        "tie_word_embeddings": is_tied(model),
+    }
     config: Json = source.config | changes | {STAMP: vocabulary.version.fingerprint}
     if isinstance(config.get("text_config"), dict):
         config["text_config"] = config["text_config"] | changes

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.serving import pad_rows
-from tokstage.vocabulary.vocabulary import AllowedSpecials
+from tokstage.vocabulary import AllowedSpecials
 
 
 class PromptHealing:

@@ -207,7 +207,7 @@ def set_new_rows(
 def silence_retired(model: Any, vocabulary: Vocabulary) -> None:
     """A row that is the mean of the others is never the likeliest, nor likelier than 1 in all."""
 
-    retired, head = sorted(vocabulary.retired), tables_of(model)[1]
+    retired, (_, head) = sorted(vocabulary.retired), tables_of(model)
     live = np.setdiff1d(np.arange(len(vocabulary)), retired)
     with torch.no_grad():
         for table in head.parameters() if retired else ():
@@ -227,9 +227,9 @@ def _check(model: Any, old: Vocabulary, new: Vocabulary) -> None:
             f"The model has {rows:,} rows, too few for the {len(old):,} IDs of the old vocabulary. "
             "Give the version that it was trained with."
         )
-    earlier = [each for v in old.versions for each in (v.fingerprint, *v.formerly)]
     between = [each.size for each in new.versions if len(old) < each.size < len(new)]
-    if stamped not in earlier and (stamped or (rows in between and not is_padded(len(old), rows))):
+    is_another = stamped or (rows in between and not is_padded(len(old), rows))
+    if is_another and not old.was_known_as(stamped):
         raise ModelError(
             f"The model was not trained on {old.version.fingerprint[:12]} but on another version, "
             "so trained rows would be overwritten. Give that version as the old one, or say that "

@@ -31,8 +31,8 @@ from tokstage.store.state import Run, opened_state
 from tokstage.store.transactions import new_store
 from tokstage.store.writing import commit
 from tokstage.threads import thread_count
+from tokstage.vocabulary import empty_vocabulary
 from tokstage.vocabulary.profile import Profile
-from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 
 def build(path: Path, profile: Profile, request: Request) -> Change:

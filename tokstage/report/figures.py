@@ -111,7 +111,9 @@ def corpus_figures(
 def _found(finding: Finding) -> Found:
     first = worst_first(finding)[:_EXAMPLES]
     ids, uses = [token.id for token in first], [token.uses for token in first]
-    return Found(*finding[:3], len(finding.tokens), ids, uses)
+    return Found(
+        finding.kind, finding.meaning, finding.prevented_by, len(finding.tokens), ids, uses
+    )
 
 
 def _on_sizes(curve: SizeCurve, trained: Usage, provenance: Provenance) -> Iterator[str]:

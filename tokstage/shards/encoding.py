@@ -136,15 +136,15 @@ class PartitionEncoder:
         except OSError as error:
             raise cannot_read(error.filename, error) from error
         files = [(path_of(source), source.size, source.extent) for source in corpus.sources]
-        rules = [
+        settings = [
             self.vocabulary.version.fingerprint,
             self.dtype.str,
             self.allowed_special,
             self.is_masked,
             self.allows_unknown,
         ]
-        rules.append(corpus.chat.sources if corpus.chat else "")
-        content = [__version__, rules, corpus.reading.changed(), files, stamps, corpus.repeat]
+        settings.append(corpus.chat.sources if corpus.chat else "")
+        content = [__version__, settings, corpus.reading.changed(), files, stamps, corpus.repeat]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> EncodedPartition:

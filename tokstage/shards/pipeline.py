@@ -31,7 +31,7 @@ from tokstage.shards.writing import assemble
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.losses import TextLostError, describe_losses
-from tokstage.vocabulary.vocabulary import OWN_ROLES
+from tokstage.vocabulary import OWN_ROLES
 
 
 def write_shards(
@@ -103,7 +103,7 @@ def write_shards(
             [segment for partition in partitions for segment in partition.segments], spooled_type
         )
         if (
-            len(spool) == Splitting(partitions, 0).totals("train")[0]
+            len(spool) == Splitting(partitions, 0).totals("train").documents
         ):  # only an <EOS> for each document
             discard_work(work)
             raise empty_corpus(source.corpus, dropped.reasons)

@@ -28,9 +28,8 @@ from tokstage.shards.layouts import (
     type_of,
 )
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import OWN_ROLES, Vocabulary
 from tokstage.vocabulary.ancestry import ancestor
-from tokstage.vocabulary.vocabulary import OWN_ROLES
 
 IGNORED = -100
 """The label that torch's and transformers' losses pass over."""

@@ -18,6 +18,11 @@ _ROUNDS = 12
 _LEAST_BITS = 4  # of a half; with fewer, some orders would be likelier than others
 
 
+class Totals(NamedTuple):
+    documents: int
+    tokens: int
+
+
 class SplitBlock(NamedTuple):
     """Some documents: where the first starts, their lengths, and which are for validation."""
 
@@ -37,7 +42,7 @@ class Splitting:
     @classmethod
     def of(cls, partitions: Sequence[EncodedPartition], fraction: float) -> "Splitting":
         spread = cls(partitions, fraction)
-        train, val = (spread.totals(split)[1] for split in ("train", "val"))
+        train, val = (spread.totals(split).tokens for split in ("train", "val"))
         wanted = (train + val) * fraction
         if not fraction or (train and wanted / 2 <= val <= wanted * 2):
             return spread
@@ -68,10 +73,9 @@ class Splitting:
     def lengths(self, split: str) -> Iterator[NDArray[np.int64]]:
         return (block.lengths[block.is_val == (split == "val")] for block in self)
 
-    def totals(self, split: str) -> tuple[int, int]:
-        """How many documents, and how many IDs."""
+    def totals(self, split: str) -> Totals:
         blocks = [(len(block), int(block.sum())) for block in self.lengths(split)]
-        return sum(count for count, _ in blocks), sum(tokens for _, tokens in blocks)
+        return Totals(sum(count for count, _ in blocks), sum(tokens for _, tokens in blocks))
 
     def sizes(self, decoded_size: Callable[[int, int], int]) -> dict[str, int]:
         """Each split's bytes of text. The end of a document that is cut in two must be decoded."""

@@ -98,7 +98,7 @@ def _shuffled_order(
     with path.open("wb") as file:
         for places in splitting.places(split):
             file.write(places.tobytes())
-    count = splitting.totals(split)[0]
+    count = splitting.totals(split).documents
     moved = count - 1 if splitting.cut is not None and split == "train" else count
 
     def order() -> Iterator[Places]:

@@ -15,9 +15,17 @@ from tokstage.errors import StoreError, VocabularyError
 from tokstage.formats.export import Saved
 from tokstage.profiles.registry import FOREIGN_PARSER, PROFILES
 from tokstage.store.connection import can_retire, damaged, is_database, require_file, snapshot
-from tokstage.vocabulary import KINDS, Kind, Value, Version, VersionRef, Vocabulary, find_version
+from tokstage.vocabulary import (
+    KINDS,
+    Kind,
+    Value,
+    Version,
+    VersionRef,
+    Vocabulary,
+    empty_vocabulary,
+    find_version,
+)
 from tokstage.vocabulary.profile import Profile
-from tokstage.vocabulary.vocabulary import empty_vocabulary
 
 
 def load_vocabulary(path: Path, at: VersionRef = None) -> Vocabulary:

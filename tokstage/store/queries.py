@@ -16,9 +16,8 @@ from tokstage.store.connection import damaged, snapshot
 from tokstage.store.loading import read_versions
 from tokstage.store.transactions import driver_of, opened
 from tokstage.text.splitting import Scheme
-from tokstage.vocabulary import KINDS, RESERVED, Kind, Version, VersionRef, find_version
+from tokstage.vocabulary import KINDS, RESERVED, Kind, Version, VersionRef, blank_text, find_version
 from tokstage.vocabulary.profile import Profile
-from tokstage.vocabulary.vocabulary import blank
 
 ORIGINAL = "the adopted tokenizer"
 
@@ -89,8 +88,8 @@ def opened_at(path: Path, at: VersionRef) -> Iterator[tuple[Connection, Version]
 
 
 def has_partial_counts(connection: Connection) -> bool:
-    borrowed = exists().where(schema.runs.c.action.in_(["import", "rebase", "redact"]))
-    return bool(connection.scalar(select(borrowed)))
+    imported = exists().where(schema.runs.c.action.in_(["import", "rebase", "redact"]))
+    return bool(connection.scalar(select(imported)))
 
 
 def word_limit(connection: Connection, version: Version) -> int | None:
@@ -159,25 +158,23 @@ def top(
         units["count"].desc(), units.text, units.starts_word.desc()
     )
     with connection.execute(query if keep else query.limit(limit)) as result:
-        rows = ((text or "\0", bool(starts_word), count) for text, starts_word, count in result)
-        kept = list(islice((row for row in rows if not keep or keep(row[0])), limit))
+        units_found = (Frequency(text or "\0", bool(starts), n, None) for text, starts, n in result)
+        kept = list(islice((unit for unit in units_found if not keep or keep(unit.text)), limit))
     scheme = _profile_of(connection).scheme
-    return [Frequency(*row, _id_of(connection, version, scheme, *row[:2])) for row in kept]
+    return [unit._replace(id=_id_of(connection, version, scheme, unit)) for unit in kept]
 
 
 def _profile_of(connection: Connection) -> Profile:
     return profile_named(connection.scalar(select(schema.versions.c.profile)) or "")
 
 
-def _id_of(
-    connection: Connection, version: Version, scheme: Scheme, unit: str, starts_word: bool
-) -> int | None:
-    ids, text = schema.id_allocations.c, scheme.token_text(unit, starts_word)
+def _id_of(connection: Connection, version: Version, scheme: Scheme, unit: Frequency) -> int | None:
+    ids, text = schema.id_allocations.c, scheme.token_text(unit.text, unit.starts_word)
     query = select(ids.id).where(ids.id < version.size)
     if len(text) == 1:
         query = query.join(schema.characters).where(schema.characters.c.code_point == ord(text))
     else:
-        kind = "word" if starts_word else "piece"
+        kind = "word" if unit.starts_word else "piece"
         query = query.join(schema.tokens).where(schema.tokens.c.text == text, ids.kind == kind)
     id: int | None = connection.scalar(query)
     return id
@@ -194,7 +191,7 @@ def stored_texts(connection: Connection) -> Iterator[tuple[str, list[str]]]:
         yield place, list(map(chr, connection.scalars(select(table.c.code_point))))
     no_bytes = select(schema.tokens).join(schema.id_allocations)
     tokens = connection.execute(no_bytes.where(schema.id_allocations.c.kind != "byte"))
-    yield "a token", [text for id, text in tokens if text not in (*RESERVED, blank(id)[1])]
+    yield "a token", [text for id, text in tokens if text not in (*RESERVED, blank_text(id))]
     for place, column in _COLUMNS.items():
         texts = connection.scalars(select(column).where(column.is_not(None)))
         yield from ((place, list(some)) for some in texts.partitions(_AT_ONCE))

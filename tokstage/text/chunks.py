@@ -60,13 +60,13 @@ def _joined(blocks: list[Bytes]) -> Bytes:
     return blocks[0] if len(blocks) == 1 else b"".join(blocks)
 
 
-class _Cut(NamedTuple):
+class _Border(NamedTuple):
     offset: int
     before: str
     after: str
 
 
-def _last_cut(scheme: Scheme, data: memoryview, before: str) -> _Cut | None:
+def _last_cut(scheme: Scheme, data: memoryview, before: str) -> _Border | None:
     """A border near the end of `data`. Nearly always the last few characters show one."""
     window = _FIRST_WINDOW
     while window < len(data):
@@ -79,7 +79,7 @@ def _last_cut(scheme: Scheme, data: memoryview, before: str) -> _Cut | None:
     return _cut_in(scheme, data, 0, before)
 
 
-def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) -> _Cut | None:
+def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) -> _Border | None:
     """The last border in `data[start:]`. `before` is None where what precedes is unknown."""
     text, _ = codecs.utf_8_decode(data[start:], "surrogateescape", False)
     classes = (before or "") + text.translate(scheme.classes())
@@ -103,7 +103,7 @@ def _cut_in(scheme: Scheme, data: memoryview, start: int, before: str | None) ->
         return None
     in_word = run is not None and classes[run.start] == "W"
     head = text[: len(text) - (len(classes) - point)]
-    return _Cut(
+    return _Border(
         offset=start + len(head.encode("utf-8", "surrogateescape")),
         before="W" if in_word else classes[:point].rstrip("M")[-1:] or "O",
         after=classes[point],

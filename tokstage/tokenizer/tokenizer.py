@@ -18,8 +18,7 @@ from tokstage.threads import map_at_once, thread_count
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
 from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.serving import DecodeStream, Healer, PaddedBatch, pad_rows
-from tokstage.vocabulary import Recipe, Token, VersionRef, Vocabulary
-from tokstage.vocabulary.vocabulary import AllowedSpecials
+from tokstage.vocabulary import AllowedSpecials, Recipe, Token, VersionRef, Vocabulary
 
 if TYPE_CHECKING:
     import numpy as np

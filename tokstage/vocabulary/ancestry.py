@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from itertools import accumulate, product
 
 from tokstage.errors import VocabularyError
-from tokstage.vocabulary import KINDS, Entry, Version, Vocabulary
-from tokstage.vocabulary.vocabulary import blank
+from tokstage.vocabulary.vocabulary import KINDS, Entry, Version, Vocabulary, blank_text
 
 
 def shared_size(ours: Vocabulary, theirs: Vocabulary) -> int:
@@ -117,7 +116,7 @@ def rebased(ours: Vocabulary, theirs: Vocabulary) -> tuple[Vocabulary, list[int]
         entry = (kind, tuple(new_ids[part] for part in value) if type(value) is tuple else value)
         identity = ours.identity(id, entry)
         if identity not in ids:
-            entry = blank(len(ids)) if ours.is_blank(id) else entry
+            entry = ("special", blank_text(len(ids))) if ours.is_blank(id) else entry
             ids[identity] = len(ids)
             added.append(entry)
         new_ids[id] = ids[identity]

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from pkgutil import resolve_name
+from typing import NamedTuple
 
-from tokstage.vocabulary import (
+from tokstage.vocabulary.vocabulary import (
     KINDS,
     LONGEST_COMPOSITION,
     RESERVED,
@@ -17,6 +18,12 @@ from tokstage.vocabulary import (
 )
 
 _NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Fault(NamedTuple):
+    id: int
+    reason: str
+    """It goes on from the token's name."""
 
 
 def fault_in_text(text: object) -> str | None:
@@ -32,17 +39,17 @@ def fault_in_name(name: object) -> str | None:
     return fault_in_text(name) or ("would read as a number" if str(name).isdecimal() else None)
 
 
-def first_fault(old: Vocabulary, entries: Sequence[Entry], stages: int) -> tuple[int, str] | None:
+def first_fault(old: Vocabulary, entries: Sequence[Entry], stages: int) -> Fault | None:
     """The first ID that breaks a rule if `entries` follow `old`, and what is wrong with it."""
     validator: Validator = resolve_name(old.profile.validator)(old, stages)
     for entry in old.entries():
-        validator.add(entry)
+        validator.add(*entry)
     for id, entry in enumerate(entries, len(old)):
-        if fault := validator.fault_in(entry):
-            return id, fault
-        validator.add(entry)
+        if fault := validator.fault_in(*entry):
+            return Fault(id, fault)
+        validator.add(*entry)
     fault = validator.fault_at_end()
-    return (len(old) + len(entries), fault) if fault else None
+    return Fault(len(old) + len(entries), fault) if fault else None
 
 
 def fault_since(vocabulary: Vocabulary, size: int) -> str | None:
@@ -50,7 +57,7 @@ def fault_since(vocabulary: Vocabulary, size: int) -> str | None:
     old = vocabulary.prefix(size)
     found = first_fault(old, vocabulary.entries(size), vocabulary.stages)
     found = found or fault_in_retirements(vocabulary)
-    return found and f"Token {found[0]} {found[1]}"
+    return found and f"Token {found.id} {found.reason}"
 
 
 def why_permanent(vocabulary: Vocabulary, id: int) -> str | None:
@@ -71,53 +78,56 @@ def can_be_blanked(vocabulary: Vocabulary, id: int) -> bool:
     return is_added and STAGE_OF[vocabulary.kinds[id]] != 1
 
 
-def fault_in_retirements(vocabulary: Vocabulary) -> tuple[int, str] | None:
+def fault_in_retirements(vocabulary: Vocabulary) -> Fault | None:
     for id in sorted(vocabulary.retired):
         if reason := why_permanent(vocabulary, id):
-            return id, f"{reason}, and cannot retire"
+            return Fault(id, f"{reason}, and cannot retire")
     holders = set(vocabulary.with_holders(vocabulary.retired)) - vocabulary.retired
-    return (min(holders), "has a retired part") if holders else None
+    return Fault(min(holders), "has a retired part") if holders else None
 
 
 class Validator:
     """Checks tokens in the order of their IDs. A profile's own overrides these methods."""
 
-    kinds: tuple[Kind, ...] = KINDS
+    allowed_kinds: tuple[Kind, ...] = KINDS
     bytes = range(256)
     """The byte tokens, which come together and in this order if at all."""
 
     def __init__(self, vocabulary: Vocabulary, stages: int) -> None:
         self.profile, self.stages = vocabulary.profile, stages
-        self.entries: list[Entry] = []
+        self.kinds: list[Kind] = []
+        self._last: Value = ""
         self.ids: dict[Entry, int] = {}
         self._characters: set[str] = set()
 
-    def add(self, entry: Entry) -> None:
-        self.ids[entry] = len(self.entries)
-        self.entries.append(entry)
-        if entry[0] == "char":
-            self._characters.add(str(entry[1]))
+    def add(self, kind: Kind, value: Value) -> None:
+        self.ids[kind, value] = len(self.kinds)
+        self.kinds.append(kind)
+        self._last = value
+        if kind == "char":
+            self._characters.add(str(value))
 
-    def fault_in(self, entry: Entry) -> str | None:
-        """What keeps `entry` from taking the next ID."""
-        if (id := len(self.entries)) < len(RESERVED):
+    def fault_in(self, kind: Kind, value: Value) -> str | None:
+        """What keeps this token from taking the next ID."""
+        entry = kind, value
+        if (id := len(self.kinds)) < len(RESERVED):
             return None if entry == ("special", RESERVED[id]) else f"must be {RESERVED[id]}"
         fault = self._fault_in_order(*entry) or self._fault_in_value(*entry)
         return fault or (f"repeats token {self.ids[entry]}" if entry in self.ids else None)
 
     def fault_at_end(self) -> str | None:
-        is_whole = len(self.entries) >= len(RESERVED) and self._byte_due() is None
+        is_whole = len(self.kinds) >= len(RESERVED) and self._byte_due() is None
         return None if is_whole else "is missing"
 
     def fault_in_part(self, part: int, is_last: bool) -> str | None:
         if part == WORD_BOUND:
             return "ends in <WORD_BOUND>" if is_last else None
-        kind = self.entries[part][0]
+        kind = self.kinds[part]
         return None if kind in ("char", "word", "piece") else f"has a {kind} as a part"
 
     def _byte_due(self) -> int | None:
-        _, value = self.entries[-1]
-        return value + 1 if isinstance(value, int) and value + 1 in self.bytes else None
+        last = self._last
+        return last + 1 if isinstance(last, int) and last + 1 in self.bytes else None
 
     def _fault_in_order(self, kind: Kind, value: Value) -> str | None:
         due = self._byte_due() or (self.bytes[0] if kind == "byte" else None)
@@ -126,7 +136,7 @@ class Validator:
         return None
 
     def _fault_in_value(self, kind: Kind, value: Value) -> str | None:
-        if kind not in self.kinds:
+        if kind not in self.allowed_kinds:
             return f"is a {kind}, which the profile {self.profile.family} does not have"
         if kind == "char":
             is_character = value == "\0" or (not fault_in_text(value) and len(str(value)) == 1)
@@ -155,7 +165,7 @@ class Validator:
         if not isinstance(parts, tuple) or not 2 <= len(parts) <= LONGEST_COMPOSITION:
             return f"needs a recipe of 2 to {LONGEST_COMPOSITION} parts"
         for number, part in enumerate(parts, 1):
-            if type(part) is not int or not 0 <= part < len(self.entries):
+            if type(part) is not int or not 0 <= part < len(self.kinds):
                 return "has a part that is not a lower ID"
             if fault := self.fault_in_part(part, is_last=number == len(parts)):
                 return fault

@@ -124,6 +124,10 @@ class Vocabulary:
     def stages(self) -> int:
         return self.version.stages if self.versions else self.profile.default_stages
 
+    def was_known_as(self, fingerprint: object) -> bool:
+        """At any version so far."""
+        return any(version.is_known_as(fingerprint) for version in self.versions)
+
     @cached_property
     def retired(self) -> frozenset[int]:
         return frozenset(id for version in self.versions for id in version.retired)
@@ -305,11 +309,11 @@ class Vocabulary:
     def with_blanks(self, ids: Iterable[int]) -> Self:
         kinds, values = list(self.kinds), list(self.values)
         for id in ids:
-            kinds[id], values[id] = blank(id)
+            kinds[id], values[id] = "special", blank_text(id)
         return replace(self, kinds=tuple(kinds), values=tuple(values))
 
     def is_blank(self, id: int) -> bool:
-        return (self.kinds[id], self.values[id]) == blank(id)
+        return self.kinds[id] == "special" and self.values[id] == blank_text(id)
 
     def without_prefix(self) -> Self:
         """Encodes and decodes the middle of a text, before which no space is put."""
@@ -362,9 +366,9 @@ def empty_vocabulary(profile: Profile, original: Any = None, is_trusted: bool = 
     return kind.empty(profile, original, is_trusted)
 
 
-def blank(id: int) -> Entry:
-    """What a redacted token becomes."""
-    return "special", f"<|redacted_{id}|>"
+def blank_text(id: int) -> str:
+    """Of the special that a redacted token becomes."""
+    return f"<|redacted_{id}|>"
 
 
 def fingerprint(

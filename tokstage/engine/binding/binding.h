@@ -1,7 +1,6 @@
 /* The Python face of the engine: it converts arguments, releases the GIL and calls ../c.
  * tokstage/engine/_native.pyi describes it. */
-#ifndef TOKSTAGE_BINDING_H
-#define TOKSTAGE_BINDING_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -89,5 +88,3 @@ PyObject *secrets_of(PyObject *module, PyObject *args);
 PyObject *spans_of(PyObject *module, PyObject *args);
 PyObject *merge_records(PyObject *module, PyObject *args);
 PyObject *unpack_records(PyObject *module, PyObject *block);
-
-#endif

@@ -1,4 +1,4 @@
-/* Matcher: a trie on its own, for the learner and for mending the seams between chunks. */
+/* Matcher: a trie on its own, for the learner and for joining chunks' IDs. */
 #include "binding.h"
 
 #include "../c/trie.h"

@@ -1,6 +1,5 @@
 /* What the files of the AVX2 kernel share. A vector holds LANES numbers of 32 bits. */
-#ifndef TOKSTAGE_AVX2_H
-#define TOKSTAGE_AVX2_H
+#pragma once
 
 #include "kernel.h"
 
@@ -24,6 +23,4 @@ AVX2 static inline unsigned bits_of(__m256i lanes) {
 
 Replaced avx2_replace(const Edges *edges, const uint32_t *ids, size_t count, bool more,
                       uint32_t *out);
-#endif
-
 #endif

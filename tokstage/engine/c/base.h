@@ -1,6 +1,5 @@
 /* What every part of the engine shares: reserved IDs, bit tricks and UTF-8. */
-#ifndef TOKSTAGE_BASE_H
-#define TOKSTAGE_BASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -102,5 +101,3 @@ static inline Character read_character(const uint8_t *at, size_t left) {
     }
     return (Character){ESCAPED_BYTE + lead, 1};
 }
-
-#endif

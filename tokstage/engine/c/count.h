@@ -1,6 +1,5 @@
 /* Counts units. The twin of tokstage.engine.reference.counting. */
-#ifndef TOKSTAGE_COUNT_H
-#define TOKSTAGE_COUNT_H
+#pragma once
 
 #include "window.h"
 
@@ -22,5 +21,3 @@ bool count_chunk(Counter *counter, Chunk chunk);
 
 /* Appends one record for each unit, in table order, and adds up the characters. */
 bool count_report(const Counter *counter, Buffer *records, Characters *characters);
-
-#endif

@@ -1,6 +1,5 @@
 /* IDs to text. The twin of tokstage.engine.reference.decoding. */
-#ifndef TOKSTAGE_DECODE_H
-#define TOKSTAGE_DECODE_H
+#pragma once
 
 #include "memory.h"
 #include "scan.h"
@@ -50,5 +49,3 @@ size_t decoded_room(const Decoder *decoder, const uint32_t *ids, size_t count);
 /* Returns the size of the text, or SIZE_MAX if it does not fit or an ID is unknown. */
 size_t decode_ids(const Decoder *decoder, const uint32_t *ids, size_t count, DecodeOptions options,
                   uint8_t *out, size_t room);
-
-#endif

@@ -1,6 +1,5 @@
 /* The edges of a trie, as far as the kernels need to know them. */
-#ifndef TOKSTAGE_EDGE_H
-#define TOKSTAGE_EDGE_H
+#pragma once
 
 #include "base.h"
 
@@ -35,5 +34,3 @@ static inline Edge *slot_for(const Edges *edges, uint32_t parent, uint32_t symbo
 typedef struct {
     size_t read, written;
 } Replaced;
-
-#endif

@@ -1,6 +1,5 @@
 /* Text to IDs. The twin of tokstage.engine.reference.encoding. */
-#ifndef TOKSTAGE_ENCODE_H
-#define TOKSTAGE_ENCODE_H
+#pragma once
 
 #include "tree.h"
 #include "trie.h"
@@ -46,5 +45,3 @@ uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk
 
 /* Writes a unit's Stage 1 IDs; `unknown` may be NULL. Returns as `encode_chunk` does. */
 uint32_t *spell_unit(const Encoder *encoder, Unit unit, Buffer *unknown, uint32_t *out);
-
-#endif

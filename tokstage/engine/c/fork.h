@@ -1,6 +1,5 @@
 /* One step down a search tree of strings, as the kernels see it. tree.h explains the tree. */
-#ifndef TOKSTAGE_FORK_H
-#define TOKSTAGE_FORK_H
+#pragma once
 
 #include "base.h"
 
@@ -37,5 +36,3 @@ typedef struct {
     uint32_t stretch;    /* which one it covers, where it covers one */
     Branch trail[TRAIL]; /* the ways that it took at its last forks */
 } Walker;
-
-#endif

@@ -1,7 +1,6 @@
 /* The loops that depend on the processor: text to bit masks, masks to runs, runs to keys, IDs to
  * compositions, and forks to branches. Bit i of a mask describes byte i of a 64-byte block. */
-#ifndef TOKSTAGE_KERNEL_H
-#define TOKSTAGE_KERNEL_H
+#pragma once
 
 #include "edge.h"
 #include "fork.h"
@@ -66,5 +65,3 @@ extern const Kernel PORTABLE_KERNEL;
 
 /* NULL where the compiler or the processor has no AVX2. Not thread-safe on the first call. */
 const Kernel *avx2_kernel(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Growing byte buffers, and large allocations that are cheap to touch. */
-#ifndef TOKSTAGE_MEMORY_H
-#define TOKSTAGE_MEMORY_H
+#pragma once
 
 #include "base.h"
 
@@ -24,5 +23,3 @@ void pages_free(void *pages);
 /* Asks for huge pages under a large region that is about to be filled. Faulting in
  * 4 KiB pages would cost as much as encoding into them. */
 void prefer_huge_pages(void *region, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Counted units packed as bytes, which sort, merge and go to disk without Python objects.
  * The twin of tokstage.engine.reference.records, which gives the layout. */
-#ifndef TOKSTAGE_RECORDS_H
-#define TOKSTAGE_RECORDS_H
+#pragma once
 
 #include "memory.h"
 #include "scan.h"
@@ -31,5 +30,3 @@ bool records_sort(Buffer *records, size_t count);
 
 /* Merges two sorted lists until one runs out, and returns the end of what it wrote. */
 uint8_t *records_merge(Records *left, Records *right, uint8_t *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Splits a chunk of UTF-8 into runs, a window at a time. The twin of tokstage.text. */
-#ifndef TOKSTAGE_SCAN_H
-#define TOKSTAGE_SCAN_H
+#pragma once
 
 #include "kernel.h"
 
@@ -89,5 +88,3 @@ static inline Unit take_unit(const Lexer *lexer, Unit *run) {
 
 /* The size of the longest prefix that is whole, valid UTF-8. */
 size_t valid_utf8_prefix(const uint8_t *text, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds keys, card numbers and email addresses. The twin of
  * tokstage.engine.reference.secrets. */
-#ifndef TOKSTAGE_SECRETS_H
-#define TOKSTAGE_SECRETS_H
+#pragma once
 
 #include "memory.h"
 #include "scan.h"
@@ -35,5 +34,3 @@ void shapes_prepare(Shapes *shapes);
 
 /* Appends a Secret for each one in the text of this number. False when memory runs out. */
 bool find_secrets(const Shapes *shapes, Chunk chunk, size_t text, Buffer *found);
-
-#endif

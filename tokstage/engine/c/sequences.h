@@ -1,6 +1,5 @@
 /* Finds the frequent sequences of IDs. The twin of tokstage.engine.reference.sequences. */
-#ifndef TOKSTAGE_SEQUENCES_H
-#define TOKSTAGE_SEQUENCES_H
+#pragma once
 
 #include "memory.h"
 
@@ -22,5 +21,3 @@ typedef struct {
 
 /* Appends each Sequence to `found`; false when memory runs out. */
 bool find_sequences(Search search, Buffer *found);
-
-#endif

@@ -1,6 +1,5 @@
 /* The keys of units, which the kernels make, and the slots of a table that hold them. */
-#ifndef TOKSTAGE_SLOT_H
-#define TOKSTAGE_SLOT_H
+#pragma once
 
 #include "base.h"
 
@@ -59,5 +58,3 @@ static inline bool slot_has_key(const Slot *slot, const Key *key) {
     return slot->key.low == key->low && slot->key.high == key->high;
 #endif
 }
-
-#endif

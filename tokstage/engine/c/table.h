@@ -1,6 +1,5 @@
 /* A hash table keyed by unit, with linear probing. It holds counts or IDs. */
-#ifndef TOKSTAGE_TABLE_H
-#define TOKSTAGE_TABLE_H
+#pragma once
 
 #include "memory.h"
 #include "scan.h"
@@ -66,5 +65,3 @@ static inline Slot *promote(Slots slots, uint32_t hash, Slot *slot) {
     *slot = displaced;
     return home;
 }
-
-#endif

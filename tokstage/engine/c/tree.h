@@ -8,8 +8,7 @@
  * One search mostly waits for memory, so many go side by side, without a branch that the text could
  * mispredict. Forking and moving are separate loops over all of them: in one loop, each step is
  * such a long chain that the processor overlaps only a few, and takes a third longer. */
-#ifndef TOKSTAGE_TREE_H
-#define TOKSTAGE_TREE_H
+#pragma once
 
 #include "kernel.h"
 #include "memory.h"
@@ -57,5 +56,3 @@ void find_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size
  * room for an ID for each byte, and COVER_SPARE more. */
 uint32_t *cover_with_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
                              uint32_t *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* Replaces sequences of IDs by tokens, longest first and from the left. It covers spellings
  * with Stage 2 and composes Stage 3. The twin of tokstage.engine.reference.matching. */
-#ifndef TOKSTAGE_TRIE_H
-#define TOKSTAGE_TRIE_H
+#pragma once
 
 #include "kernel.h"
 #include "memory.h"
@@ -27,5 +26,3 @@ void trie_free(Trie *trie);
  * ones unread. `out` may be `ids`, and has room for `count` + LANES. */
 Replaced trie_replace(const Trie *trie, const uint32_t *ids, size_t count, bool more,
                       uint32_t *out);
-
-#endif

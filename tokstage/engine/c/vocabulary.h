@@ -1,6 +1,5 @@
 /* The tokens of one version, as the encoder and the decoder are built from them. */
-#ifndef TOKSTAGE_VOCABULARY_H
-#define TOKSTAGE_VOCABULARY_H
+#pragma once
 
 #include "base.h"
 
@@ -24,5 +23,3 @@ typedef struct {
     uint32_t size;
     int stages;
 } Vocabulary;
-
-#endif

@@ -1,7 +1,6 @@
 /* What each candidate for a token would save on a text. The twin of
  * tokstage.engine.reference.weighing, which explains it. */
-#ifndef TOKSTAGE_WEIGH_H
-#define TOKSTAGE_WEIGH_H
+#pragma once
 
 #include "base.h"
 
@@ -24,5 +23,3 @@ typedef struct {
 
 /* False when memory runs out. */
 bool weigh(Pool pool, Passages passages, Weight *weights);
-
-#endif

@@ -1,6 +1,5 @@
 /* The runs of one window, made ready for a table, so that most are found with one comparison. */
-#ifndef TOKSTAGE_WINDOW_H
-#define TOKSTAGE_WINDOW_H
+#pragma once
 
 #include "table.h"
 
@@ -20,5 +19,3 @@ static inline Slot *home_of_run(const Window *window, Slots slots, size_t index)
     PREFETCH(home_of(slots, window->hashes[index + AHEAD]));
     return home_of(slots, window->hashes[index]);
 }
-
-#endif

@@ -200,6 +200,6 @@ def _grown(old: Vocabulary, entries: list[Entry]) -> Vocabulary:
     if len(old) == len(RESERVED) or entries[: len(old)] != old.entries():
         old = _EMPTY
     if found := first_fault(old, entries[len(old) :], 2):
-        id, fault = found
-        raise VocabularyError(f"The token {entries[id][1]!r} {fault}. Leave it out.")
+        _, text = entries[found.id]
+        raise VocabularyError(f"The token {text!r} {found.reason}. Leave it out.")
     return old.extended(entries[len(old) :], 2)

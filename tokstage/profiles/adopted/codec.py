@@ -21,8 +21,7 @@ from tokstage.formats.hub import LibraryTokenizer
 from tokstage.profiles.adopted.vocabulary import as_adopted
 from tokstage.text.chunks import CHUNK_SIZE, CONTINUATION_BYTES, Chunk, SplitAt
 from tokstage.threads import batched, map_in_order
-from tokstage.vocabulary import Vocabulary
-from tokstage.vocabulary.vocabulary import AllowedSpecials
+from tokstage.vocabulary import AllowedSpecials, Vocabulary
 
 PIECE_SIZE = 128 << 10
 LONGEST_LINE = 16 << 20
@@ -75,9 +74,9 @@ class AdoptedEncoder:
         for block in blocks:
             held, start = held[start:] + block, 0
             while len(held) - start > 2 * wanted:
-                if cut := self._clean_cut(held, start, start + wanted):
-                    yield context, held[start : cut[1]]
-                    context, start, wanted = held[cut[0] : cut[1]], cut[1], PIECE_SIZE
+                if line := self._line_to_cut_after(held, start, start + wanted):
+                    yield context, held[start : line.stop]
+                    context, start, wanted = held[line], line.stop, PIECE_SIZE
                 elif (wanted := 2 * wanted) >= LONGEST_LINE:
                     raise LimitError(
                         f"A document has {LONGEST_LINE:,} characters with no line's end to cut at, "
@@ -85,15 +84,15 @@ class AdoptedEncoder:
                     )
         yield context, held[start:]
 
-    def _clean_cut(self, text: str, start: int, middle: int) -> tuple[int, int] | None:
-        """The start of a line, and an end of it after `middle` across which no token reaches."""
+    def _line_to_cut_after(self, text: str, start: int, middle: int) -> slice | None:
+        """One that ends after `middle`, where no token reaches across its end."""
         for end in islice(_LINE_END.finditer(text, middle, len(text) - _AHEAD), _ENDS_TRIED):
             cut = end.start()
             line = _LINE_START.match(text, start, cut)
             first = line.end() if line else start
             ids = self.library.encode(text[first:cut])
             if self.library.encode(text[first : cut + _AHEAD])[: len(ids)] == ids:
-                return first, cut
+                return slice(first, cut)
         return None
 
 

@@ -18,11 +18,12 @@ from tokstage.learn.steering import Kept, Test, denial_test, either, unfit_token
 from tokstage.options import Growth
 from tokstage.profiles.adopted.codec import AdoptedEncoder, as_strs
 from tokstage.profiles.adopted.merges import (
-    Evidence,
     Floor,
     Merge,
     Merger,
+    Pair,
     StreamMaker,
+    WeightedStream,
     joined_pairs,
     splitter,
 )
@@ -52,13 +53,13 @@ class NewMerges:
         self._written, self._names = vocabulary.written.copy(), set(vocabulary.names)
         self.entries: list[Entry] = []
 
-    def take_merge(self, pair: tuple[int, int]) -> bool:
+    def take_merge(self, pair: Pair) -> bool:
         """Gives it the next ID, if it may have one."""
-        data = self._written[pair[0]] + self._written[pair[1]]
+        data = self._written[pair.left] + self._written[pair.right]
         is_phrase = not self._original.pipeline.is_byte_level and _CROSSES_WORDS.search(data)
         kind: Kind = "composition" if is_phrase else stage_2_kind(data)
         if is_taken := self.allows(kind, data):
-            self.entries.append((kind, pair))
+            self.entries.append((kind, (*pair,)))
             self._written.append(data)
             self._names.add(self._original.name_of(data))
         return is_taken
@@ -157,7 +158,7 @@ def _choose(task: Task) -> Learned:
         is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
     added = NewMerges(base, is_denied, forced=False)
     found = Merger(stream, weights, len(base), floor).merges(
-        lambda pair: pair[0] << 32 | pair[1] not in barred_pairs and added.take_merge(pair)
+        lambda pair: pair.key not in barred_pairs and added.take_merge(pair)
     )
     merges = list(islice(found, task.room))
     del found
@@ -168,7 +169,7 @@ def _choose(task: Task) -> Learned:
 
 
 def _prune_phrases(
-    evidence: Evidence,
+    evidence: WeightedStream,
     maker: StreamMaker,
     added: NewMerges,
     merges: list[Merge],
@@ -188,7 +189,7 @@ def _prune_phrases(
     return taken, list(dict.fromkeys(texts[entering][winners]))
 
 
-def _evidence(task: Task, maker: StreamMaker) -> Evidence | None:
+def _evidence(task: Task, maker: StreamMaker) -> WeightedStream | None:
     """The sample and any table of counts; with neither, the stored counts."""
     growth, counts = task.growth, task.counts
     passages: list[str] = []
@@ -214,7 +215,7 @@ def _evidence(task: Task, maker: StreamMaker) -> Evidence | None:
     if listed:  # a unit is no evidence of a phrase
         is_text = stream.documents[stream.starts] < len(scales) - len(listed)
         stream = stream._replace(pre_tokens=np.where(is_text, stream.pre_tokens, 0))
-    return Evidence(stream, weights, floor)
+    return WeightedStream(stream, weights, floor)
 
 
 def _units(tally: Tally, task: Task) -> list[tuple[str, int]]:
@@ -231,7 +232,8 @@ def _in_kept(keep: Kept | None, maker: StreamMaker) -> tuple[set[int], Array]:
         _kept_passages(keep, maker.vocabulary) if keep else (), len, _KEPT_AT_ONCE
     ):
         stream = maker.stream(passages, [0] * len(passages))
-        pairs = np.union1d(pairs, joined_pairs(stream)[1])
+        _, keys = joined_pairs(stream)
+        pairs = np.union1d(pairs, keys)
         phrases = np.unique(np.concatenate([phrases, *(h for _, h in runs_in(stream.pre_tokens))]))
     return set(pairs.tolist()), phrases
 

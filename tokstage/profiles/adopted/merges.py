@@ -21,7 +21,7 @@ FIRST_DOCUMENT = 0.1
 _NONE = -1
 
 
-class Stream(NamedTuple):
+class TokenStream(NamedTuple):
     """Documents end to end, as columns with a row for each token."""
 
     ids: Array
@@ -84,12 +84,12 @@ class StreamMaker:
         """Whether it has a number, which must split as the model learned it, or a gap."""
         return bool(self._has_number(text))
 
-    def stream(self, passages: Sequence[str], documents: Sequence[int]) -> Stream:
+    def stream(self, passages: Sequence[str], documents: Sequence[int]) -> TokenStream:
         if self.vocabulary.original.pipeline.is_byte_level:
             return self._by_pre_tokens(passages, documents)
         return self._by_tokens(passages, documents)
 
-    def _by_pre_tokens(self, passages: Sequence[str], documents: Sequence[int]) -> Stream:
+    def _by_pre_tokens(self, passages: Sequence[str], documents: Sequence[int]) -> TokenStream:
         """Each distinct pre-token is encoded once. A gap ends each passage."""
         number = self._numbers.__getitem__
         rows = [np.fromiter(map(number, [*self.split(p), "\0"]), np.int32) for p in passages]
@@ -109,7 +109,7 @@ class StreamMaker:
         ends = np.cumsum(lengths)
         joins = np.repeat(np.array(self._can_join)[numbers], lengths)
         joins[ends - 1] = False
-        return Stream(
+        return TokenStream(
             ids=Sequences(table, (np.cumsum(sizes) - sizes)[numbers], lengths).flat(),
             joins=joins,
             documents=np.repeat(
@@ -119,7 +119,7 @@ class StreamMaker:
             pre_tokens=np.where(np.array(self._can_phrase)[numbers], numbers, 0),
         )
 
-    def _by_tokens(self, passages: Sequence[str], documents: Sequence[int]) -> Stream:
+    def _by_tokens(self, passages: Sequence[str], documents: Sequence[int]) -> TokenStream:
         rows = map_at_once(
             lambda text: np.array(self.encode(text), np.int32), passages, self._threads
         )
@@ -138,7 +138,9 @@ class StreamMaker:
             joins &= keeps_spaces | ~np.roll(starts_word[ids], -1)
         joins[(np.cumsum(sizes) - 1)[np.flatnonzero(sizes)]] = False
         nothing = np.zeros(0, np.int32)
-        return Stream(ids, joins, np.repeat(np.array(documents, np.int32), sizes), nothing, nothing)
+        return TokenStream(
+            ids, joins, np.repeat(np.array(documents, np.int32), sizes), nothing, nothing
+        )
 
 
 def pair_keys(left: Array, right: Array) -> Array:
@@ -146,14 +148,24 @@ def pair_keys(left: Array, right: Array) -> Array:
     return keys
 
 
-def joined_pairs(stream: Stream) -> tuple[Array, Array]:
+def joined_pairs(stream: TokenStream) -> tuple[Array, Array]:
     """The positions at which a merge could happen, and a number for the pair at each."""
     at = np.flatnonzero(stream.joins)
     return at, pair_keys(stream.ids[at], stream.ids[at + 1])
 
 
+class Pair(NamedTuple):
+    left: int
+    right: int
+
+    @property
+    def key(self) -> int:
+        """As `pair_keys` gives it."""
+        return self.left << 32 | self.right
+
+
 class Merge(NamedTuple):
-    pair: tuple[int, int]
+    pair: Pair
     score: float
     absorbed: Array
     """The positions of the tokens that it takes into their left neighbours."""
@@ -170,7 +182,7 @@ class Floor(NamedTuple):
 class Merger:
     """A pair's score only falls as others merge, so it is brought up to date when it is on top."""
 
-    def __init__(self, stream: Stream, weights: Array, first_id: int, floor: Floor) -> None:
+    def __init__(self, stream: TokenStream, weights: Array, first_id: int, floor: Floor) -> None:
         """`weights` has one for each document."""
         self._ids, self._documents = stream.ids.copy(), stream.documents
         self._weights, self._next_id, self._floor = weights, first_id, floor
@@ -180,13 +192,13 @@ class Merger:
         self._heap: list[tuple[float, int, Array]] = []
         self._offer(at.astype(np.int32), keys)
 
-    def merges(self, is_allowed: Callable[[tuple[int, int]], bool]) -> Iterator[Merge]:
+    def merges(self, is_allowed: Callable[[Pair], bool]) -> Iterator[Merge]:
         """The best first. `is_allowed` is asked just before a pair gets the next ID."""
         while self._heap:
             _, key, at = heapq.heappop(self._heap)
-            pair = key >> 32, key & 0xFFFFFFFF
+            pair = Pair(key >> 32, key & 0xFFFFFFFF)
             at = self._still_holding(pair, at)
-            apart = self._apart(at) if pair[0] == pair[1] and len(at) else at
+            apart = self._apart(at) if pair.left == pair.right and len(at) else at
             if not (score := self._score(apart)):
                 continue
             if self._heap and score < -self._heap[0][0]:
@@ -206,10 +218,10 @@ class Merger:
         for most, key, start, end in zip(*(each.tolist() for each in columns), strict=True):
             heapq.heappush(self._heap, (most, key, at[start:end]))
 
-    def _still_holding(self, pair: tuple[int, int], at: Array) -> Array:
+    def _still_holding(self, pair: Pair, at: Array) -> Array:
         after = self._after[at]
         return np.compress(
-            (self._ids[at] == pair[0]) & (after != _NONE) & (self._ids[after] == pair[1]), at
+            (self._ids[at] == pair.left) & (after != _NONE) & (self._ids[after] == pair.right), at
         )
 
     def _apart(self, at: Array) -> Array:
@@ -243,8 +255,8 @@ class Merger:
         return absorbed
 
 
-class Evidence(NamedTuple):
-    stream: Stream
+class WeightedStream(NamedTuple):
+    stream: TokenStream
     weights: Array
     """For each document, in whole numbers."""
     floor: Floor

@@ -11,8 +11,7 @@ import orjson
 
 from tokstage.formats.tokenizer_json import Json, bytes_named, name_of_bytes
 from tokstage.profiles.adopted.pipeline import SPACE, Pipeline, pipeline_of
-from tokstage.vocabulary import Entry, Kind, Recipe, Roles
-from tokstage.vocabulary.vocabulary import templates_by_name
+from tokstage.vocabulary import Entry, Kind, Recipe, Roles, templates_by_name
 
 _ADDED_FLAGS = ("special", "single_word", "lstrip", "rstrip", "normalized")
 _NO_MERGE = 1 << 62
@@ -48,8 +47,8 @@ class Original:
     def digest(self) -> str:
         """Of all that decides encoding, beside the names."""
         added = [[id, *(bool(self.added[id][flag]) for flag in _ADDED_FLAGS)] for id in self.added]
-        rules = [list(self.pipeline), sorted(added), self.merges]
-        return hashlib.sha256(orjson.dumps(rules)).hexdigest()
+        content = [list(self.pipeline), sorted(added), self.merges]
+        return hashlib.sha256(orjson.dumps(content)).hexdigest()
 
     @cached_property
     def added(self) -> dict[int, Json]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokstage.engine.interface import Passages, Pool
 from tokstage.learn.pruning import REPEAT, Array, Round, Scorer, best, prune, trust, weigh
-from tokstage.profiles.adopted.merges import FIRST_DOCUMENT, Evidence, Merge, Stream
+from tokstage.profiles.adopted.merges import FIRST_DOCUMENT, Merge, TokenStream, WeightedStream
 
 MOST_PRE_TOKENS = 4
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -40,7 +40,7 @@ class Candidates(NamedTuple):
         return Candidates(*(column[chosen] for column in self))
 
 
-def candidates_in(stream: Stream, weights: Array, size: int) -> Candidates:
+def candidates_in(stream: TokenStream, weights: Array, size: int) -> Candidates:
     """Many more than `size`, for pruning."""
     limit, levels = max(_POOL_FACTOR * size, _LEAST_POOL), []
     for length, (at, hashes) in enumerate(runs_in(stream.pre_tokens), 2):
@@ -65,7 +65,11 @@ class PhraseScorer(Scorer):
     newcomer_discount = 0.75
 
     def __init__(
-        self, evidence: Evidence, candidates: Candidates, is_fixed: Array, merges: Sequence[Merge]
+        self,
+        evidence: WeightedStream,
+        candidates: Candidates,
+        is_fixed: Array,
+        merges: Sequence[Merge],
     ) -> None:
         stream, self._weights, self._floor = evidence
         self._stream, self._candidates, self._is_fixed, self._merges = (
@@ -136,6 +140,6 @@ class PhraseScorer(Scorer):
         return np.where(is_common, savings, 0)
 
 
-def texts_of(stream: Stream, candidates: Candidates, text: Callable[[int], str]) -> list[str]:
+def texts_of(stream: TokenStream, candidates: Candidates, text: Callable[[int], str]) -> list[str]:
     spans = zip(candidates.firsts.tolist(), candidates.lengths.tolist(), strict=True)
     return ["".join(map(text, stream.pre_tokens[at : at + n].tolist())) for at, n in spans]

@@ -139,7 +139,9 @@ class PieceLearner:
         self._min_count = max(min_count, 2)
         self._counts = np.array([*units.counts, 0], np.int64)
         self._units = self._spelled(units.entries)
-        existing = self._spelled(entry for entry in vocabulary.entries() if entry[0] in _KINDS)
+        existing = self._spelled(
+            (kind, text) for kind, text in vocabulary.entries() if kind in _KINDS
+        )
         self.pruner = RecipePruner(self._units.source, existing, len(vocabulary), self._worth)
 
     def choose(self, size: int) -> tuple[Sequences, Array]:

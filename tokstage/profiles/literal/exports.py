@@ -33,7 +33,10 @@ def _content(vocabulary: Vocabulary, add_bos: bool) -> Json:
     regex = _longest_of(_texts(vocabulary))
     return frame(vocabulary, vocabulary.spellable_specials.values(), add_bos) | {
         "normalizer": None,
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split_on(regex), BYTE_LEVEL]},
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [split_on(regex), BYTE_LEVEL],
+        },
         "decoder": _decoder(vocabulary, names),
         "model": without_merges(names),
     }

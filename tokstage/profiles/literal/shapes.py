@@ -12,7 +12,16 @@ from tokstage.learn.steering import Test
 from tokstage.options import SHAPES, Growth
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.text.splitting import unicode_classes
-from tokstage.vocabulary import LONGEST_COMPOSITION, RESERVED, STAGE_OF, Entry, Kind, Vocabulary
+from tokstage.vocabulary import (
+    KINDS,
+    LONGEST_COMPOSITION,
+    RESERVED,
+    STAGE_OF,
+    Entry,
+    Kind,
+    Value,
+    Vocabulary,
+)
 
 _USUAL, _IF_FREE = (
     {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
@@ -171,10 +180,7 @@ class NewTokens:
 
     def entries(self) -> list[Entry]:
         """In the order of the stages. A composition follows its parts, since it is longer."""
-        places = {"special": 0, "byte": 1, "char": 2}
-        self._entries.sort(
-            key=lambda entry: (places.get(entry[0], 3), entry[1] if entry[0] == "char" else "")
-        )
+        self._entries.sort(key=_place)
         lower, compositions = self._lower(), sorted(self._recipes, key=len)
         ids = {text: id for id, (kind, text) in enumerate(lower) if kind != "special"}
         ids |= {text: id for id, text in enumerate(compositions, len(lower))}
@@ -185,6 +191,11 @@ class NewTokens:
         """All but the new compositions, each with its text."""
         vocabulary = self._vocabulary
         return [*zip(vocabulary.kinds, vocabulary.spelled_values, strict=True), *self._entries]
+
+
+def _place(entry: Entry) -> tuple[int, Value]:
+    kind, value = entry
+    return min(KINDS.index(kind), KINDS.index("word")), value if kind == "char" else ""
 
 
 def _fewest_parts(text: str, tokens: Container[str]) -> list[str] | None:

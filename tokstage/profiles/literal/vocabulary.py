@@ -6,9 +6,8 @@ from typing import Any
 from tokstage.engine.codec import Codec, Offset, ids_from
 from tokstage.engine.interface import Ids
 from tokstage.text.chunks import CONTINUATION_BYTES
-from tokstage.vocabulary import LONGEST_TOKEN, Entry, Kind, Value, Vocabulary
+from tokstage.vocabulary import LONGEST_TOKEN, AllowedSpecials, Entry, Kind, Value, Vocabulary
 from tokstage.vocabulary.validation import Validator, fault_in_text
-from tokstage.vocabulary.vocabulary import AllowedSpecials
 
 
 class LiteralVocabulary(Vocabulary):
@@ -49,21 +48,21 @@ class LiteralValidator(Validator):
         self._texts: list[str] = []
         self._writers: dict[str, int] = {}
 
-    def add(self, entry: Entry) -> None:
-        self._texts.append(self._text_of(*entry))
-        self._writers[self._texts[-1]] = len(self.entries)
-        super().add(entry)
+    def add(self, kind: Kind, value: Value) -> None:
+        self._texts.append(self._text_of(kind, value))
+        self._writers[self._texts[-1]] = len(self.kinds)
+        super().add(kind, value)
 
-    def fault_in(self, entry: Entry) -> str | None:
-        if (fault := super().fault_in(entry)) or not (text := self._text_of(*entry)):
+    def fault_in(self, kind: Kind, value: Value) -> str | None:
+        if (fault := super().fault_in(kind, value)) or not (text := self._text_of(kind, value)):
             return fault
         if text in self._writers:
             return f"writes the same bytes as token {self._writers[text]}"
         if len(text.encode()) > LONGEST_TOKEN:
             return f"is longer than {LONGEST_TOKEN} bytes"
-        if entry[0] == "word" and not text.startswith(" "):
+        if kind == "word" and not text.startswith(" "):
             return "is a word without its space"
-        return fault_in_text(text) if entry[0] == "composition" else None
+        return fault_in_text(text) if kind == "composition" else None
 
     def fault_at_end(self) -> str | None:
         needed: list[Entry] = [("char", chr(byte)) for byte in range(128)]
@@ -72,7 +71,7 @@ class LiteralValidator(Validator):
         return None if byte is None else f"is missing: no token writes the byte {byte}"
 
     def fault_in_part(self, part: int, is_last: bool) -> str | None:
-        return None if self._texts[part] else f"has a {self.entries[part][0]} as a part"
+        return None if self._texts[part] else f"has a {self.kinds[part]} as a part"
 
     def _text_of(self, kind: Kind, value: Value) -> str:
         """Empty for a special or a byte."""

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import pairwise
 from typing import Any
 
 from tokstage.errors import VocabularyError
@@ -70,10 +71,10 @@ def _parse(content: Any) -> Saved:
         )
     entries = _entries(content)
     if found := first_fault(Vocabulary(MSE_GLM), entries, 2):
-        raise _ContentError(f"has a token {found[0]} that {found[1]}")
+        raise _ContentError(f"has a token {found.id} that {found.reason}")
     vocabulary = Vocabulary(MSE_GLM)
-    for id, (kind, _) in enumerate(entries):
-        if kind == "char" and entries[id - 1][0] == "word":
+    for id, kinds in enumerate(pairwise(kind for kind, _ in entries), 1):
+        if kinds == ("word", "char"):
             vocabulary = vocabulary.extended(entries[len(vocabulary) : id], 2)
     vocabulary = vocabulary.extended(entries[len(vocabulary) :], 2)
 
@@ -100,7 +101,8 @@ def _entries(content: Any) -> list[Entry]:
             if type(id) is not int or id < 0 or _SPECIAL_IDS.get(text, id) != id:
                 raise _ContentError(f"gives {text!r} the impossible ID {id!r}")
             if text not in _SPECIAL_IDS and by_id.setdefault(id, (kind, text)) != (kind, text):
-                raise _ContentError(f"repeats ID {id}, for {by_id[id][1]!r} and {text!r}")
+                _, first = by_id[id]
+                raise _ContentError(f"repeats ID {id}, for {first!r} and {text!r}")
     for id in range(len(by_id)):
         if id not in by_id:
             raise _ContentError(f"has a gap: no token has ID {id}")

@@ -32,7 +32,7 @@ SCHEME = Scheme("mse-glm", _classes, _runs, sys.maxsize, folds_case=True, drops_
 
 
 class MseGlmValidator(Validator):
-    kinds = ("char", "word")
+    allowed_kinds = ("char", "word")
 
     def fault_in_spelling(self, text: str) -> str | None:
         """A word's recipe holds `<UNK>` for a character that has no lower ID."""

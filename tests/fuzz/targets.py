@@ -14,9 +14,9 @@ import pyarrow
 import pyarrow.parquet
 from typer.main import get_command
 
-from tests.adopted import tiny
 from tests.engine.test_longest import BYTES, pool_and_passages
 from tests.engine.test_twins import VARIANTS, encoded, vocabulary
+from tests.profiles.adopted import tiny
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
 from tokstage import Store, Tokenizer
 from tokstage.commands.flags import read_config

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from tests.adopted.tiny import NEW_TEXT
-from tests.adopted.tiny import saved as original
 from tests.corpus.test_reading import saved
 from tests.learn.test_steering import prose
+from tests.profiles.adopted.tiny import NEW_TEXT
+from tests.profiles.adopted.tiny import saved as original
 from tests.support import BARE, literal_with
 from tokstage import Store, Tokenizer, audit, compare, write_shards
 from tokstage.errors import OptionError, ShardError

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.adopted.tiny import saved
 from tests.operations.test_retiring import KINDS, NAME, TICKET, has_name, planted, tickets
+from tests.profiles.adopted.tiny import saved
 from tests.support import PLAYING, ROOT, STORY, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import OptionError, OutputError, StoreError

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from transformers import AutoTokenizer
 
-from tests.adopted.tiny import saved
+from tests.profiles.adopted.tiny import saved
 from tests.support import PLAYING, ROOT, STORY, files_here, rows
 from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.errors import OptionError, StoreError, VocabularyError

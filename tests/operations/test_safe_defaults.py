@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.adopted.tiny import saved
+from tests.profiles.adopted.tiny import saved
 from tests.support import PLAYING, ROOT, STORY, files_here, rows
 from tokstage import Store, Tokenizer, audit
 from tokstage.errors import StoreError

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.adopted.tiny import NEW_TEXT, saved
 from tests.learn.test_steering import prose
+from tests.profiles.adopted.tiny import NEW_TEXT, saved
 from tests.report.test_page import best_match, build
 from tests.support import PLAYING
 from tokstage import Store

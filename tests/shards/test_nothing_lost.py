@@ -9,8 +9,8 @@ import pyarrow.parquet
 import pytest
 from transformers import AutoTokenizer
 
-from tests.adopted.tiny import saved
-from tests.shards.test_chats import SPECIALS, as_lines
+from tests.chat.test_chats import SPECIALS, as_lines
+from tests.profiles.adopted.tiny import saved
 from tests.support import PLAYING, STORY, files_here
 from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.errors import CorpusError, ShardError

@@ -173,7 +173,7 @@ def test_portions_side_by_side_keep_their_order_and_name_the_first_failure(tok, 
 
 def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpus, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("tokstage.files.write_whole", lambda *_: 1 / 0)
+        patch.setattr("tokstage.shards.work_folder.write_whole", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             write_shards(tok, corpus, out="out", shard_tokens=100)
     write_shards(tok, corpus, out="out", format="bin")

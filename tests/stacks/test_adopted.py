@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.adopted.tiny import NEW_TEXT, PIECES, reference
 from tests.operations.test_retiring import NAME, TICKET, planted
+from tests.profiles.adopted.tiny import NEW_TEXT, PIECES, reference
 from tests.stacks.originals import SOURCES
 from tests.stacks.programs import installed, llama_server, module, run, tiny_llama
 from tests.support import FRAGMENTS

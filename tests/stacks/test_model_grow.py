@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.adopted.tiny import NEW_TEXT, saved
+from tests.profiles.adopted.tiny import NEW_TEXT, saved
 from tests.stacks.programs import installed, module, run, tiny_llama
 from tests.support import PLAYING, ROOT, STORY, files_here
 from tokstage import Store, Tokenizer, models

@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 from transformers import AutoTokenizer
 
-from tests.adopted.tiny import TEMPLATE, saved
+from tests.profiles.adopted.tiny import TEMPLATE, saved
 from tests.support import PLAYING, STORY
 from tokstage import Shards, Store, Tokenizer, audit, write_shards
 from tokstage.errors import CorpusError, OptionError, ShardError

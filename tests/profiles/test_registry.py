@@ -5,44 +5,23 @@ from pkgutil import resolve_name
 
 import pytest
 
+from tests.profiles.toy import TOY
 from tests.support import vocabulary_of
-from tokstage import Store, Tokenizer
+from tokstage import Store, Tokenizer, write_shards
 from tokstage.engine import current_engine
+from tokstage.engine.codec import Codec
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.formats.export import Export, plain_export
-from tokstage.learn.learner import Learned, Learner
-from tokstage.learn.ranking import rank_units
+from tokstage.formats.export import Export
+from tokstage.learn.learner import Learner
 from tokstage.profiles.exact import EXACT
 from tokstage.profiles.registry import PROFILES
 from tokstage.text.splitting import WORD_SCHEME
-from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.validation import Validator
 
 
-class ToyValidator(Validator):
-    allowed_kinds = ("char", "word")
-
-
-def longest_words(task):
-    units = rank_units(task.counts.units, task.vocabulary, 100, 1).entries
-    words = sorted((unit for unit in units if unit[0] == "word"), key=lambda unit: -len(unit[1]))
-    return Learned(task.required + words[: task.room], None)
-
-
-LEARNER = Learner(longest_words)
-LIST = plain_export(lambda saved: " ".join(saved.vocabulary.word_ids).encode())
-TOY = Profile(
-    "toy/1",
-    WORD_SCHEME,
-    validator=f"{__name__}:ToyValidator",
-    learners={2: f"{__name__}:LEARNER"},
-    exports={"list": f"{__name__}:LIST"},
-    options=("words",),
-)
-
-
 def test_a_new_profile_builds_encodes_extends_and_exports(cli, engine, monkeypatch, tmp_path):
-    monkeypatch.setitem(PROFILES, TOY.name, TOY)
+    monkeypatch.setitem(PROFILES, TOY.name, TOY)  # its one registration
     cli("db", "build", "-", "--profile=toy", "--words=1", input="ox ox ox elephant")
     store = Store.open("tokstage.db")
     store.extend(texts=["giraffe"], words=2)
@@ -50,7 +29,10 @@ def test_a_new_profile_builds_encodes_extends_and_exports(cli, engine, monkeypat
     ids = tok.encode("giraffe elephant")
     assert (tok.profile, len(ids), tok.decode(ids)) == ("toy/1", 2, "giraffe elephant")
 
-    store.export("words.txt", format="list")
+    shards = write_shards(tok, texts=["giraffe elephant"], out="shards")
+    assert [each.tolist() for each in shards.documents()] == [ids]
+
+    cli("db", "export", "words.txt", "--format=list")
     assert (tmp_path / "words.txt").read_text() == "elephant giraffe"
     with pytest.raises(OptionError, match="--byte-fallback cannot apply"):
         store.extend(byte_fallback=True)
@@ -77,5 +59,7 @@ def test_an_engine_refuses_a_scheme_that_it_does_not_know(engine):
 @pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
 def test_all_that_a_profile_names_exists(profile):
     assert issubclass(resolve_name(profile.validator), Validator)
+    assert issubclass(resolve_name(profile.vocabulary), Vocabulary)
+    assert issubclass(resolve_name(profile.codec), Codec)
     assert all(isinstance(resolve_name(name), Learner) for name in profile.learners.values())
     assert all(isinstance(resolve_name(name), Export) for name in profile.exports.values())

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.adopted.tiny import KINDS, NEW_TEXT, saved
+from tests.profiles.adopted.tiny import KINDS, NEW_TEXT, saved
 from tokstage import Store
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.adopted.tiny import METASPACE, NEW_TEXT, reference, saved
+from tests.profiles.adopted.tiny import METASPACE, NEW_TEXT, reference, saved
 from tests.support import PLAYING, files_here, rows
 from tokstage import Store, Tokenizer
 from tokstage.errors import OptionError, StoreError, VocabularyError

@@ -10,7 +10,7 @@ import tokenizers
 from hypothesis import given, settings
 from transformers import AutoTokenizer
 
-from tests.adopted.tiny import (
+from tests.profiles.adopted.tiny import (
     BYTE_LEVEL_KINDS,
     NEW_TEXT,
     PIECES,

@@ -34,3 +34,16 @@ def test_any_text_is_found_among_any_fields(text, before, after, is_ascii):
 )
 def test_it_gives_up_on_anything_else(line):
     assert not next(json_lines([b'{"text": "a"}\n%b\n' % line.encode()], key="text")).are_texts
+
+
+@pytest.mark.parametrize("key", ['size in "', "a\\b", "a\tb"])
+def test_a_key_may_need_escapes(key):
+    found = next(json_lines([json.dumps({key: "a"}).encode() + b"\n"], key=key))
+    assert found.values == [{key: "a"}]
+
+
+@pytest.mark.parametrize(("end", "line"), [(b"\n", 3), (b"\r\n", 3), (b"\r", 3), (b"\r\r\n", 5)])
+def test_lines_are_numbered_alike_in_good_and_bad_blocks(end, line):
+    blocks = [(b'{"text": "a"}' + end) * 2, b"bad" + end]
+    numbers = [number for found in json_lines(blocks, key="text") for number in found.numbers]
+    assert numbers[2] == line

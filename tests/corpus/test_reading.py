@@ -10,6 +10,7 @@ from tokstage.corpus.decoding import with_lf
 from tokstage.corpus.file_types import OWN_OUTPUT
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
+from tokstage.counts.word_table import read_table
 from tokstage.errors import CorpusError
 from tokstage.operations.store import Store
 from tokstage.options import Reading
@@ -42,7 +43,13 @@ def test_an_explicit_encoding_is_taken_at_its_word():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "text", ["plain text, twice over\n", "привет, мир " * 5, "東京は 高い。\n" * 9]
+    "text",
+    [
+        "plain text, twice over\n",
+        "привет, мир " * 5,
+        "東京は 高い。\n" * 9,
+        "सभी लोग बराबर हैं। " * 9,
+    ],
 )
 def test_wide_text_without_a_mark_is_named_even_in_a_folder(encoding, text):
     saved(text.encode(encoding), "corpus/a.txt")
@@ -98,6 +105,22 @@ def test_line_ends_are_kept_or_converted_across_blocks():
 def test_a_stray_nul_or_a_lookalike_signature_is_still_text(text):
     saved(text.encode(), "corpus/a.txt")
     assert read("corpus") == [text]
+
+
+def test_a_replacement_character_does_not_make_items_between_nuls_utf_16():
+    text = "caf\ufffd word\0" * 300
+    assert read(saved(text.encode())) == [text]
+
+
+def test_a_broken_link_in_place_of_a_tokenizer_config_is_skipped():
+    saved(b"kept", "corpus/a.txt")
+    Path("corpus/tokenizer_config.json").symlink_to("gone")
+    assert read("corpus") == ["kept"]
+
+
+def test_a_word_in_a_table_of_counts_may_be_quotes():
+    name = saved(b'""\t5\n"\t4\n"a""b"\t3\n', "counts.tsv")
+    assert read_table(name, Reading()) == {'""': 5, '"': 4, 'a"b': 3}
 
 
 def test_a_folder_skips_and_lists_what_is_not_text(store):

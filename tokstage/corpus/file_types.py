@@ -98,12 +98,25 @@ def marked_encoding(head: bytes) -> tuple[str | None, int]:
 
 
 def is_utf_16(head: bytes) -> bool:
-    """Whether text that has no byte-order mark appears to be in it."""
+    """Whether text that has no byte-order mark appears to be in it.
+
+    Some scripts, such as Devanagari, have few control codes in it. Their spaces give them away.
+    """
+    if b"\0" not in head:
+        return False
     readings = (head.decode(each, "replace") for each in ("utf-16-le", "utf-16-be"))
-    return b"\0" in head and _has_many_controls(head) and not all(map(_NO_PROSE.search, readings))
+    return any(
+        _has_many_controls(head) or text.count(" ") > len(text) * 0.04
+        for text in readings
+        if not _NO_PROSE.search(text)
+    )
 
 
 def _has_many_controls(head: bytes) -> bool:
     """A tenth of random bytes are control codes. Text may have some, such as NULs between items."""
-    is_utf8 = "\ufffd" not in head.decode(errors="replace")[:-1]
-    return len(head) - len(head.translate(None, _CONTROLS)) > len(head) * (0.3 if is_utf8 else 0.04)
+    try:
+        codecs.utf_8_decode(head)  # which lets the last character be cut off
+        most = 0.3
+    except UnicodeDecodeError:
+        most = 0.04
+    return len(head) - len(head.translate(None, _CONTROLS)) > len(head) * most

@@ -163,7 +163,7 @@ def no_data_among(folder: str, names: list[str]) -> dict[str, str]:
             found |= dict.fromkeys(bookkeeping, "a data set's own bookkeeping")
     locks = (name for name in names if name.endswith(".lock") and _is_empty(Path(folder, name)))
     found |= dict.fromkeys(locks, "a cache's lock")
-    if _CONFIG in names and b'"tokstage_fingerprint"' in Path(folder, _CONFIG).read_bytes():
+    if _CONFIG in names and _is_stamped(Path(folder, _CONFIG)):
         found |= dict.fromkeys(filter(_EXPORTED.fullmatch, names), OWN_OUTPUT)
     if "state.json" in names and (saved := set(filter(_SAVED.fullmatch, names))):
         stale = saved - _listed_in(Path(folder, "state.json"))
@@ -184,6 +184,10 @@ def held_out_among(root: str, paths: list[str]) -> str | None:
         f"{root} looks like a data set, and all of it is read, with {' and '.join(others)}. "
         "To read only its training split, pass --include '*train*'."
     )
+
+
+def _is_stamped(config: Path) -> bool:
+    return config.is_file() and b'"tokstage_fingerprint"' in config.read_bytes()
 
 
 def _is_empty(path: Path) -> bool:

@@ -14,6 +14,7 @@ _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enou
 _SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
 # A first line that begins with a bracket, and that the next line does not carry on.
 _ARRAY_A_LINE = re.compile(rb"\s*\[[^\r\n]*[^\s\[{,][ \t]*[\r\n]\s*[^\s\],]")
+_PLAIN_KEY = re.compile(r'[^"\\\0-\x1f\ud800-\udfff]+')  # msgspec can name no other
 _NOT_SPACE = re.compile(r"\S")
 # An error this close to the end of what has been read may only mean that more is to come.
 _LONGEST_LITERAL = 16
@@ -41,6 +42,8 @@ def json_lines(
     """Given a `key`, it takes only that from a block in which every record has it as text."""
     import msgspec
 
+    if key and not _PLAIN_KEY.fullmatch(key):
+        key = None
     shape: Any = Any
     if key:
         shape = msgspec.defstruct("Record", [("text", str)], rename={"text": key}, gc=False)
@@ -52,9 +55,9 @@ def json_lines(
             continue
         try:
             values = decode(block)
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):  # no ValueError in msgspec 0.19
             values = []
-        if values and len(values) == len(block.split(b"\n")) - 1:  # which is faster than `count`
+        if values and len(values) == _count_lines(block):
             found = [value.text.encode() for value in values] if key else values
             yield Records(range(first_line, first_line + len(found)), found, are_texts=bool(key))
             first_line += len(found)
@@ -62,6 +65,11 @@ def json_lines(
             lines = dict(enumerate(block.splitlines(), first_line))
             yield _line_by_line(lines)
             first_line += len(lines)
+
+
+def _count_lines(block: bytes) -> int:
+    """Where there is no CR, `split` is faster than `splitlines` and than `count`."""
+    return len(block.splitlines()) if b"\r" in block else len(block.split(b"\n")) - 1
 
 
 def _line_by_line(lines: dict[int, bytes]) -> Records:

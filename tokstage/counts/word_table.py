@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tokstage.corpus.reader import listed_texts
@@ -89,7 +90,7 @@ def _json_rows(name: str, text: str) -> list[Row]:
 def _tsv_rows(name: str, text: str) -> Iterator[Row]:
     """A first row with no digit in its second cell is the header. It may name the columns."""
     lines = enumerate(text.split("\n"), 1)
-    rows = [(number, _cells(line)) for number, line in lines if line.strip()]
+    rows = [(number, _cells(line.rstrip())) for number, line in lines if line.strip()]
     names = [cell.strip().lower() for _, cells in rows[:1] for cell in cells]
     is_named = {"word", "count"} <= set(names)
     columns = (names.index("word"), names.index("count")) if is_named else (0, 1)
@@ -105,7 +106,8 @@ def _tsv_rows(name: str, text: str) -> Iterator[Row]:
 
 
 def _cells(line: str) -> list[str]:
-    try:
-        return next(csv.reader([line.rstrip()], delimiter="\t", strict=True))
-    except csv.Error:  # a word may begin with a quote that never closes
-        return line.rstrip().split("\t")
+    """Without the quotes that a spreadsheet adds. A word may be `""`, or have an open quote."""
+    if not re.fullmatch(r'""\t *\d+', line):
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter="\t", strict=True))
+    return line.split("\t")

@@ -29,11 +29,11 @@ class MaskingEncoder:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        encoder: Codec,
+        codec: Codec,
         allowed: Collection[str],
         marked: Collection[str],
     ) -> None:
-        self._vocabulary, self._encoder = vocabulary, encoder
+        self._vocabulary, self._codec = vocabulary, codec
         self._allowed, self._marked = allowed, marked
         self._widths = None
         if vocabulary.scheme.own_bytes:
@@ -67,7 +67,7 @@ class MaskingEncoder:
     def _encoded(
         self, documents: Iterable[Iterable[bytes]], eos: bool = False, threads: int = 1
     ) -> Iterator[tuple[Ids, int | None]]:
-        return self._encoder.encode(
+        return self._codec.encode(
             documents, eos=eos, allowed=self._allowed, marked=self._marked, threads=threads
         )
 
@@ -75,13 +75,14 @@ class MaskingEncoder:
         """An ID counts if any of its text does. `parts` are text and switches in turns."""
         widths = self._widths_of(ids)
         ends = np.cumsum(widths)
-        places = self._places(parts, ids, ends - widths)
+        starts = ends - widths
+        places = self._places(parts, ids, starts)
         mask = np.zeros(len(ids), bool)
         for state, start, end in zip(
             [COUNTED, *parts[1::2]], [0, *places], [*places, ends[-1] + 1], strict=True
         ):
             if state == COUNTED and start < end:
-                mask |= (ends - widths < end) & (np.maximum(ends, ends - widths + 1) > start)
+                mask |= (starts < end) & (np.maximum(ends, starts + 1) > start)
         return mask
 
     def _places(
@@ -98,20 +99,16 @@ class MaskingEncoder:
             pieces = text.split(SPECIAL_MARK)
             passed = len(pieces) // 2
             if passed and are_all_marked:
-                base, rest = (
-                    int(starts[is_special][passed - 1]),
-                    SPECIAL_MARK + SPECIAL_MARK.join(pieces[-2:]),
-                )
+                base = int(starts[is_special][passed - 1])
+                rest = SPECIAL_MARK + SPECIAL_MARK.join(pieces[-2:])
             else:
                 base, rest = 0, text
-            before = np.frombuffer(
-                b"".join([some for some, _ in self._encoded([[rest]])]), np.uint32
-            )
-            places.append(base + int(self._widths_of(before).sum()))
+            before = b"".join(some for some, _ in self._encoded([[rest]]))
+            places.append(base + int(self._widths_of(np.frombuffer(before, np.uint32)).sum()))
         return places
 
     def _widths_of(self, ids: NDArray[np.uint32]) -> NDArray[np.int64]:
         if self._widths is not None:
             return self._widths.take(ids)
-        texts = map(self._encoder.writer(shown=True).step, ids.tolist())
+        texts = map(self._codec.writer(shown=True).step, ids.tolist())
         return np.array([len(replace_escaped(text).encode()) for text in texts], np.int64)

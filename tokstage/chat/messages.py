@@ -28,6 +28,7 @@ _FORMS: list[Form] = [
     lambda message: message.text,
     lambda message: [{"type": "text", "text": message.text}],
 ]
+_AS_TEXT = 1  # of the forms
 _MARK = "73{}9104"  # digits, which no filter changes
 _PARTS_AS_CODE = re.compile(r"""text\\?['"]: ?\\?['"]""" + _MARK.format(r"\d+"))
 _MOST_OUTLINES = 4096
@@ -223,7 +224,7 @@ class MessageForms:
                 if not lost:
                     return number
                 fault = fault or self._left_out(lost[0])
-        return fault or 1  # the template will say what it cannot do
+        return fault or _AS_TEXT  # the template will say what it cannot do
 
     def _left_out(self, message: Message) -> BadRecord:
         return BadRecord(

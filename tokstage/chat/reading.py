@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from tokstage.corpus.reader import Reader
+from tokstage.corpus.reader import Batch, Reader
 from tokstage.corpus.records import (
     CALLS,
     CHAT_FIELDS,
@@ -64,7 +64,7 @@ def with_chat(
 
 
 def _may_hold_a_chat(corpus: Corpus) -> bool:
-    """Looks at the start of each file of records, and only then further. A stream may."""
+    """Looks at the start of each file of records, and only then further. A stream is not read."""
     chats: list[Chat] = []
 
     def note(chat: Chat) -> tuple[()]:
@@ -76,14 +76,12 @@ def _may_hold_a_chat(corpus: Corpus) -> bool:
     ]
     if any(source.size is None for source in sources):
         return True
+    noting = replace(corpus, chat=_ChatRecords(note, (), {}))
     with warnings.catch_warnings(action="ignore"):  # they come again as it is read
         for batches in (1, None):
             for source in sources:
-                for found in islice(
-                    Reader(replace(corpus, chat=_ChatRecords(note, (), {}))).batches([source]),
-                    batches,
-                ):
-                    if chats or not isinstance(found, list):
+                for found in islice(Reader(noting).batches([source]), batches):
+                    if chats or not isinstance(found, Batch):
                         break
                 if chats:
                     return True

@@ -53,10 +53,8 @@ CHATML = r"""
 # What the templates of published models mean as a special. `<think>` and its like may be text.
 _LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
 _ANSWER = "The answer"
-_TRIAL = [
-    {"role": role, "content": content}
-    for role, content in (("system", "a"), ("user", "b"), ("assistant", _ANSWER))
-]
+_SYSTEM_TURN = {"role": "system", "content": "a"}
+_USER_TURN = {"role": "user", "content": "b"}
 _TOOL = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
 _LARGEST_TEMPLATE = 1 << 20
 
@@ -109,12 +107,11 @@ class ChatTemplate:
         """Whether it writes a call's arguments from an object. A few templates need JSON text."""
 
         def writes_json(arguments: object) -> bool:
-            call = {"id": "call00001", "function": {"name": "f", "arguments": arguments}}
+            function = {"name": "f", "arguments": arguments}
+            call = {"id": "call00001", "function": function, "type": "function"}
             answer = {"role": "assistant", "content": None if self.takes_none else ""}
             with suppress(TemplateError):
-                return "{'a'" not in self._trial_with(
-                    answer | {"tool_calls": [call | {"type": "function"}]}
-                )
+                return "{'a'" not in self._trial_with(answer | {"tool_calls": [call]})
             return False
 
         return writes_json({"a": "b"}) or not writes_json('{"a": "b"}')
@@ -148,7 +145,7 @@ class ChatTemplate:
 
     def _trial(self) -> str:
         try:
-            return self._trial_with(_TRIAL[2])
+            return self._trial_with({"role": "assistant", "content": _ANSWER})
         except TemplateError as error:
             raise OptionError(
                 f"The template {self.name} fails on a chat of two turns: {error}. Mend it."
@@ -156,12 +153,12 @@ class ChatTemplate:
 
     def _trial_with(self, answer: Mapping[str, Any]) -> str:
         """Some templates refuse a system message, and others demand one, or tools."""
-        chat = [_TRIAL[1], answer]
+        chat = [_USER_TURN, answer]
         try:
             return self.render(chat)
         except TemplateError:
             with suppress(TemplateError):
-                return self.render([_TRIAL[0], *chat])
+                return self.render([_SYSTEM_TURN, *chat])
             with suppress(TemplateError):
                 return self.render(chat, tools=[{"type": "function", "function": _TOOL}])
             raise
@@ -183,9 +180,9 @@ def template_named(name: str, vocabulary: Vocabulary) -> ChatTemplate:
 
 def template_for_tools(name: str, vocabulary: Vocabulary) -> ChatTemplate | None:
     """The second template of some models, which transformers takes for a chat that has tools."""
-    source = (
-        templates_by_name(vocabulary.chat_template).get("tool_use") if name == "original" else None
-    )
+    if name != "original":
+        return None
+    source = templates_by_name(vocabulary.chat_template).get("tool_use")
     return ChatTemplate(f"{name} (tool_use)", vocabulary.role_texts, source) if source else None
 
 

@@ -17,12 +17,12 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def parquet_records(
-    name: str, fields: Columns, groups: range | None = None, first_row: int = 1
+    name: str, wanted: Columns, groups: range | None = None, first_row: int = 1
 ) -> Iterator[Records]:
     with _parquet_file(name) as file:
-        columns = _columns(name, fields, file.schema_arrow.names)
+        columns = _columns(name, wanted, file.schema_arrow.names)
         batches = file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
-        yield from _numbered(name, batches, first_row, fields.are_chats)
+        yield from _numbered(name, batches, first_row, wanted.are_chats)
 
 
 def row_groups(name: str) -> list[tuple[int, int]]:
@@ -32,37 +32,37 @@ def row_groups(name: str) -> list[tuple[int, int]]:
         return [(group.num_rows, group.total_byte_size) for group in groups]
 
 
-def arrow_records(name: str, fields: Columns) -> Iterator[Records]:
+def arrow_records(name: str, wanted: Columns) -> Iterator[Records]:
     """From a stream, as `datasets` saves it, or from a Feather file."""
     with _opened(name, "Arrow") as source:
         slices = (
             batch.slice(start, _BATCH_ROWS)
-            for batch in _arrow_batches(name, source, fields)
+            for batch in _arrow_batches(name, source, wanted)
             for start in range(0, batch.num_rows, _BATCH_ROWS)
         )
-        yield from _numbered(name, slices, 1, fields.are_chats)
+        yield from _numbered(name, slices, 1, wanted.are_chats)
 
 
-def _arrow_batches(name: str, source: Any, fields: Columns) -> Iterator[Any]:
+def _arrow_batches(name: str, source: Any, wanted: Columns) -> Iterator[Any]:
     """Streams may follow one another. A file's footer lists only its own batches."""
     from pyarrow import ipc
 
-    def of(reader: Any, batches: Iterable[Any]) -> Iterator[Any]:
-        columns = _columns(name, fields, reader.schema.names)
+    def columns_of(reader: Any, batches: Iterable[Any]) -> Iterator[Any]:
+        columns = _columns(name, wanted, reader.schema.names)
         return (_checked(each.select(columns)) for each in batches)
 
     if source.read_at(6, 0) == b"ARROW1":
         if _holds(source, b"ARROW1ARROW1\0\0\xff\xff\xff\xff", source.size()):
             raise _joined(name)
         reader = ipc.open_file(source)
-        yield from of(reader, map(reader.get_batch, range(reader.num_record_batches)))
+        yield from columns_of(reader, map(reader.get_batch, range(reader.num_record_batches)))
         return
     if source.read_at(8, max(source.size() - 8, 0)) != _END_OF_STREAM:
         raise OSError("it ends too soon, or goes on past its end")
     source.seek(0)
     while source.tell() < source.size():
         reader = ipc.open_stream(source)
-        yield from of(reader, reader)
+        yield from columns_of(reader, reader)
 
 
 def _holds(source: Any, border: bytes, stop: int) -> bool:
@@ -111,19 +111,18 @@ def _has_a_second_start(source: Any, metadata: Any) -> bool:
     return spare > _PARQUET_FRAME and _holds(source, b"\0PAR1PAR1\x15", spare)
 
 
-def _columns(name: str, fields: Columns, names: list[str]) -> list[str]:
+def _columns(name: str, wanted: Columns, names: list[str]) -> list[str]:
     found = {
         field: key_for(field, names) or key_for(field.partition(".")[0], names)
-        for field in fields.fields
+        for field in wanted.fields
     }
     missing = [field for field, column in found.items() if column is None]
-    if missing and (not fields.extra or len(missing) == len(found)):
+    if missing and (not wanted.are_chats or len(missing) == len(found)):
         raise CorpusError(
             f"{name}: {missing_field(missing[0], names).fault}. Name one with --field."
         )
-    return [
-        each for each in dict.fromkeys([*found.values(), fields.extra]) if each and each in names
-    ]
+    columns = [*found.values(), TOOLS] if wanted.are_chats else found.values()
+    return [each for each in dict.fromkeys(columns) if each and each in names]
 
 
 def _checked(batch: Any) -> Any:

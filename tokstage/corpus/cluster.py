@@ -1,4 +1,4 @@
-"""Works on the partitions of a corpus, on a Dask cluster that shares its file system."""
+"""Works on a corpus with a Dask cluster that shares its files, and divides large ones for it."""
 
 import hashlib
 import logging
@@ -9,20 +9,28 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tokstage import __version__
 from tokstage.corpus import sources
 from tokstage.corpus.arrow_records import row_groups
 from tokstage.corpus.compression import is_compressed
-from tokstage.corpus.decoding import choose_encoding, utf8_excerpt
+from tokstage.corpus.decoding import choose_encoding, is_tidied, utf8_excerpt
 from tokstage.corpus.file_types import HEAD_SIZE, table_format
 from tokstage.corpus.json_records import has_a_record_a_line
 from tokstage.corpus.reader import Progress, format_of, hashed, separator_markers
-from tokstage.corpus.sources import Corpus, Extent, Source, absolute, blocks_of, name_of
+from tokstage.corpus.sources import (
+    ChunkShape,
+    Corpus,
+    Extent,
+    Source,
+    WholeFile,
+    absolute,
+    blocks_of,
+    name_of,
+)
 from tokstage.errors import ClusterError, CorpusError, OptionError, TokstageError
 from tokstage.extras import optional_module
-from tokstage.options import Reading
 from tokstage.text.chunks import Chunk, SplitAt, chunks_of
 from tokstage.text.splitting import Scheme
 
@@ -32,8 +40,6 @@ CONNECT_SECONDS = 5
 IDLE_SECONDS = 30
 _POLL_SECONDS = 0.5
 _MERGED_AT_ONCE = 4
-Step = tuple[int, int, int]
-"""To the next place where an extent may end: how far, how much text, and how many lines or rows."""
 
 
 def map_and_merge(
@@ -48,17 +54,15 @@ def map_and_merge(
 
     First, `divide` may make several partitions of each large file.
     """
-    for source in (source for source in corpus.sources if source.size is None):
-        raise OptionError(f"{name_of(source)} cannot be read by a cluster. Save it as a file.")
+    if streams := [source for source in corpus.sources if source.size is None]:
+        raise OptionError(f"{name_of(streams[0])} cannot be read by a cluster. Save it as a file.")
     if not corpus.sources:
         return merge([])
     with _silenced(), _client(address) as client:
         partitions = replace(corpus, sources=tuple(map(absolute, corpus.sources))).partitions()
         partitions = _divided(client, partitions, divide)
         level = _started(client, work, partitions)
-        unread = {
-            future: partition.size or 0 for future, partition in zip(level, partitions, strict=True)
-        }
+        unread = {task: each.size or 0 for task, each in zip(level, partitions, strict=True)}
         while len(level) > 1:
             groups = (level[n : n + _MERGED_AT_ONCE] for n in range(0, len(level), _MERGED_AT_ONCE))
             level = [client.submit(merge, group, pure=False) for group in groups]
@@ -72,8 +76,8 @@ def _divided(
 ) -> list[Corpus]:
     large = [n for n, each in enumerate(partitions) if each.is_one_large_file]
     divisions = _started(client, divide, [partitions[n] for n in large]) if large else []
-    for divider in divisions:
-        _wait(client, divider, {}, None)
+    for division in divisions:
+        _wait(client, division, {}, None)
     parts = dict(zip(large, client.gather(divisions), strict=True))
     return [part for n, partition in enumerate(partitions) for part in parts.get(n, [partition])]
 
@@ -151,6 +155,15 @@ def _wait(client: Any, final: Any, unread: dict[Any, int], progress: Progress | 
             )
 
 
+class _Step(NamedTuple):
+    """To the next place where an extent may end."""
+
+    distance: int
+    text_size: int
+    items: int
+    """Lines, rows, documents or chunks."""
+
+
 @dataclass(frozen=True)
 class FileDivider:
     """Divides one large file between workers, so that together they read what one reader would.
@@ -172,7 +185,7 @@ class FileDivider:
             return [corpus]
         deque(raw, maxlen=0)
         size = source.size or 0
-        extents[0] = extents[0]._replace(whole=(size, digest.hexdigest()))
+        extents[0] = extents[0]._replace(whole=WholeFile(size, digest.hexdigest()))
         source = source._replace(format=format, size=size // len(extents))
         return [replace(corpus, sources=(source._replace(extent=extent),)) for extent in extents]
 
@@ -184,40 +197,40 @@ class FileDivider:
         if is_compressed(name, head) or table == "arrow":
             return "", []
         if table:
-            return table, self._grouped(0, ((1, size, rows) for rows, size in row_groups(name)))
+            return table, self._grouped(
+                0, (_Step(1, size, rows) for rows, size in row_groups(name))
+            )
         encoding, start = choose_encoding(name, head[:HEAD_SIZE], reading.encoding)
         if encoding != "utf-8":
             return "", []
         blocks, format = chain([head[start:]], raw), format_of(source, head[start:], reading)
         if format in ("json", "jsonl") and has_a_record_a_line(head[start:], format):
             return "jsonl", self._grouped(start, _line_steps(blocks))
-        if (
-            format != "text"
-            or corpus.chat
-            or (reading.newlines, reading.normalize) != ("keep",) * 2
-        ):
+        if format != "text" or corpus.chat or is_tidied(reading):
             return "", []
         if reading.separator:
             return format, self._grouped(start, _document_steps(blocks, reading.separator))
-        if self.scheme and _is_verbatim(reading):
+        if self.scheme and reading.errors == "strict" and not reading.strip_markdown:
             chunks = chunks_of(self.scheme, utf8_excerpt(name, blocks, start, "strict"))
             return format, self._excerpts(start, chunks)
         return "", []
 
-    def _grouped(self, start: int, steps: Iterable[Step]) -> list[Extent]:
+    def _grouped(self, start: int, steps: Iterable[_Step]) -> list[Extent]:
         extents: list[Extent] = []
         held, number = self.size, 1
-        for distance, size, count in steps:
+        for step in steps:
             if held >= self.size:
                 extents.append(Extent(start, start, number))
                 held = 0
-            start, held, number = start + distance, held + size, number + count
+            start += step.distance
+            held += step.text_size
+            number += step.items
             extents[-1] = extents[-1]._replace(stop=start)
         return extents
 
     def _excerpts(self, start: int, chunks: Iterable[Chunk]) -> list[Extent]:
-        shapes = [(len(chunk.data), chunk.before, chunk.after) for chunk in chunks]
-        extents = self._grouped(start, ((size, size, 1) for size, _, _ in shapes))
+        shapes = [ChunkShape(len(chunk.data), chunk.before, chunk.after) for chunk in chunks]
+        extents = self._grouped(start, (_Step(each.size, each.size, 1) for each in shapes))
         firsts = [extent.first - 1 for extent in extents] + [len(shapes)]
         return [
             extent._replace(chunks=tuple(shapes[first:last]))
@@ -225,14 +238,36 @@ class FileDivider:
         ]
 
 
+def _line_steps(blocks: Iterable[bytes]) -> Iterator[_Step]:
+    """To the last line feed of each block, and at last to the end."""
+    size = lines = 0
+    after_cr = False
+    for block in blocks:
+        cut = block.rfind(b"\n") + 1
+        lines += _line_ends(block[:cut]) - (after_cr and block.startswith(b"\n"))
+        if cut:
+            yield _Step(size + cut, size + cut, lines)
+            size = lines = 0
+        size, lines = size + len(block) - cut, lines + _line_ends(block[cut:])
+        after_cr = block.endswith(b"\r")
+    yield _Step(size, size, lines)
+
+
+def _line_ends(data: bytes) -> int:
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def _document_steps(blocks: Iterable[bytes], separator: str) -> Iterator[_Step]:
+    stretches = SplitAt(blocks, separator_markers(separator))
+    for stretch in stretches:
+        size = sum(map(len, stretch))
+        yield _Step(size + len(stretches.marker), size, 1 if size else 0)
+
+
 def excerpt_of(corpus: Corpus) -> Iterator[Chunk] | None:
     """The chunks of a corpus that is only a part of one document."""
-    source = corpus.sources[0] if corpus.sources else None
-    return (
-        _chunks(source, source.extent)
-        if source and source.extent and source.extent.chunks
-        else None
-    )
+    extent = corpus.sources[0].extent if corpus.sources else None
+    return _chunks(corpus.sources[0], extent) if extent and extent.chunks else None
 
 
 def _chunks(source: Source, extent: Extent) -> Iterator[Chunk]:
@@ -243,33 +278,3 @@ def _chunks(source: Source, extent: Extent) -> Iterator[Chunk]:
             raise CorpusError(f"{source.name} changed while it was read. Run the command again.")
         yield Chunk(data, before, after)
         start += size
-
-
-def _is_verbatim(reading: Reading) -> bool:
-    return reading.errors == "strict" and not reading.strip_markdown
-
-
-def _line_steps(blocks: Iterable[bytes]) -> Iterator[Step]:
-    """To the last line feed of each block, and at last to the end."""
-    size = lines = 0
-    after_cr = False
-    for block in blocks:
-        cut = block.rfind(b"\n") + 1
-        lines += _line_ends(block[:cut]) - (after_cr and block.startswith(b"\n"))
-        if cut:
-            yield size + cut, size + cut, lines
-            size = lines = 0
-        size, lines = size + len(block) - cut, lines + _line_ends(block[cut:])
-        after_cr = block.endswith(b"\r")
-    yield size, size, lines
-
-
-def _line_ends(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
-
-
-def _document_steps(blocks: Iterable[bytes], separator: str) -> Iterator[Step]:
-    stretches = SplitAt(blocks, separator_markers(separator))
-    for stretch in stretches:
-        size = sum(map(len, stretch))
-        yield size + len(stretches.marker), size, 1 if size else 0

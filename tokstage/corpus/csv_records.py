@@ -26,7 +26,7 @@ _DELIMITERS = ",\t;|"
 _QUOTE_ADVICE = "Mend it, or pass --errors skip or --input-format tsv-unquoted."
 _EXCEL_HINT = re.compile(r"sep=.\s*$")
 _MOST_LINES_ABOVE = 20
-_LONGEST_LINE = "\ud800"  # stands for a line past the limit; no decoded line holds it
+_TOO_LONG_LINE = "\ud800"  # stands for a line past the limit; no decoded line holds it
 
 
 def csv_records(
@@ -80,7 +80,7 @@ def _not_titles(above: dict[int, list[str]], top: int, width: int, field: str) -
 def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, str] | BadRecord:
     if isinstance(row, BadRecord):
         return row
-    if row == [_LONGEST_LINE]:
+    if row == [_TOO_LONG_LINE]:
         return TOO_LARGE
     if len(row) != len(header):
         return BadRecord(f"it has {len(row)} cells, and the header has {len(header)}")
@@ -92,7 +92,7 @@ def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, s
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
     for lines in whole_lines(blocks):
         if lines is None:
-            yield _LONGEST_LINE
+            yield _TOO_LONG_LINE
         else:
             yield from (line.decode(errors="surrogateescape") for line in lines.splitlines(True))
 

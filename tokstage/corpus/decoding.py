@@ -38,38 +38,6 @@ def utf8_excerpt(name: str, blocks: Iterator[bytes], offset: int, errors: str) -
     return _transcoded(name, blocks, offset, "utf-8", errors)
 
 
-def tidied(blocks: Iterable[bytes], reading: Reading) -> Iterable[bytes]:
-    """With the line ends and the normal form that `reading` asks for."""
-    blocks = with_lf(blocks) if reading.newlines == "lf" else blocks
-    return _composed(blocks) if reading.normalize == "nfc" else blocks
-
-
-def _composed(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Holds back the end of each block, which a mark in the next may change."""
-    held: list[bytes] = []
-    for block in blocks:
-        if last := _NEVER_JOINS.search(block[::-1]):
-            cut = len(block) - last.end()
-            yield _nfc(b"".join([*held, block[:cut]]))
-            held, block = [], block[cut:]
-        held.append(block)
-    yield _nfc(b"".join(held))
-
-
-def _nfc(data: bytes) -> bytes:
-    text = unicodedata.normalize("NFC", data.decode(errors="surrogateescape"))
-    return text.encode(errors="surrogateescape")
-
-
-def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Turns CRLF and CR into LF, also where a block ends between the two."""
-    after_cr = False
-    for block in filter(None, blocks):
-        rest = block.removeprefix(b"\n") if after_cr else block
-        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        after_cr = block.endswith(b"\r")
-
-
 def choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, int]:
     if given:
         return given, 0
@@ -125,3 +93,40 @@ def _undecodable(name: str, encoding: str, offset: int) -> CorpusError:
         f"{name} is not valid {encoding.upper()} at byte offset {offset}. Name its encoding, "
         "such as --encoding cp1252, or pass --errors replace or --errors skip."
     )
+
+
+def tidied(blocks: Iterable[bytes], reading: Reading) -> Iterable[bytes]:
+    """With the line ends and the normal form that `reading` asks for."""
+    blocks = with_lf(blocks) if reading.newlines == "lf" else blocks
+    return _composed(blocks) if reading.normalize == "nfc" else blocks
+
+
+def is_tidied(reading: Reading) -> bool:
+    """Whether `tidied` may change a text."""
+    return reading.newlines != "keep" or reading.normalize != "keep"
+
+
+def _composed(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Holds back the end of each block, which a mark in the next may change."""
+    held: list[bytes] = []
+    for block in blocks:
+        if last := _NEVER_JOINS.search(block[::-1]):
+            cut = len(block) - last.end()
+            yield _nfc(b"".join([*held, block[:cut]]))
+            held, block = [], block[cut:]
+        held.append(block)
+    yield _nfc(b"".join(held))
+
+
+def _nfc(data: bytes) -> bytes:
+    text = unicodedata.normalize("NFC", data.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
+
+
+def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Turns CRLF and CR into LF, also where a block ends between the two."""
+    after_cr = False
+    for block in filter(None, blocks):
+        rest = block.removeprefix(b"\n") if after_cr else block
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        after_cr = block.endswith(b"\r")

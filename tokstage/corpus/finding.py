@@ -53,9 +53,10 @@ def find_corpus(paths: Paths, reading: Reading, texts: Texts | None = None) -> C
     if hasattr(texts, "columns"):
         raise CorpusError("texts= takes no whole table. Give one column, as in table['text'].")
     if isinstance(texts, Mapping):
-        message = "texts= reads only the keys of a mapping, each once, and ignores its counts."
-        message += " To use them, pass it as counts=."
-        warn(message)
+        warn(
+            "texts= reads only the keys of a mapping, each once, and ignores its counts. "
+            "To use them, pass it as counts=."
+        )
     names = names_of(paths)
     found: list[Source | Skipped] = []
     for name in names:
@@ -84,7 +85,7 @@ def _find(name: str, reading: Reading) -> Iterable[Source | Skipped]:
         found = list(_Walk(name, reading).folder(name, ancestors=(_identity(status),)))
         sources = [each for each in found if isinstance(each, Source)]
         data = [each.name for each in sources if each.format or each.name.endswith("README.md")]
-        if message := held_out_among(name, data):
+        if message := _held_out_warning(name, data):
             warn(message)
         return found
     return [Source.named(name, status.st_size if stat.S_ISREG(status.st_mode) else None, reading)]
@@ -116,7 +117,7 @@ class _Walk:
     ) -> Iterator[Source | Skipped]:
         with os.scandir(path) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
-        no_data = no_data_among(path, [entry.name for entry in entries])
+        no_data = _no_data_among(path, [entry.name for entry in entries])
         for entry in entries:
             if entry.name.startswith("."):
                 yield Skipped(entry.path, "hidden")
@@ -154,7 +155,7 @@ class _Walk:
         return Skipped(entry.path, reason) if reason else source
 
 
-def no_data_among(folder: str, names: list[str]) -> dict[str, str]:
+def _no_data_among(folder: str, names: list[str]) -> dict[str, str]:
     """Those of a folder's entries, each with what it is."""
     found: dict[str, str] = {}
     for sign, own in _BOOKKEEPING.items():
@@ -171,7 +172,7 @@ def no_data_among(folder: str, names: list[str]) -> dict[str, str]:
     return found
 
 
-def held_out_among(root: str, paths: list[str]) -> str | None:
+def _held_out_warning(root: str, paths: list[str]) -> str | None:
     """A warning, if the files below `root` are a data set's splits and not only its `train`."""
     names = [Path(path).relative_to(root).as_posix() for path in paths]
     training = [name for name in names if _TRAIN.fullmatch(name.lower())]

@@ -52,9 +52,9 @@ _HIDING_TAGS = ("script", "style")
 # Each parts the words around it, and only its children, if any, are prose.
 _INSETS = ("image", "footnote_ref", "code_inline", "math_inline", "math_inline_double")
 DEEPEST_NESTING = 100
+# These two are in tokens: runs of text, line ends and marks.
 LONGEST_BRACKET = 300_000
 STRETCH = 50_000
-"""Both in tokens: runs of text, line ends and marks."""
 
 
 def read_markdown(name: str, blocks: Iterable[bytes]) -> str:

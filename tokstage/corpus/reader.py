@@ -25,6 +25,7 @@ from tokstage.corpus.sources import (
     Extent,
     OnDrop,
     Source,
+    WholeFile,
     absolute,
     blocks_of,
     encoded_texts,
@@ -40,12 +41,12 @@ from tokstage.threads import ITEM_OVERHEAD, alongside
 Document = Iterable[bytes]
 """Blocks of valid UTF-8. Use a document up before asking for the next."""
 
-_HELD_IN_MEMORY = 8 << 20
 Progress = Callable[[int, int | None], None]
 """Is told the bytes read so far, and the total if that is known."""
 
 Hasher = Callable[[bytes], None]
 
+_HELD_IN_MEMORY = 8 << 20
 _REASONS_KEPT = 5
 _WORTH_A_THREAD = 8 << 20
 
@@ -207,9 +208,10 @@ class Reader:
     """Reads a corpus once, and keeps an account of it."""
 
     def __init__(self, corpus: Corpus, progress: Progress | None = None) -> None:
-        self._corpus, self._reading = corpus, corpus.reading
+        self._corpus = corpus
         self._finder = DocumentFinder(corpus.reading, corpus.chat, self._drop)
-        self._progress, self._total, self._done = progress, corpus.size if progress else None, 0
+        self._progress, self._done = progress, 0
+        self._total = corpus.size if progress else None
         self.receipts: list[Receipt] = []
         self.dropped = Dropped()
 
@@ -227,7 +229,7 @@ class Reader:
             digest, start, count = hashlib.sha256(), self._done, 0
             for found in self._found_in(source, digest.update):
                 count += len(found) if isinstance(found, Batch) else 1
-                if not self._reading.strip_markdown:
+                if not self._corpus.reading.strip_markdown:
                     yield found
                 elif isinstance(found, Batch):
                     yield from (_prose(source, [text]) for text in found)
@@ -245,7 +247,7 @@ class Reader:
         return chain.from_iterable(self._finder.in_text(source.name, [text]) for text in raw)
 
     def _tallied(self, source: Source, add_to_hash: Hasher) -> Iterator[bytes]:
-        on_drop = self._drop if self._reading.errors == "skip" else None
+        on_drop = self._drop if self._corpus.reading.errors == "skip" else None
         for data in hashed(source, add_to_hash, on_drop):
             self._done += len(data)
             if self._progress:
@@ -280,8 +282,8 @@ def content_hash(source: Source) -> str:
 
 def receipt_of_extent(source: Source, documents: int) -> Receipt:
     """Only a file's first extent has a hash. `whole_receipts` adds the others to it."""
-    size, sha256 = (source.extent and source.extent.whole) or (0, "")
-    return Receipt(path_of(source), size, sha256, documents)
+    whole = (source.extent and source.extent.whole) or WholeFile(size=0, sha256="")
+    return Receipt(path_of(source), whole.size, whole.sha256, documents)
 
 
 def whole_receipts(receipts: Iterable[Receipt]) -> tuple[Receipt, ...]:

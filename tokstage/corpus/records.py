@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tokstage.corpus.decoding import tidied
+from tokstage.corpus.decoding import is_tidied, tidied
 from tokstage.corpus.sources import ChatWriter, OnDrop
 from tokstage.errors import CorpusError, OptionError
 from tokstage.options import DEFAULT_FIELD, Reading
@@ -13,7 +13,8 @@ from tokstage.options import DEFAULT_FIELD, Reading
 LARGEST_RECORD = 256 << 20
 _FIELDS_LISTED = 20
 _FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|.)", re.DOTALL)
-CHAT_FIELDS, TOOLS, CALLS = ("messages", "conversations", DEFAULT_FIELD), "tools", "tool_calls"
+CHAT_FIELDS = ("messages", "conversations", DEFAULT_FIELD)
+TOOLS, CALLS = "tools", "tool_calls"
 ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation")
 _ROLE_SPELLED = {
     **{role: role for role in ROLES},
@@ -21,26 +22,19 @@ _ROLE_SPELLED = {
     **dict.fromkeys(["model", "gpt", "chatgpt", "bot", "ai", "bard", "bing"], "assistant"),
 }
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
-
+_TEXT_PARTS = (None, "text", "input_text", "output_text")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class Message(NamedTuple):
-    fields: dict[str, Any]
-    """As a template expects them, with at least a `role`."""
-    text: str
-    """Its content, with any parts joined."""
-
-
-class Chat(NamedTuple):
-    messages: list[Message]
-    tools: Any
 
 
 class BadRecord(NamedTuple):
     fault: str
     way_out: str = "Mend it, or pass --errors skip to drop such records."
     """Empty if it is plain that the record is no document. It is then dropped, and reported."""
+
+
+class BadRecordError(Exception):
+    def __init__(self, bad: BadRecord) -> None:
+        self.bad = bad
 
 
 TOO_LARGE = BadRecord(
@@ -61,9 +55,95 @@ class Columns(NamedTuple):
     """Those to read from a table."""
 
     fields: Sequence[str]
-    extra: str | None = None
-    """Is read if it is there. Then any one of the fields is enough."""
-    are_chats: bool = False
+    are_chats: bool
+    """Then any one of the fields is enough, and the tools are read too."""
+
+
+class Message(NamedTuple):
+    fields: dict[str, Any]
+    """As a template expects them, with at least a `role`."""
+    text: str
+    """Its content, with any parts joined."""
+
+
+class Chat(NamedTuple):
+    messages: list[Message]
+    tools: Any
+
+
+class RecordReader:
+    def __init__(self, reading: Reading, chat: ChatWriter | None, on_drop: OnDrop) -> None:
+        self._reading, self._chat, self._on_drop = reading, chat, on_drop
+        self._list, self._named = list_and_fields(reading.field)
+        self.fields = self._named or (DEFAULT_FIELD,)
+        wanted = (*(self._named or CHAT_FIELDS), DEFAULT_FIELD) if chat else self.fields
+        self.columns = Columns([self._list] if self._list else wanted, are_chats=bool(chat))
+        self._is_plain = len(self.fields) == 1 and not (chat or is_tidied(reading) or self._list)
+        self.only_key = self.fields[0] if self._is_plain and reading.errors != "skip" else None
+        """Where nothing else is wanted of a record, and its bytes are known to be UTF-8."""
+
+    def texts(self, place: str, records: Records) -> list[bytes]:
+        """`place` is the file and the word for its numbers, as in `a.csv, line`."""
+        if records.are_texts:
+            return list(records.values)
+        if self._is_plain:
+            (field,) = self.fields
+            with suppress(AttributeError, KeyError, TypeError, UnicodeEncodeError):
+                return [value[field].encode() for value in records.values]
+        return list(self._one_by_one(place, records))
+
+    def _one_by_one(self, place: str, records: Records) -> Iterator[bytes]:
+        for number, record in zip(records.numbers, records.values, strict=True):
+            for value in items_of(record, self._list) if self._list else [record]:
+                try:
+                    yield self._text(value)
+                except BadRecordError as error:
+                    fault, way_out = error.bad
+                    if way_out and self._reading.errors != "skip":
+                        raise CorpusError(f"{place} {number}: {fault}. {way_out}") from None
+                    self._on_drop(f"{place} {number}: {fault}")
+
+    def _text(self, value: Any) -> bytes:
+        if isinstance(value, BadRecord):
+            raise BadRecordError(value)
+        if not self._chat:
+            return self._encoded(text_in(value, self.fields, self._reading.join))
+        stretches = self._chat(value, self._named, self._reading.join)
+        return b"".join(self._encoded(text) + marker for text, marker in stretches)
+
+    def _encoded(self, text: str) -> bytes:
+        if self._reading.errors == "replace":
+            text = _SURROGATE.sub("\ufffd", text)
+        try:
+            return b"".join(tidied([text.encode()], self._reading))
+        except UnicodeEncodeError as error:
+            fault = (
+                f"its text has a lone surrogate or an undecodable byte at position {error.start}"
+            )
+            raise BadRecordError(
+                BadRecord(fault, "Pass --errors replace or --errors skip.")
+            ) from None
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
+    """The lines that each block completes, together. They end in LF, CRLF or CR.
+
+    None stands for a line that is past the limit. It is never held whole.
+    """
+    held, is_too_long = bytearray(), False
+    for block in blocks:
+        # A CR at the very end may yet be followed by its LF.
+        if cut := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+            lines = b"".join([held, memoryview(block)[:cut]])
+            yield _FIRST_LINE.sub(b"", lines, 1) if is_too_long else lines
+            held, is_too_long = bytearray(), False
+        held += block[cut:]
+        if len(held) > LARGEST_RECORD and not is_too_long:
+            is_too_long = True
+            yield None
+        if is_too_long:
+            del held[:-1]
+    yield b"" if is_too_long else bytes(held)
 
 
 def key_for(field: str, keys: Collection[str]) -> str | None:
@@ -80,31 +160,6 @@ def missing_field(field: str, keys: Collection[str]) -> BadRecord:
         f"there is no field {field!r}; the fields are {listed}",
         "Name one with --field, leave the file out with --exclude, or pass --input-format text.",
     )
-
-
-def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes | None]:
-    """The lines that each block completes, together. They end in LF, CRLF or CR.
-
-    None stands for a line that is past the limit. It is never held whole.
-    """
-    held, is_too_long = bytearray(), False
-    for block in blocks:
-        # A CR at the very end may yet be followed by its LF.
-        if cut := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
-            lines = b"".join([held, memoryview(block)[:cut]])
-            yield _FIRST_LINE.sub(b"", lines, 1) if is_too_long else lines
-            held, is_too_long = bytearray(), False
-        held += block[cut:]
-        if not is_too_long and (is_too_long := len(held) > LARGEST_RECORD):
-            yield None
-        if is_too_long:
-            del held[:-1]
-    yield b"" if is_too_long else bytes(held)
-
-
-class BadRecordError(Exception):
-    def __init__(self, bad: BadRecord) -> None:
-        self.bad = bad
 
 
 def list_and_fields(named: Sequence[str]) -> tuple[str, tuple[str, ...]]:
@@ -207,12 +262,7 @@ def _message(item: dict[str, Any], subject: str, join: str) -> Message:
 
 
 def _unwrapped(part: Any) -> Any:
-    is_text = isinstance(part, dict) and part.get("type") in (
-        None,
-        "text",
-        "input_text",
-        "output_text",
-    )
+    is_text = isinstance(part, dict) and part.get("type") in _TEXT_PARTS
     return part.get("text", part) if is_text else part
 
 
@@ -227,62 +277,3 @@ def _text(value: Any, subject: str) -> str:
 def _not_text(subject: str, value: Any) -> BadRecordError:
     kind = "null" if value is None else f"of type {type(value).__name__}"
     return BadRecordError(BadRecord(f"{subject} is {kind}, not text"))
-
-
-class RecordReader:
-    def __init__(self, reading: Reading, chat: ChatWriter | None, on_drop: OnDrop) -> None:
-        self._reading, self._chat, self._on_drop = reading, chat, on_drop
-        self._list, self._named = list_and_fields(reading.field)
-        self.fields = self._named or (DEFAULT_FIELD,)
-        self.columns = Columns(self.fields)
-        if chat:
-            self.columns = Columns((*(reading.field or CHAT_FIELDS), DEFAULT_FIELD), extra=TOOLS)
-        if self._list:
-            self.columns = Columns([self._list])
-        self.columns = self.columns._replace(are_chats=bool(chat))
-        changes_text = reading.newlines != "keep" or reading.normalize != "keep"
-        self._is_plain = len(self.fields) == 1 and not (chat or changes_text or self._list)
-        self.only_key = self.fields[0] if self._is_plain and reading.errors != "skip" else None
-        """Where nothing else is wanted of a record, and its bytes are known to be UTF-8."""
-
-    def texts(self, place: str, records: Records) -> list[bytes]:
-        """`place` is the file and the word for its numbers, as in `a.csv, line`."""
-        if records.are_texts:
-            return list(records.values)
-        if self._is_plain:
-            (field,) = self.fields
-            with suppress(AttributeError, KeyError, TypeError, UnicodeEncodeError):
-                return [value[field].encode() for value in records.values]
-        return list(self._one_by_one(place, records))
-
-    def _one_by_one(self, place: str, records: Records) -> Iterator[bytes]:
-        for number, record in zip(records.numbers, records.values, strict=True):
-            for value in items_of(record, self._list) if self._list else [record]:
-                try:
-                    yield self._text(value)
-                except BadRecordError as error:
-                    fault, way_out = error.bad
-                    if way_out and self._reading.errors != "skip":
-                        raise CorpusError(f"{place} {number}: {fault}. {way_out}") from None
-                    self._on_drop(f"{place} {number}: {fault}")
-
-    def _text(self, value: Any) -> bytes:
-        if isinstance(value, BadRecord):
-            raise BadRecordError(value)
-        if not self._chat:
-            return self._encoded(text_in(value, self.fields, self._reading.join))
-        stretches = self._chat(value, self._named, self._reading.join)
-        return b"".join(self._encoded(text) + marker for text, marker in stretches)
-
-    def _encoded(self, text: str) -> bytes:
-        if self._reading.errors == "replace":
-            text = _SURROGATE.sub("\ufffd", text)
-        try:
-            return b"".join(tidied([text.encode()], self._reading))
-        except UnicodeEncodeError as error:
-            fault = (
-                f"its text has a lone surrogate or an undecodable byte at position {error.start}"
-            )
-            raise BadRecordError(
-                BadRecord(fault, "Pass --errors replace or --errors skip.")
-            ) from None

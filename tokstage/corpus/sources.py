@@ -33,6 +33,19 @@ _FORMATS = {
 OnDrop = Callable[[str], None]
 
 
+class ChunkShape(NamedTuple):
+    """A chunk without its bytes: their number, and the classes on either side."""
+
+    size: int
+    before: str
+    after: str
+
+
+class WholeFile(NamedTuple):
+    size: int
+    sha256: str
+
+
 class Extent(NamedTuple):
     """The part of a large file that one worker reads."""
 
@@ -41,10 +54,10 @@ class Extent(NamedTuple):
     """Both in bytes, or in the row groups of Parquet."""
     first: int
     """The number of its first line, row or document."""
-    chunks: tuple[tuple[int, str, str], ...] = ()
-    """Within a single document: the size of each chunk, and the classes on either side."""
-    whole: tuple[int, str] | None = None
-    """In a file's first extent: the size and the hash of the file."""
+    chunks: tuple[ChunkShape, ...] = ()
+    """Only where it lies within a single document."""
+    whole: WholeFile | None = None
+    """Only in a file's first extent."""
 
 
 class Source(NamedTuple):
@@ -187,7 +200,8 @@ def blocks_of(source: Source) -> Iterator[bytes]:
 def empty_corpus(corpus: Corpus, drops: Sequence[str], name: str = "The corpus") -> CorpusError:
     detail = f"files read: {len(corpus.sources)}"
     if corpus.skipped:
-        detail += "; skipped: {}, such as {} ({})".format(len(corpus.skipped), *corpus.skipped[0])
+        first = corpus.skipped[0]
+        detail += f"; skipped: {len(corpus.skipped)}, such as {first.path} ({first.reason})"
     if drops:
         detail += f"; dropped: {drops[0]}"
     return CorpusError(f"{name} is empty ({detail}). Give files or folders that hold text.")

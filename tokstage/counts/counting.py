@@ -229,10 +229,8 @@ def count_weighted(
     """The files of each weight are counted apart."""
     groups: dict[float, list[int]] = {}
     for index, source in enumerate(corpus.sources):
-        found = (
-            weight for glob, weight in reversed(list(weights.items())) if matches(glob, source)
-        )
-        groups.setdefault(next(found, 1), []).append(index)
+        found = [weight for glob, weight in weights.items() if matches(glob, source)]
+        groups.setdefault(found[-1] if found else 1, []).append(index)
     if set(groups) <= {1}:
         return count_corpus(corpus, spec, resources, progress)
     parts, done = [], 0
@@ -242,14 +240,15 @@ def count_weighted(
         counts = count_corpus(part, replace(spec, weight=weight), resources, report)
         parts.append(counts if weight == 1 else _scaled(counts, weight))
         done += part.size or 0
-    merged, order = merge_counts(parts), [index for each in groups.values() for index in each]
+    merged = merge_counts(parts)
+    order = [index for each in groups.values() for index in each]
     receipts = dict(zip(order, merged.receipts, strict=True))
-    return replace(merged, receipts=tuple(map(receipts.__getitem__, sorted(order))))
+    return replace(merged, receipts=tuple(receipts[index] for index in sorted(order)))
 
 
 def _scaled(counts: Counts, weight: float) -> Counts:
     def scale(count: int) -> int:
-        """What occurred still has."""
+        """What occurred at all keeps a count of at least 1."""
         return max(round(count * weight), 1)
 
     blocks = (

@@ -64,10 +64,8 @@ def merge_tallies(tallies: Sequence[Tally]) -> Iterator[bytes]:
         yield from filter(None, tallies[0] if tallies else ())
         return
     merge = current_engine().merge_records
-    lefts, rights = (
-        merge_tallies(tallies[: len(tallies) // 2]),
-        merge_tallies(tallies[len(tallies) // 2 :]),
-    )
+    half = len(tallies) // 2
+    lefts, rights = merge_tallies(tallies[:half]), merge_tallies(tallies[half:])
     left, right = next(lefts, b""), next(rights, b"")
     while left and right:
         merged, left, right = merge(left, right)
@@ -87,12 +85,10 @@ def without_units(tally: Tally, unwanted: Callable[[list[str]], Container[str]])
     """`unwanted` picks from many texts at a time."""
 
     def blocks() -> Iterator[bytes]:
-        for columns in columns_of(tally):
-            texts, _, _ = columns
+        for texts, starts, totals in columns_of(tally):
             gone = unwanted(texts)
-            yield pack_rows(
-                compress(zip(*columns, strict=True), (text not in gone for text in texts))
-            )
+            rows = zip(texts, starts, totals, strict=True)
+            yield pack_rows(compress(rows, (text not in gone for text in texts)))
 
     return SpilledTally(filter(None, blocks()))
 

@@ -10,11 +10,11 @@ from tokstage.engine import current_engine
 from tokstage.text.chunks import Bytes, Chunk, with_marks
 from tokstage.text.secrets import SHORTEST_KEY
 
-_WRAPPED_LINE = 64
-_SHORT_LAST_LINE = re.compile(rb"(?:\r?\n|\\n)[\w+/]{1,%d}(?![\w+/ (.])" % SHORTEST_KEY)
 HOLE = with_marks("")
 """Stands where text was, so that its two sides are counted apart."""
 
+_WRAPPED_LINE = 64
+_SHORT_LAST_LINE = re.compile(rb"(?:\r?\n|\\n)[\w+/]{1,%d}(?![\w+/ (.])" % SHORTEST_KEY)
 _LONGEST_LINE = 16 << 20
 _HOLE_AS_TEXT = HOLE.decode(errors="surrogateescape")
 

@@ -36,11 +36,10 @@ def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]
         words[word] += int(count)
         total, last = total + int(count), int(count)
     if len(words) > 1 and 0 < last == total - last and _may_be_a_total(word, words):
-        message = (
+        warn(
             f"{place}: {word!r} has the sum of the rows above it, and is counted as a word. "
             "If it is a total, remove the row."
         )
-        warn(message)
     if not words.total():
         raise CorpusError("The table of counts is empty. Give words that occur at least once.")
     return +words

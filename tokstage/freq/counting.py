@@ -167,9 +167,8 @@ def read_whole(corpus: Corpus) -> Iterator[tuple[str, str]]:
 
 def json_bytes(content: object) -> bytes:
     """A file name that is not Unicode comes out escaped, as JSON allows."""
-    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode(
-        errors="backslashreplace"
-    )
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    return text.encode(errors="backslashreplace")
 
 
 def _markdown_files(names: list[str], reading: Reading) -> Corpus:

@@ -52,9 +52,9 @@ _MOST_AT_ONCE = 16  # each holds some blocks in memory
 class EncodedPartition:
     folder: Path
     segments: list[Segment]
-    hashes: list[str]
-    unknown: Counter[str]
-    dropped: Dropped
+    hashes: list[str] = field(default_factory=list)
+    unknown: Counter[str] = field(default_factory=Counter)
+    dropped: Dropped = field(default_factory=Dropped)
     is_excerpt: bool = False
     """Whether it is a part of one document. Its "documents" are then chunks."""
 
@@ -97,15 +97,12 @@ class PartitionEncoder:
     is_masked: bool = False
     allows_unknown: bool = True
     kept: list[Codec] = field(default_factory=list)
+    """The codec that partitions share, once there is one."""
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[EncodedPartition]:
         folder = self.folder / self._key(corpus)
-        return [
-            EncodedPartition.finished(folder) or self._encode(corpus, folder, progress).finish()
-        ]
-
-    def _losses(self) -> Losses:
-        return Losses() if self.allows_unknown else Refusal(self.vocabulary)
+        finished = EncodedPartition.finished(folder)
+        return [finished or self._encode(corpus, folder, progress).finish()]
 
     @property
     def divider(self) -> FileDivider:
@@ -126,6 +123,9 @@ class PartitionEncoder:
             parts = [partition for _, partition in group]
             yield from [self._joined(parts)] if parts[0].is_excerpt else parts
 
+    def spool_of(self, partitions: Sequence[EncodedPartition]) -> Spool:
+        return Spool([segment for each in partitions for segment in each.segments], self.dtype)
+
     def _key(self, corpus: Corpus) -> str:
         """Changes with anything that could change its IDs. A stream is never the same twice."""
         try:
@@ -142,21 +142,20 @@ class PartitionEncoder:
             self.allowed_special,
             self.is_masked,
             self.allows_unknown,
+            corpus.chat.sources if corpus.chat else "",
         ]
-        settings.append(corpus.chat.sources if corpus.chat else "")
         content = [__version__, settings, corpus.reading.changed(), files, stamps, corpus.repeat]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> EncodedPartition:
+        losses = Losses() if self.allows_unknown else Refusal(self.vocabulary)
         if excerpt := excerpt_of(corpus):
-            losses, sha256 = self._losses(), receipt_of_extent(corpus.sources[0], 0).sha256
+            sha256 = receipt_of_extent(corpus.sources[0], 0).sha256
             encode = codec_for(self.vocabulary, losses).encoder.encode_batch
             chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
             segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
-            return EncodedPartition(
-                folder, segments, hashes, losses.characters, Dropped(), is_excerpt=True
-            )
-        reader, losses = Reader(corpus, progress), self._losses()
+            return EncodedPartition(folder, segments, hashes, losses.characters, is_excerpt=True)
+        reader = Reader(corpus, progress)
         marked = corpus.marked_specials
         if marked or not self._is_plain:
             documents = reader.documents()
@@ -169,13 +168,13 @@ class PartitionEncoder:
 
     def _plain_stream(self, found: Iterable[Document | Batch], losses: Losses) -> Stream:
         """Where no text holds a special, records go to the engine many at a time."""
-        encoder = self.kept[0] if self.kept else codec_for(self.vocabulary, losses)
+        codec = self.kept[0] if self.kept else codec_for(self.vocabulary, losses)
         if self.vocabulary.byte_ids:  # it loses nothing, so partitions can share it
-            self.kept[:] = [encoder]
+            self.kept[:] = [codec]
 
         def encode(batches: list[Batch]) -> tuple[memoryview, NDArray[np.int64]]:
             texts = list(chain.from_iterable(batches))
-            ids, bounds = encoder.encoder.encode_batch(texts, False, True)
+            ids, bounds = codec.encoder.encode_batch(texts, False, True)
             sizes = np.fromiter(map(len, texts), np.int64, len(texts))
             return ids, np.column_stack([np.diff(np.array(bounds, np.int64)), sizes])
 
@@ -184,7 +183,7 @@ class PartitionEncoder:
                 batches = batched(cast(Iterator[Batch], group), Batch.size, CHUNK_SIZE // 2)
                 yield from map_in_order(encode, batches, self.threads)
             else:
-                yield from encoder.encode(group, eos=True, threads=self.threads)
+                yield from codec.encode(group, eos=True, threads=self.threads)
 
     def stream(
         self,
@@ -193,17 +192,16 @@ class PartitionEncoder:
         marked: Collection[str],
         losses: Losses,
     ) -> Iterator[tuple[memoryview, int | None]]:
-        encoder, allowed = codec_for(vocabulary, losses), self.allowed_special
+        codec, allowed = codec_for(vocabulary, losses), self.allowed_special
         if self.is_masked:
-            return MaskingEncoder(vocabulary, encoder, allowed, marked).encode(
-                documents, self.threads
-            )
-        return encoder.encode(
+            masking = MaskingEncoder(vocabulary, codec, allowed, marked)
+            return masking.encode(documents, self.threads)
+        return codec.encode(
             documents, eos=True, allowed=allowed, marked=marked, threads=self.threads
         )
 
     def _joined(self, parts: Sequence[EncodedPartition]) -> EncodedPartition:
-        spool = Spool([segment for part in parts for segment in part.segments], self.dtype)
+        spool = self.spool_of(parts)
         lengths, sizes = np.hstack([block for part in parts for block in part.lengths()])
 
         def chunks() -> Iterator[tuple[memoryview, bool]]:
@@ -213,15 +211,13 @@ class PartitionEncoder:
                 yield ids.data.cast("B").cast("I"), number == len(lengths) - 1
 
         def stream() -> Stream:
-            encoder = codec_for(self.vocabulary)
-            yield from ((ids, None) for ids, _ in encoder.join_chunks(chunks()))
+            codec = codec_for(self.vocabulary)
+            yield from ((ids, None) for ids, _ in codec.join_chunks(chunks()))
             yield ids_from([self.vocabulary.role("eos")]), int(sizes.sum())
 
         unknown = sum((part.unknown for part in parts), Counter[str]())
         folder = parts[0].folder.with_suffix(".joined")
-        return EncodedPartition(
-            folder, self.write(folder, stream()), parts[0].hashes, unknown, Dropped()
-        )
+        return EncodedPartition(folder, self.write(folder, stream()), parts[0].hashes, unknown)
 
     def write(self, folder: Path, stream: Stream) -> list[Segment]:
         shutil.rmtree(folder, ignore_errors=True)
@@ -258,7 +254,7 @@ class PartitionEncoder:
         yield flushed()
 
 
-def join_partitions(lists: list[list[EncodedPartition]]) -> list[EncodedPartition]:
+def join_partitions(lists: Iterable[list[EncodedPartition]]) -> list[EncodedPartition]:
     return [partition for partitions in lists for partition in partitions]
 
 
@@ -289,12 +285,10 @@ def encode_in_parallel(
         read[number] = size or read[number]
         return encoded
 
-    def on_threads() -> Iterator[list[EncodedPartition]]:
-        with ThreadPoolExecutor(at_once) as pool:
-            try:
-                yield from pool.map(encode, range(len(partitions)))
-            finally:
-                is_over.set()
-
-    encoded = on_threads() if at_once > 1 else map(encode, range(len(partitions)))
-    return list(chain.from_iterable(encoded))
+    if at_once <= 1:
+        return join_partitions(map(encode, range(len(partitions))))
+    with ThreadPoolExecutor(at_once) as pool:
+        try:
+            return join_partitions(pool.map(encode, range(len(partitions))))
+        finally:
+            is_over.set()

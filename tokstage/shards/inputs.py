@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from tokstage.chat.reading import with_chat
 from tokstage.corpus.finding import find_corpus
-from tokstage.corpus.reader import Dropped, Progress, content_hash, progress_after
+from tokstage.corpus.reader import Progress, content_hash, progress_after
 from tokstage.corpus.sources import Corpus, Paths, names_of
 from tokstage.errors import OptionError, warn
 from tokstage.formats.remap import read_remap
@@ -124,9 +123,7 @@ class ShardInput:
             folder = encoder.folder / f"{key}-{len(partitions)}"
             if not (partition := EncodedPartition.finished(folder)):
                 stream = self._stream(split, encoder, progress_after(progress, before, total))
-                partition = EncodedPartition(
-                    folder, encoder.write(folder, stream), [], Counter(), Dropped()
-                ).finish()
+                partition = EncodedPartition(folder, encoder.write(folder, stream)).finish()
             partitions.append(partition)
             before += width * entry["tokens"]
         return partitions
@@ -239,13 +236,12 @@ def input_for(
     else:
         shards, remap = Shards.open(folders[0], tokenizer), None
         old = writer_of(shards, tokenizer)
-    unfit = [
-        "chat_template",
-        "allowed_special",
-        *(["val"] if "val" in shards.manifest["splits"] else []),
-    ]
+    unfit = ["chat_template", "allowed_special"]
+    if "val" in shards.manifest["splits"]:
+        unfit.append("val")
     given = [*reading.changed(), *(name for name in unfit if name in sharding.changed())]
-    if given := given + (["scheduler"] if resources.scheduler else []):
+    given += ["scheduler"] if resources.scheduler else []
+    if given:
         raise OptionError(
             f"{folders[0]} holds shards, whose text and splits stay as they are. "
             f"Leave {flag_of(given[0])} out."

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from tokstage.errors import OptionError, OutputError, ShardError
 from tokstage.options import Sharding
 
+Manifest = dict[str, Any]
+
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = {"format": "tokstage-shards", "format_version": 1}
 OUR_FILES = re.compile(r"(train|val)(-\d+)?\.(npy|bin|idx|mask)|meta\.pkl")
@@ -26,7 +28,6 @@ _MEGATRON_NARROW = 65_500
 _MEGATRON_HEADER = "<9sQBQQ"
 _MEGATRON_TYPES = {"uint16": 8, "int32": 4}
 _LLMC_MAGIC, _LLMC_VERSION, _LLMC_HEADER_SIZE = 20240520, 1, 1024
-Manifest = dict[str, Any]
 _TEXTS = ("fingerprint", "corpus_sha256")
 _COUNTS = ("vocab_size", "unknown_characters", "dropped_documents")
 _TYPES = {"uint16": "<u2", "uint32": "<u4", "int32": "<i4"}
@@ -103,11 +104,8 @@ def write_megatron_index(
     """Each document is one sequence. `lengths` gives theirs in blocks, anew on each call."""
     count = sum(map(len, lengths()))
     with path.open("wb") as file:
-        file.write(
-            struct.pack(
-                _MEGATRON_HEADER, b"MMIDIDX", 1, _MEGATRON_TYPES[dtype.name], count, count + 1
-            )
-        )
+        type_code = _MEGATRON_TYPES[dtype.name]
+        file.write(struct.pack(_MEGATRON_HEADER, b"MMIDIDX", 1, type_code, count, count + 1))
         for block in lengths():
             if block.max(initial=0) > _INT32_MAX:
                 raise OutputError(
@@ -116,9 +114,8 @@ def write_megatron_index(
             file.write(block.astype("<i4").tobytes())
         offset = 0
         for block in lengths():
-            file.write(
-                ((offset + np.cumsum(block) - block) * dtype.itemsize).astype("<i8").tobytes()
-            )
+            starts = offset + np.cumsum(block) - block
+            file.write((starts * dtype.itemsize).astype("<i8").tobytes())
             offset += int(block.sum())
         for start in range(0, count + 1, 1 << 20):
             file.write(np.arange(start, min(start + (1 << 20), count + 1), dtype="<i8").tobytes())
@@ -210,9 +207,8 @@ def require_checksums(folder: Path, manifest: Manifest, entry: Manifest) -> None
         sums = {entry["name"]: entry["crc32"], entry.get("mask"): entry.get("mask_crc32")}
         changed = [name for name, crc in sums.items() if name and _crc32(folder / name) != crc]
     else:
-        may_pad = any(
-            word in str(manifest.get("settings")) for word in ("allowed_special", "<PAD>")
-        )
+        settings = str(manifest.get("settings"))
+        may_pad = "allowed_special" in settings or "<PAD>" in settings
         ids = np.memmap(path, type_of(manifest), "r", entry["offset"])
         changed = [] if may_pad or "eos_id" in manifest or ids.all() else [entry["name"]]
     if changed:

@@ -20,7 +20,6 @@ from tokstage.shards.layouts import MANIFEST, MANIFEST_FORMAT, id_type, read_man
 from tokstage.shards.reading import Shards
 from tokstage.shards.splitting import Splitting
 from tokstage.shards.work_folder import (
-    Spool,
     discard_work,
     other_vocabulary,
     publish,
@@ -79,16 +78,14 @@ def write_shards(
         return replace(finished, dropped=Dropped(finished.manifest["dropped_documents"]))
 
     with work_folder(out, tokenizer.fingerprint) as work:
-        threads = thread_count(
-            (resources.on_worker() if resources.scheduler else resources).threads
-        )
+        local = resources.on_worker() if resources.scheduler else resources
         spooled_type = MASKED_TYPE if source.is_masked else dtype
         encoder = PartitionEncoder(
             work.resolve(),
             vocabulary,
             spooled_type,
             sharding.allowed_special,
-            threads,
+            thread_count(local.threads),
             source.is_masked,
             allows_unknown,
         )
@@ -99,12 +96,9 @@ def write_shards(
             raise
         dropped = sum((partition.dropped for partition in partitions), Dropped())
         unknown = sum((partition.unknown for partition in partitions), Counter[str]())
-        spool = Spool(
-            [segment for partition in partitions for segment in partition.segments], spooled_type
-        )
-        if (
-            len(spool) == Splitting(partitions, 0).totals("train").documents
-        ):  # only an <EOS> for each document
+        spool = encoder.spool_of(partitions)
+        documents = Splitting(partitions, 0).totals("train").documents
+        if len(spool) == documents:  # only an <EOS> for each
             discard_work(work)
             raise empty_corpus(source.corpus, dropped.reasons)
         splitting, staged = source.splitting(partitions), work / "staged"

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tokstage.errors import OptionError
 from tokstage.shards.encoding import EncodedPartition
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 Numbers = NDArray[np.uint64]
 
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 12
 _LEAST_BITS = 4  # of a half; with fewer, some orders would be likelier than others
 
@@ -56,12 +56,9 @@ class Splitting:
             for lengths, _ in partition.lengths():
                 if self.cut is None:
                     # Multiples of the golden ratio spread evenly, and follow no period of the data.
-                    numbers = np.arange(
-                        documents + 1, documents + 1 + len(lengths), dtype=np.uint64
-                    )
-                    yield SplitBlock(
-                        tokens, lengths, numbers * _GOLDEN >> 32 < int(self.fraction * 2**32)
-                    )
+                    numbers = np.arange(documents, documents + len(lengths), dtype=np.uint64) + 1
+                    is_val = numbers * _GOLDEN >> 32 < int(self.fraction * 2**32)
+                    yield SplitBlock(tokens, lengths, is_val)
                 else:
                     ends = tokens + np.cumsum(lengths)
                     if tokens < self.cut < ends[-1]:
@@ -79,16 +76,15 @@ class Splitting:
 
     def sizes(self, decoded_size: Callable[[int, int], int]) -> dict[str, int]:
         """Each split's bytes of text. The end of a document that is cut in two must be decoded."""
-        total = val = tokens = 0
+        total = val = 0
         blocks = (block for partition in self.partitions for block in partition.lengths())
         for (lengths, sizes), block in zip(blocks, self, strict=True):
-            is_val, ends = block.is_val, tokens + np.cumsum(lengths)
+            is_val, ends = block.is_val, block.start + np.cumsum(lengths)
             if self.cut is not None:
                 is_val = ends - lengths >= self.cut
                 for end in ends[~is_val & (ends > self.cut)].tolist():
                     val += decoded_size(self.cut, end)
             total, val = total + int(sizes.sum()), val + int(sizes[is_val].sum())
-            tokens = int(ends[-1])
         return {"train": total - val, "val": val}
 
     def places(self, split: str) -> Iterator[NDArray[np.int64]]:

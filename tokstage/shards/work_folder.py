@@ -8,7 +8,7 @@ import shutil
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, count, groupby
+from itertools import accumulate, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -119,16 +119,16 @@ class _Read(NamedTuple):
 
 def write_segments(folder: Path, blocks: Iterable[NDArray[Any]]) -> list[Segment]:
     written: list[Segment] = []
-    blocks, names = iter(blocks), (f"{number}.ids" for number in count())
+    blocks = iter(blocks)
     block = next(blocks, None)
     while block is not None:
-        name, size = next(names), 0
-        with (folder / name).open("wb") as file:
+        path, size = folder / f"{len(written)}.ids", 0
+        with path.open("wb") as file:
             while block is not None and size < SEGMENT_IDS:
                 file.write(block.data)
                 size, block = size + len(block), next(blocks, None)
-        sync_file(folder / name)
-        written.append(Segment(folder / name, size))
+        sync_file(path)
+        written.append(Segment(path, size))
     return written
 
 

@@ -42,21 +42,24 @@ def assemble(
     is_masked: bool,
 ) -> dict[str, Any]:
     """Writes all files into `folder`, and returns the splits of the manifest."""
-    sizes, writers = splitting.sizes(partial(_decoded_size, tokenizer, spool)), {}
+    sizes = splitting.sizes(partial(_decoded_size, tokenizer, spool))
     dtype = id_type(sharding, tokenizer.vocab_size)
     splits: dict[str, Any] = {}
+    writers: dict[str, _SplitWriter] = {}
     orders: dict[str, Callable[[], Iterator[Places]]] = {}
     for split in ["train", "val"] if splitting.fraction or splitting.cut else ["train"]:
         documents, tokens = splitting.totals(split)
         files = files_for(sharding, split, tokens, dtype)
-        splits[split] = {"documents": documents, "tokens": tokens, "files": []}
-        splits[split]["bytes"] = sizes[split]
+        splits[split] = {
+            "documents": documents,
+            "tokens": tokens,
+            "files": [],
+            "bytes": sizes[split],
+        }
         writers[split] = _SplitWriter(folder, files, dtype, is_masked)
         orders[split] = partial(splitting.places, split)
         if sharding.shuffle is not None:
-            orders[split] = _shuffled_order(
-                folder / f"{split}.places", splitting, split, sharding.shuffle
-            )
+            orders[split] = _shuffled_order(folder, splitting, split, sharding.shuffle)
         if sharding.format == "megatron":
             write_megatron_index(folder / f"{split}.idx", partial(_lengths, orders[split]), dtype)
     if sharding.format == "bin":
@@ -92,9 +95,10 @@ def _copy_and_release(
 
 
 def _shuffled_order(
-    path: Path, splitting: Splitting, split: str, seed: int
+    folder: Path, splitting: Splitting, split: str, seed: int
 ) -> Callable[[], Iterator[Places]]:
-    """The places wait in the file at `path`. A document that lost its end stays last."""
+    """The places wait in a file in `folder`. A document that lost its end stays last."""
+    path = folder / f"{split}.places"
     with path.open("wb") as file:
         for places in splitting.places(split):
             file.write(places.tobytes())
@@ -108,9 +112,8 @@ def _shuffled_order(
                 file.seek(16 * number)
                 return file.read(16)
 
-            for numbers in chain(
-                shuffled(moved, seed, _SHUFFLED_AT_ONCE), [np.arange(moved, count)]
-            ):
+            unmoved = np.arange(moved, count)
+            for numbers in chain(shuffled(moved, seed, _SHUFFLED_AT_ONCE), [unmoved]):
                 yield np.frombuffer(b"".join(map(row, numbers.tolist())), np.int64).reshape(-1, 2)
 
     return order

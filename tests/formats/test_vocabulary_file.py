@@ -56,6 +56,23 @@ def test_a_file_as_git_or_an_editor_saved_it_loads(exported, start, line_end, en
     exported.export(FILE)
 
 
+def test_a_bad_byte_is_placed_on_its_line_after_a_byte_order_mark(exported):
+    lines = FILE.read_bytes().split(b"\n")
+    lines[3] = b"\xff" + lines[3]
+    FILE.write_bytes("\ufeff".encode() + b"\n".join(lines))
+    with pytest.raises(VocabularyError, match=r"line 4: not valid UTF-8\. Restore"):
+        Tokenizer.load(FILE)
+
+
+def test_a_large_file_of_another_kind_is_refused_by_its_start(exported, monkeypatch):
+    monkeypatch.setattr("tokstage.formats.vocabulary_file._LARGEST_FILE", 100)
+    Path("corpus.txt").write_text("some text " * 100)
+    with pytest.raises(VocabularyError, match="line 1 does not begin a vocabulary file"):
+        Tokenizer.load("corpus.txt")
+    with pytest.raises(VocabularyError, match="too large for a vocabulary"):
+        Tokenizer.load(FILE)
+
+
 def test_commands_that_read_take_a_file_but_a_corpus_does_not(cli, exported):
     for command in (
         ["db", "verify"],

@@ -196,24 +196,25 @@ def _close_version(
 def read_text(path: Path) -> str:
     """Of a vocabulary file or of other JSON, as any editor may have saved it."""
     try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_SIZE)
+        encoding = json.detect_encoding(head)
+        start = head.decode(encoding, "replace")
+        if FORMAT not in start and not start.lstrip().startswith("{"):
+            raise VocabularyError(
+                f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
+                "Check the path, or build a store with `tokstage db build`."
+            )
         if path.stat().st_size > _LARGEST_FILE:
             raise VocabularyError(
                 f"{path} is over 1 GiB, too large for a vocabulary. Check the path."
             )
-        data = path.read_bytes()
+        return path.read_bytes().decode(encoding)
     except OSError as error:
         raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    encoding = json.detect_encoding(data)
-    start = data[:_HEAD_SIZE].decode(encoding, "replace")
-    if FORMAT not in start and not start.lstrip().startswith("{"):
+    except UnicodeDecodeError as error:  # its own bytes and encoding allow for a byte-order mark
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise VocabularyError(
-            f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
-            "Check the path, or build a store with `tokstage db build`."
-        )
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise VocabularyError(
-            f"{path}, line {line}: not valid {encoding.upper()}. Restore it, or save it as UTF-8."
+            f"{path}, line {line}: not valid {error.encoding.upper()}. "
+            "Restore it, or save it as UTF-8."
         ) from None

@@ -1,5 +1,6 @@
 """The folder for transformers: chats, offsets, and what an export refuses."""
 
+import json
 import subprocess
 import sys
 from itertools import pairwise
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from transformers import AutoTokenizer, PreTrainedTokenizerFast, Qwen2Config
 
-from tests.support import PLAYING, STORY, files_here
+from tests.support import PLAYING, ROOT, STORY, files_here
 from tokstage import Store, Tokenizer, files
 from tokstage.corpus.finding import find_corpus
 from tokstage.errors import OutputError
@@ -148,3 +149,12 @@ def test_a_new_folder_is_whole_or_absent_and_a_second_writer_is_refused(literal,
         literal.export("out", format="transformers")
     assert AutoTokenizer.from_pretrained("out").encode("") == [2]
     assert sorted(path.name for path in Path().iterdir()) == ["out", "tokstage.db"]
+
+
+def test_an_adopted_models_config_keeps_its_ids_and_has_them_first():
+    Path("out").mkdir()
+    config = Path("out/generation_config.json")
+    config.write_text('{"temperature": 1, "bos_token_id": 8}')
+    adopted = Store.open(ROOT / "tests/fixtures/release-0.3.0-adopted.jsonl")
+    adopted.export("out", format="transformers")
+    assert next(iter(json.loads(config.read_text()).items())) == ("bos_token_id", 8)

@@ -128,11 +128,8 @@ def with_token_ids(config: Json, vocabulary: Vocabulary, turn_end: int | None) -
     others = set(vocabulary.special_ids.values()) - vocabulary.reserved_ids
     kept = [id for id in token_ids(config, "eos") if isinstance(id, int) and id in others]
     stops = [id for id in dict.fromkeys([roles.eos, *kept, turn_end]) if id is not None]
-    merged = config | {
-        key: id
-        for key, id in ids.items()
-        if id is not None and (id in vocabulary.reserved_ids or key not in config)
-    }
+    known = {key: id for key, id in ids.items() if id is not None}
+    merged = config | known if vocabulary.reserved_ids else known | config
     return merged | {"eos_token_id": stops[0] if len(stops) == 1 else stops or None}
 
 

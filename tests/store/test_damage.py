@@ -33,6 +33,16 @@ def test_a_flipped_count_is_found_and_never_learned_from(cli, store):
         assert "is damaged" in cli("db", *command, code=1).stderr
 
 
+def test_a_sound_version_is_exported_again_though_a_later_one_is_damaged(store):
+    store.export("vocab.jsonl")
+    sound = Path("vocab.jsonl").read_bytes()
+    newest = store.extend(specials=["<s>"]).fingerprint
+    store.path.write_bytes(store.path.read_bytes().replace(newest.encode(), b"0" * 64))
+    assert store.verify()
+    store.export("vocab.jsonl", at=1)
+    assert Path("vocab.jsonl").read_bytes() == sound
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -18,7 +18,7 @@ from tokstage.profiles.registry import families
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.loading import load_vocabulary, read_saved, read_vocabulary
 from tokstage.store.queries import word_limit
-from tokstage.store.state import Run, opened_state
+from tokstage.store.state import Run, opened_state, stored_runs
 from tokstage.store.transactions import driver_of, new_store, opened
 from tokstage.store.writing import commit
 from tokstage.vocabulary import VersionRef, Vocabulary
@@ -110,8 +110,8 @@ def _replacement(file: Path, format: str, ours: Vocabulary, path: Path) -> Vocab
 def _runs_of(path: Path) -> Sequence[Run]:
     if not is_database(path):
         return []
-    with opened_state(path) as state:
-        return state.runs
+    with opened(path) as connection:
+        return stored_runs(connection, path)
 
 
 def _require_format(file: Path, saved: Saved, format: str) -> None:

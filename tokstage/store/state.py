@@ -74,7 +74,7 @@ def opened_state(path: Path, *, write: bool = False) -> Iterator[State]:
     with opened(path, write=write) as connection:
         vocabulary, runs = (
             read_vocabulary(driver_of(connection), path),
-            _stored_runs(connection, path),
+            stored_runs(connection, path),
         )
         yield State(
             connection,
@@ -101,7 +101,7 @@ class StoredUnits:
             yield block
 
 
-def _stored_runs(connection: Connection, path: Path) -> list[Run]:
+def stored_runs(connection: Connection, path: Path) -> list[Run]:
     runs: dict[int, Run] = {}
     receipts: dict[int, list[Receipt]] = {}
     with _as_damage(path):

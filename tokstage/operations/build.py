@@ -58,13 +58,8 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
         vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)
         request.expecting.require(vocabulary.version.fingerprint)
         vocabulary = with_travelling_rules(vocabulary, run.settings)
-        commit(
-            connection,
-            vocabulary,
-            [run._replace(receipts=counts.receipts)],
-            counts,
-            {1: request.note},
-        )
+        run = run._replace(receipts=counts.receipts)
+        commit(connection, vocabulary, [run], counts, notes={1: request.note})
     notes = []
     if vocabulary.stages == 3 and not request.corpus.sources:
         notes.append(NO_STAGE_3)
@@ -74,28 +69,10 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     return replace(change, notes=(*change.notes, profile.advice)) if profile.advice else change
 
 
-def adopt_into(path: Path, source: str, name: str | None, note: str | None) -> Change:
-    check_label(name, note)
-    vocabulary, notes = resolve_name(ADOPTER)(source, name)
-    if not path.exists():
-        with new_store(path) as connection:
-            commit(connection, vocabulary, [Run("adopt", {"source": source})], notes={1: note})
-        return change_between(vocabulary.prefix(0), vocabulary, notes)
-    ours = load_vocabulary(path)
-    if not vocabulary.is_start_of(ours):
-        raise StoreError(
-            f"{path} already exists, and did not adopt {source}. A store is never replaced: "
-            "name a new one with --db."
-        )
-    return change_between(ours, ours, [f"{path} has adopted {source} already."])
-
-
 def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
     with opened_state(path) as state:
         vocabulary, first = state.vocabulary, state.runs[0]
-    if vocabulary.profile != profile or not _is_same_run(
-        first._replace(receipts=()), run, request.growth
-    ):
+    if vocabulary.profile != profile or not _is_same_run(first, run, request.growth):
         difference = "with other settings"
     elif not _is_same_corpus(request.corpus, first.receipts):
         difference = "from another corpus"
@@ -118,6 +95,7 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
 
 def _is_same_run(stored: Run, run: Run, growth: Growth) -> bool:
     """A command that an earlier release ran is the same command, though its defaults were not."""
+    stored = stored._replace(receipts=())  # the corpus is compared apart
     if "allow_secrets" in stored.settings:
         return stored == run
     now = {name: getattr(growth, name) for name in EARLIER_DEFAULTS}
@@ -133,3 +111,19 @@ def _is_same_corpus(corpus: Corpus, receipts: Sequence[Receipt]) -> bool:
     now = [(content_hash(source), source.format) for source in corpus.sources]
     before = [(each.sha256, named_format(each.path, corpus.reading)) for each in receipts]
     return Counter(now) == Counter(before)
+
+
+def adopt_into(path: Path, source: str, name: str | None, note: str | None) -> Change:
+    check_label(name, note)
+    vocabulary, notes = resolve_name(ADOPTER)(source, name)
+    if not path.exists():
+        with new_store(path) as connection:
+            commit(connection, vocabulary, [Run("adopt", {"source": source})], notes={1: note})
+        return change_between(vocabulary.prefix(0), vocabulary, notes)
+    ours = load_vocabulary(path)
+    if not vocabulary.is_start_of(ours):
+        raise StoreError(
+            f"{path} already exists, and did not adopt {source}. A store is never replaced: "
+            "name a new one with --db."
+        )
+    return change_between(ours, ours, [f"{path} has adopted {source} already."])

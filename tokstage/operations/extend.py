@@ -65,12 +65,12 @@ class Decision(NamedTuple):
 def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
     with opened_state(path) as before:
         _refuse_redacted(remembered(before.runs), request)
-    fresh, repeated = fresh_and_repeated(request.corpus, before.runs)
+    fresh, repeated = _fresh_and_repeated(request.corpus, before.runs)
     counted, not_counted = _count(before, request, fresh, repeated, keep)
     receipts = counted.fresh.receipts
 
     with opened_state(path, write=not dry_run) as state:  # another extension may have landed
-        require_not_counted(path, receipts, state.runs[len(before.runs) :])
+        _require_not_counted(path, receipts, state.runs[len(before.runs) :])
         if removal := remembered(state.runs):
             counted = _without(removal, counted)
         new, run, change = _decide(state, request, counted)
@@ -83,16 +83,14 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
         change,
         dropped=change.dropped + counted.kept.dropped if counted.kept else change.dropped,
         already_counted=not_counted,
-        edited=edited_files(fresh, receipts, before.runs),
+        edited=_edited_files(fresh, receipts, before.runs),
         tokens=tuple(map(new.token, range(len(state.vocabulary), len(new)))) if dry_run else (),
     )
 
 
 def _refuse_redacted(removal: Removal, request: Request) -> None:
-    labels = {"--name": [request.name], "--note": [request.note]}
-    removal.refuse(
-        {**labels, "--token": request.growth.tokens, "--special": request.growth.specials}
-    )
+    removal.refuse({"--name": [request.name], "--note": [request.note]})
+    removal.refuse({"--token": request.growth.tokens, "--special": request.growth.specials})
 
 
 def _without(removal: Removal, counted: Counted) -> Counted:
@@ -105,16 +103,14 @@ def _count(
     state: State, asked: Request, fresh: Sequence[Source], repeated: Sequence[Source], keep: Paths
 ) -> tuple[Counted, tuple[str, ...]]:
     """Also names what an earlier run counted."""
-    old, request = state.vocabulary, with_chats(_with_stored_rules(state, asked), state.vocabulary)
+    old = state.vocabulary
+    request = with_chats(_with_stored_rules(state, asked), old)
     require_documents(request)
     _require_weighable(state, asked, repeated)
     kept = None
     if names_of(keep):
-        corpus, spec = (
-            find_corpus(keep, request.corpus.reading),
-            count_spec_for(old, request.growth),
-        )
-        corpus = replace(corpus, chat=request.corpus.chat)
+        corpus = replace(find_corpus(keep, request.corpus.reading), chat=request.corpus.chat)
+        spec = count_spec_for(old, request.growth)
         kept = KeptCorpus(corpus, spec, thread_count(request.resources.threads))
 
     digest = request.settings().get("counts")
@@ -133,9 +129,8 @@ def _count(
 def _folders(corpus: Corpus, counts: Counts) -> dict[str, list[str]]:
     """A stream cannot be read again, so it has only its sample."""
     if corpus.size is None:
-        return {
-            "all": [text for each in counts.samples for text in each.stratum(_MEASURED).passages]
-        }
+        passages = [text for each in counts.samples for text in each.stratum(_MEASURED).passages]
+        return {"all": passages}
     with warnings.catch_warnings(action="ignore"):  # they were given as it was counted
         share = _MEASURED // max(len(corpus.by_top_folder()), 1)
         return passages_by_folder(corpus, max(share, _MEASURED // 16))
@@ -178,8 +173,9 @@ def _with_stored_rules(state: State, request: Request) -> Request:
 
 
 def _decide(state: State, asked: Request, counted: Counted) -> Decision:
-    stored = state.counts.units
-    old, (fresh, given, kept, folders) = state.vocabulary, counted
+    """What the extension adds. It reads the store's counts, and writes nothing."""
+    old, stored = state.vocabulary, state.counts.units
+    fresh, given, kept, folders = counted
     request = _with_stored_rules(state, asked)
     growth, run = _sized(old, given, request, last=state.runs[-1])
     evidence = given
@@ -253,7 +249,7 @@ def _without_room(run: Run, vocabulary: Vocabulary) -> Run:
     return run._replace(target_words=len(vocabulary.unit_ids))
 
 
-def fresh_and_repeated(corpus: Corpus, runs: Sequence[Run]) -> tuple[list[Source], list[Source]]:
+def _fresh_and_repeated(corpus: Corpus, runs: Sequence[Run]) -> tuple[list[Source], list[Source]]:
     """The sources to count, and the files from which an earlier run took the same text."""
     earlier: defaultdict[str, list[tuple[str, Run]]] = defaultdict(list)  # by hash
     sizes = set()
@@ -267,14 +263,14 @@ def fresh_and_repeated(corpus: Corpus, runs: Sequence[Run]) -> tuple[list[Source
     for source in corpus.sources:
         counted = earlier[content_hash(source)] if source.size in sizes else []
         is_repeated = any(
-            _is_same_text(source, _chosen(path, run.settings), _chosen(source.name, settings))
+            _is_same_text(source, _read_as(path, run.settings), _read_as(source.name, settings))
             for path, run in counted
         )
         (repeated if is_repeated else fresh).append(source)
     return fresh, repeated
 
 
-def edited_files(
+def _edited_files(
     fresh: Sequence[Source], receipts: Sequence[Receipt], runs: Sequence[Run]
 ) -> tuple[str, ...]:
     before = {each.path: each.sha256 for run in runs for each in run.receipts if each.documents}
@@ -285,7 +281,7 @@ def edited_files(
     )
 
 
-def require_not_counted(path: Path, receipts: Sequence[Receipt], meanwhile: Sequence[Run]) -> None:
+def _require_not_counted(path: Path, receipts: Sequence[Receipt], meanwhile: Sequence[Run]) -> None:
     hashes = {receipt.sha256 for run in meanwhile for receipt in run.receipts}
     for receipt in receipts:
         if receipt.sha256 in hashes:
@@ -295,7 +291,7 @@ def require_not_counted(path: Path, receipts: Sequence[Receipt], meanwhile: Sequ
             )
 
 
-def _chosen(name: str, settings: dict[str, Any]) -> Reading:
+def _read_as(name: str, settings: dict[str, Any]) -> Reading:
     """How a file of this name is read, in a form that no longer depends on the name."""
     choices = {key: value for key, value in settings.items() if key in _CHOICES}
     unnamed = "auto" if "field" in choices else "text"
@@ -312,9 +308,8 @@ def _is_same_text(source: Source, before: Reading, now: Reading) -> bool:
 
 def _text_hash(source: Source, reading: Reading) -> bytes:
     digest = hashlib.sha256()
-    for document in Reader(
-        Corpus((Source.named(source.name, source.size, reading),), reading)
-    ).documents():
+    corpus = Corpus((Source.named(source.name, source.size, reading),), reading)
+    for document in Reader(corpus).documents():
         for block in document:
             digest.update(block)
     return digest.digest()

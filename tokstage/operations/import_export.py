@@ -37,9 +37,10 @@ def load_saved(path: Path, at: VersionRef = None) -> Saved:
     """One version of a store or a file, with the `--words` that was last asked for by then."""
     require_file(path)
     if not is_database(path):
-        vocabulary, limit, _ = read_saved(path)
-        chosen = vocabulary.at(at)
-        return Saved(chosen, limit if chosen.version == vocabulary.version else None)
+        saved = read_saved(path)
+        chosen = saved.vocabulary.at(at)
+        is_newest = chosen.version == saved.vocabulary.version
+        return Saved(chosen, saved.word_limit if is_newest else None)
     with opened(path) as connection:
         vocabulary = read_vocabulary(driver_of(connection), path, at)
         return Saved(vocabulary, word_limit(connection, vocabulary.version))
@@ -188,18 +189,16 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
         draft_of(remap, replace=False) as map_draft,
         new_store(out) as connection,
     ):
-        ours, theirs, removal, blanks = reconciled(
-            source.vocabulary, theirs, remembered(source.runs)
-        )
+        stored = source.vocabulary
+        ours, theirs, removal, blanks = reconciled(stored, theirs, remembered(source.runs))
         new, new_ids = rebased(ours, theirs)
         new = with_blanks_retired(new) if removal else new
         runs = [_with_room_for(new, run)._replace(action="rebase") for run in source.runs]
         warnings = notes_on_taking(new, 0, source.rules)
-        if ours != source.vocabulary:
+        if ours != stored:
             runs, warnings = with_traces(runs, removal), [*warnings, *LIMITS]
-        commit(
-            connection, new, list(map(removal.from_run, runs)), removal.from_counts(source.counts)
-        )
+        runs = list(map(removal.from_run, runs))
+        commit(connection, new, runs, removal.from_counts(source.counts))
         write_draft(map_draft, serialize_remap(new_ids), remap)
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."

@@ -40,9 +40,8 @@ def redact(path: Path, out: Path, match: Sequence[str]) -> Change:
     with opened_state(path) as source, new_store(out) as connection:
         old, runs = source.vocabulary, source.runs
         asked = _patterns(match, old)
-        patterns = asked + _patterns(
-            (p for run in runs for p in run.settings.get("match", ())), old
-        )
+        retired_by = [each for run in runs for each in run.settings.get("match", ())]
+        patterns = asked + _patterns(retired_by, old)
         found = _matched(source.connection, patterns)
         new = Removal(Traces(()), patterns).from_vocabulary(old, old.retired)
         blanked = list(map(old.text, new_blanks(old, new)))

@@ -96,10 +96,8 @@ class _Sieve:
     def __init__(self, traces: list[Trace]) -> None:
         import numpy as np
 
-        self._sizes, self._passes = (
-            {trace.size for trace in traces},
-            np.zeros(1 << _SIEVE_BITS, bool),
-        )
+        self._sizes = {trace.size for trace in traces}
+        self._passes = np.zeros(1 << _SIEVE_BITS, bool)
         self._passes[[trace.hash >> _HASH_BITS - _SIEVE_BITS for trace in traces]] = True
 
     def windows(self, text: str) -> Iterator[tuple[int, int, int]]:

@@ -143,11 +143,8 @@ def count_spec_for(vocabulary: Vocabulary, growth: Growth) -> CountSpec:
 
 
 def require_documents(request: Request) -> None:
-    if (
-        (request.growth.min_documents or 1) > 1
-        and request.growth.has_size
-        and not request.corpus.sources
-    ):
+    growth = request.growth
+    if (growth.min_documents or 1) > 1 and growth.has_size and not request.corpus.sources:
         raise OptionError(
             "--min-documents needs text, since counts tell no documents apart. "
             "Give a corpus, or pass --min-documents 1."
@@ -161,12 +158,9 @@ def require_text(corpus: Corpus, counts: Counts) -> None:
 
 def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:
     """Adds what was read to `change`, and any advice that follows from it."""
+    growth = request.growth
     notes = [*change.notes, *learned.notes]
-    if (
-        any(request.growth.deny)
-        and not any(request.growth.ignore)
-        and "deny" in request.growth.given
-    ):
+    if any(growth.deny) and not any(growth.ignore) and "deny" in growth.given:
         notes.append(
             "--deny leaves the text in the counts, and its fragments may be learned. To keep a "
             "name out, use --ignore."

@@ -51,8 +51,8 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
             new = with_travelling_rules(new, state.rules)
             settings = {"match": [*choice.patterns]} if choice.patterns else {}  # for `db redact`
             run = state.runs[-1]._replace(action="retire", settings=settings, receipts=())
-            notes_by_version = {new.version.number: note}
-            commit(state.connection, new, [removal.from_run(run)], None, notes_by_version, state)
+            runs = [removal.from_run(run)]
+            commit(state.connection, new, runs, notes={new.version.number: note}, onto=state)
 
     retired = sorted(new.retired - old.retired)
     tokens = tuple(
@@ -69,11 +69,8 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
 
 
 def _chosen(vocabulary: Vocabulary, choice: Choice) -> tuple[set[int], list[str], Dropped]:
-    roots, retiring, reading = (
-        names_of(choice.unused_in),
-        choice.given[Retiring],
-        choice.given[Reading],
-    )
+    roots = names_of(choice.unused_in)
+    retiring, reading = choice.given[Retiring], choice.given[Reading]
     if not (choice.patterns or choice.ids or roots):
         raise OptionError("Choose the tokens with --match, --id or --unused-in.")
     if not roots and (given := [*retiring.changed(), *reading.changed()]):
@@ -105,7 +102,8 @@ def _used_in(
     """With all that the used tokens are made of."""
     import numpy as np
 
-    encoder, is_used = CorpusEncoder(vocabulary, corpus, progress), np.zeros(len(vocabulary), bool)
+    encoder = CorpusEncoder(vocabulary, corpus, progress)
+    is_used = np.zeros(len(vocabulary), bool)
     for ids, _ in encoder.encode(threads):
         is_used[np.asarray(ids)] = True
     if not is_used.any():

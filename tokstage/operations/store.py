@@ -84,10 +84,8 @@ class Store:
         from tokstage.operations.build import build
         from tokstage.operations.request import make_request
 
-        chosen, given = (
-            profile_named(profile),
-            GivenOptions(options, *GROWING, without=EXTENSION_ONLY),
-        )
+        chosen = profile_named(profile)
+        given = GivenOptions(options, *GROWING, without=EXTENSION_ONLY)
         request = make_request(corpus, texts, given, name, note, progress)
         return cls._after(path, build(Path(path), chosen, request))
 
@@ -148,13 +146,8 @@ class Store:
         from tokstage.operations.retire import Choice, retire
 
         self._require_store("retire tokens in")
-        choice = Choice(
-            _as_tuple(match),
-            tuple(ids),
-            unused_in,
-            GivenOptions(options, Retiring, Reading),
-            progress,
-        )
+        given = GivenOptions(options, Retiring, Reading)
+        choice = Choice(_as_tuple(match), tuple(ids), unused_in, given, progress)
         self.last_change = retire(self.path, choice, name, note, dry_run)
         return self.last_change
 
@@ -246,10 +239,9 @@ class Store:
 
         if not 0 <= limit < 2**63:
             raise OptionError(f"--top must be a whole number from 0, not {limit}.")
+        keep = is_content_word if content_words else None
         with queries.opened_at(self._database, at) as (connection, version):
-            return queries.top(
-                connection, version, limit, is_content_word if content_words else None
-            )
+            return queries.top(connection, version, limit, keep)
 
     def diff(self, old: VersionRef, new: VersionRef = None) -> Diff:
         """The tokens that `new` has and `old` lacks, each with its IDs under `old`."""

@@ -1,4 +1,4 @@
-"""What the queries of a store return."""
+"""Traces a token's recipe down to its characters."""
 
 import sqlite3
 from pathlib import Path
@@ -45,9 +45,8 @@ def trace(path: Path, text: str | None, id: int | None, at: VersionRef) -> list[
 
 def _ids_with_text(connection: sqlite3.Connection, path: Path, text: str) -> list[int | None]:
     scheme = read_profile(connection, path).scheme
-    texts = (
-        (None, None) if fault_in_text(text) else (text, scheme.token_text(text, starts_word=True))
-    )
+    as_word = scheme.token_text(text, starts_word=True)
+    texts = (None, None) if fault_in_text(text) else (text, as_word)
     keys = *texts, ord(text) if len(text) == 1 else None
     return [id for (id,) in connection.execute(_IDS_WITH_TEXT, keys)]
 

@@ -81,6 +81,12 @@ class Frequency(NamedTuple):
     """Its Stage 2 token, or its character's ID if it is only one."""
 
 
+class CountedFile(NamedTuple):
+    version: int
+    size: int
+    sha256: str
+
+
 @contextmanager
 def opened_at(path: Path, at: VersionRef) -> Iterator[tuple[Connection, Version]]:
     with opened(path) as connection:
@@ -203,12 +209,6 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)
-
-
-class CountedFile(NamedTuple):
-    version: int
-    size: int
-    sha256: str
 
 
 def frequency_histogram(path: Path) -> list[tuple[int, int]]:

@@ -72,18 +72,9 @@ class State:
 @contextmanager
 def opened_state(path: Path, *, write: bool = False) -> Iterator[State]:
     with opened(path, write=write) as connection:
-        vocabulary, runs = (
-            read_vocabulary(driver_of(connection), path),
-            stored_runs(connection, path),
-        )
-        yield State(
-            connection,
-            path,
-            vocabulary,
-            runs,
-            stored_rules(connection),
-            has_partial_counts(connection),
-        )
+        vocabulary = read_vocabulary(driver_of(connection), path)
+        runs, rules = stored_runs(connection, path), stored_rules(connection)
+        yield State(connection, path, vocabulary, runs, rules, has_partial_counts(connection))
 
 
 @dataclass(frozen=True)
@@ -122,35 +113,38 @@ def _as_damage(path: Path) -> Iterator[None]:
 
 
 def seal(connection: Connection, units: Tally) -> None:
-    """Ends a change. `units` is what `word_frequencies` now holds."""
-    if _can_hold_them(connection):
-        found = _computed(connection, units).items()
+    """Ends a change. `units` is what `word_frequencies` now holds.
+
+    The checksums are of the tables that no fingerprint covers, yet that decide the next extension.
+    """
+    if _can_hold_checksums(connection):
+        found = _computed_checksums(connection, units).items()
         rows = [{"table_name": name, "crc32": crc} for name, crc in found]
         connection.execute(insert(schema.checksums).prefix_with("OR REPLACE"), rows)
 
 
 def is_sealed(connection: Connection) -> bool:
-    return bool(_stored(connection))
+    return bool(_stored_checksums(connection))
 
 
 def changed_tables(connection: Connection, units: Tally) -> list[str]:
-    stored = _stored(connection)
-    found = _computed(connection, units) if stored else {}
+    stored = _stored_checksums(connection)
+    found = _computed_checksums(connection, units) if stored else {}
     return [name for name, crc in found.items() if stored.get(name) != crc]
 
 
-def _can_hold_them(connection: Connection) -> bool:
+def _can_hold_checksums(connection: Connection) -> bool:
     """Format 1 cannot."""
     return inspect(connection).has_table(schema.checksums.name)
 
 
-def _stored(connection: Connection) -> dict[str, int]:
-    if not _can_hold_them(connection):
+def _stored_checksums(connection: Connection) -> dict[str, int]:
+    if not _can_hold_checksums(connection):
         return {}
     return {name: crc for name, crc in connection.execute(select(schema.checksums))}  # noqa: C416
 
 
-def _computed(connection: Connection, units: Tally) -> dict[str, int]:
+def _computed_checksums(connection: Connection, units: Tally) -> dict[str, int]:
     found = {schema.word_frequencies.name: _crc32(units)}
     for table in _SMALL_TABLES:
         rows = connection.execute(select(table).order_by(*table.primary_key))

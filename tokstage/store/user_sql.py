@@ -1,4 +1,4 @@
-"""What the queries of a store return."""
+"""Runs a user's own SQL on a store, where it can only read."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence

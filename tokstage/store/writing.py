@@ -35,10 +35,10 @@ def commit(
     `notes` go by version. `onto` is the store as this transaction found it, unless it is new.
     """
     counts = counts or Counts()
-    units = onto.counts.units if onto else counts.units  # checked before they are sealed anew
-    _append_versions(
-        connection, vocabulary, len(onto.vocabulary.versions) if onto else 0, notes or {}
-    )
+    stored = len(onto.vocabulary.versions) if onto else 0
+    # A store's counts are checked here, before any write, and read again as they are sealed.
+    units = onto.counts.units if onto else counts.units
+    _append_versions(connection, vocabulary, stored, notes or {})
     _add_counts(connection, counts)
     for run in runs:
         _record_run(connection, run, vocabulary.version.number)

@@ -25,15 +25,17 @@ def is_model_name(source: str) -> bool:
 
 
 def tokenizer_file(source: str, extra: str) -> Path:
-    if is_model_name(source):
-        if found := download(source, TOKENIZER, extra):
-            return found
-        raise VocabularyError(_lacks_file(source))
-    if Path(source).is_dir() and not Path(source, TOKENIZER).exists():
-        raise VocabularyError(_lacks_file(source))
-    if not Path(source).exists():
+    path = Path(source)
+    if not (path.exists() or is_model_name(source)):
         raise VocabularyError(f"There is no {source}. Check the path, or give a model's name.")
-    return Path(source, TOKENIZER) if Path(source).is_dir() else Path(source)
+    if path.exists() and not path.is_dir():
+        return path
+    if found := file_beside(source, TOKENIZER, extra):
+        return found
+    raise VocabularyError(
+        f"There is no {path / TOKENIZER}. If the model has only other tokenizer files, "
+        "load it with transformers' AutoTokenizer, and write one with `save_pretrained`."
+    )
 
 
 def file_beside(source: str, name: str, extra: str) -> Path | None:
@@ -73,13 +75,6 @@ def read_object(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise VocabularyError(f"{path} is not a JSON object, or is cut short. Fetch it again.")
     return content
-
-
-def _lacks_file(source: str) -> str:
-    return (
-        f"There is no {Path(source, TOKENIZER)}. If the model has only other tokenizer files, "
-        "load it with transformers' AutoTokenizer, and write one with `save_pretrained`."
-    )
 
 
 class LibraryTokenizer:

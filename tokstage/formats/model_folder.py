@@ -109,10 +109,8 @@ def template_for(vocabulary: Vocabulary, exporting: Exporting, folder: ModelFold
 def end_of_turn(vocabulary: Vocabulary, template: Any) -> int | None:
     if not (source := templates_by_name(template).get("default")):
         return None
-    specials, parsed = (
-        vocabulary.spellable_specials,
-        ChatTemplate("of the model", vocabulary.role_texts, source),
-    )
+    specials = vocabulary.spellable_specials
+    parsed = ChatTemplate("of the model", vocabulary.role_texts, source)
     return specials.get(parsed.end_of_turn_among(specials))
 
 
@@ -169,10 +167,6 @@ def is_padded(size: int, rows: int) -> bool:
     return rows in [math.ceil(size / step) * step for step in _PADDINGS]
 
 
-def stamped_version(vocabulary: Vocabulary, stamp: object, rows: int | None) -> Vocabulary | None:
-    return ancestor(vocabulary, str(stamp), rows or 0)
-
-
 def fit_of(folder: ModelFolder, vocabulary: Vocabulary) -> Fit:
     faults: list[str] = []
     rows, stamp, tokenizer = folder.rows or folder.stated_rows, folder.config.get(STAMP), None
@@ -180,9 +174,8 @@ def fit_of(folder: ModelFolder, vocabulary: Vocabulary) -> Fit:
         tokenizer = _tokenizer_version(folder, vocabulary)
     except ModelError as error:
         faults.append(str(error))
-    version = (
-        stamped_version(vocabulary, stamp, len(tokenizer or ()) or rows) if stamp else tokenizer
-    )
+    size = len(tokenizer or ()) or rows or 0
+    version = ancestor(vocabulary, str(stamp), size) if stamp else tokenizer
     if stamp and not version:
         faults.append(
             f"is stamped with the vocabulary {str(stamp)[:12]}, which is neither this one nor an "
@@ -287,9 +280,8 @@ def _versions_of_size(vocabulary: Vocabulary, size: int) -> list[Vocabulary]:
 
 def _splitting_in(tokenizer: Json) -> tuple[list[Any], int]:
     steps = steps_of(tokenizer.get("pre_tokenizer"))
-    return [step["pattern"] for step in steps if "pattern" in step], len(
-        tokenizer["model"]["merges"]
-    )
+    patterns = [step["pattern"] for step in steps if "pattern" in step]
+    return patterns, len(tokenizer["model"]["merges"])
 
 
 def stale_files(folder: ModelFolder, fit: Fit) -> Iterator[str]:

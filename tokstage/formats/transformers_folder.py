@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokstage.errors import OutputError
+from tokstage.errors import MALFORMED, OutputError
 from tokstage.files import is_blank, write_together, write_whole
 from tokstage.formats.export import Export, Saved
 from tokstage.formats.hub import CONFIG, TEMPLATE, TOKENIZER
@@ -83,16 +83,11 @@ class Form:
             if exporting.chat_template and (path / TEMPLATE).exists():  # transformers prefers it
                 files[TEMPLATE] = templates_by_name(template)["default"].encode()
         turn_end = end_of_turn(vocabulary, template)
-        configs = {CONFIG: config}
-        configs[GENERATION_CONFIG] = with_token_ids(
-            folder.read(GENERATION_CONFIG), vocabulary, turn_end
-        )
+        generation = with_token_ids(folder.read(GENERATION_CONFIG), vocabulary, turn_end)
         if vocabulary.retired:
-            suppressed = {
-                *(configs[GENERATION_CONFIG].get("suppress_tokens") or ()),
-                *vocabulary.retired,
-            }
-            configs[GENERATION_CONFIG]["suppress_tokens"] = sorted(suppressed)
+            suppressed = generation.get("suppress_tokens") or ()
+            generation["suppress_tokens"] = sorted(vocabulary.retired.union(suppressed))
+        configs = {CONFIG: config, GENERATION_CONFIG: generation}
         if folder.config:
             configs[MODEL_CONFIG] = with_token_ids(folder.config, vocabulary, turn_end) | stamp
         files |= {
@@ -109,14 +104,14 @@ class Form:
         try:
             theirs = names_in(json.loads(path.read_bytes()))
             return names_beside(vocabulary, theirs)[: len(theirs)] == theirs
-        except (LookupError, RecursionError, TypeError, ValueError, AttributeError):
+        except MALFORMED:
             return False
 
     def _is_earlier_folder(self, folder: Path, vocabulary: Vocabulary) -> bool:
         if is_blank(folder / TOKENIZER):
             return is_blank(folder / CONFIG) and not folder.is_file()
-        if is_earlier := self._is_earlier_file(folder / TOKENIZER, vocabulary):
-            return is_earlier
+        if self._is_earlier_file(folder / TOKENIZER, vocabulary):
+            return True
         require_fit(ModelFolder(folder), vocabulary)  # it can say more
         return False
 

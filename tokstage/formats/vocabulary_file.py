@@ -67,14 +67,41 @@ def _version_record(version: Version) -> Record:
     return record | {key: value for key, value in details.items() if value}
 
 
-class _LineError(Exception):
-    def __init__(self, line: int, fault: str, way_out: str = "") -> None:
-        way_out = way_out or "Restore the file from version control, or export it again."
-        super().__init__(f"line {line}: {fault}. {way_out}")
+def read_text(path: Path) -> str:
+    """Of a vocabulary file or of other JSON, as any editor may have saved it."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_SIZE)
+        encoding = json.detect_encoding(head)
+        start = head.decode(encoding, "replace")
+        if FORMAT not in start and not start.lstrip().startswith("{"):
+            raise VocabularyError(
+                f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
+                "Check the path, or build a store with `tokstage db build`."
+            )
+        if path.stat().st_size > _LARGEST_FILE:
+            raise VocabularyError(
+                f"{path} is over 1 GiB, too large for a vocabulary. Check the path."
+            )
+        return path.read_bytes().decode(encoding)
+    except OSError as error:
+        raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:  # its own bytes and encoding allow for a byte-order mark
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise VocabularyError(
+            f"{path}, line {line}: not valid {error.encoding.upper()}. "
+            "Restore it, or save it as UTF-8."
+        ) from None
 
 
 def is_vocabulary_file(text: str) -> bool:
     return FORMAT in text[:_HEAD_SIZE]
+
+
+class _LineError(Exception):
+    def __init__(self, line: int, fault: str, way_out: str = "") -> None:
+        way_out = way_out or "Restore the file from version control, or export it again."
+        super().__init__(f"line {line}: {fault}. {way_out}")
 
 
 def parse(text: str, name: str, profile_for: ProfileLookup) -> Vocabulary:
@@ -191,30 +218,3 @@ def _close_version(
         fault = f"the version does not match its tokens; lines {lines[0]} to {line} hold an edit"
         raise _LineError(line, fault)
     return new
-
-
-def read_text(path: Path) -> str:
-    """Of a vocabulary file or of other JSON, as any editor may have saved it."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_SIZE)
-        encoding = json.detect_encoding(head)
-        start = head.decode(encoding, "replace")
-        if FORMAT not in start and not start.lstrip().startswith("{"):
-            raise VocabularyError(
-                f"{path} is not a tokstage store, and line 1 does not begin a vocabulary file. "
-                "Check the path, or build a store with `tokstage db build`."
-            )
-        if path.stat().st_size > _LARGEST_FILE:
-            raise VocabularyError(
-                f"{path} is over 1 GiB, too large for a vocabulary. Check the path."
-            )
-        return path.read_bytes().decode(encoding)
-    except OSError as error:
-        raise VocabularyError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:  # its own bytes and encoding allow for a byte-order mark
-        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
-        raise VocabularyError(
-            f"{path}, line {line}: not valid {error.encoding.upper()}. "
-            "Restore it, or save it as UTF-8."
-        ) from None

@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Output files that appear whole or not at all, and results in a form that JSON can hold."""
 
 import errno
 import glob
@@ -187,6 +187,7 @@ def _publish(draft: Path, target: Path, replace: bool) -> None:
 
 
 def as_plain(value: Any) -> Any:
+    """With a dict for each dataclass and named tuple."""
     if is_dataclass(value):
         value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
     elif hasattr(value, "_asdict"):

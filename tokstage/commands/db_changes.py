@@ -28,6 +28,7 @@ from tokstage.profiles.registry import DEFAULT_PROFILE, PROFILES, families
 
 _FORMATS = {OWN_FORMAT: None} | {name: None for each in PROFILES.values() for name in each.exports}
 
+NewStore = Annotated[Path, Option(metavar="NEW.db", help="The new store.")]
 Theirs = Annotated[
     Path,
     Argument(metavar="FILE", help="A vocabulary file, another store, or MSE-GLM's JSON."),
@@ -153,13 +154,12 @@ def retire(
             progress=progress,
             **options,
         )
-    report_change(
-        store, "Would retire in" if dry_run else "Retired in", as_json, quiet, lists_all=dry_run
-    )
+    verb = "Would retire in" if dry_run else "Retired in"
+    report_change(store, verb, as_json, quiet, lists_all=dry_run)
 
 
 def redact(
-    out: Annotated[Path, Option(metavar="NEW.db", help="The new store.")],
+    out: NewStore,
     match: Annotated[
         list[str] | None,
         Option(
@@ -172,9 +172,8 @@ def redact(
     quiet: Quiet = False,
 ) -> None:
     """Write a new store without the text of the retired tokens, or what --match finds."""
-    report_change(
-        Store.open(db).redact(out=out, match=match or ()), "Redacted into", as_json, quiet
-    )
+    redacted = Store.open(db).redact(out=out, match=match or ())
+    report_change(redacted, "Redacted into", as_json, quiet)
 
 
 @with_options(Exporting)
@@ -185,10 +184,7 @@ def export(
     ],
     db: Db = DEFAULT_DB,
     at: At = None,
-    format: Annotated[
-        str,
-        Option(metavar="|".join(_FORMATS), help="Whose format."),
-    ] = OWN_FORMAT,
+    format: Annotated[str, Option(metavar="|".join(_FORMATS), help="Whose format.")] = OWN_FORMAT,
     quiet: Quiet = False,
     **options: Unpack[ExportKeywords],
 ) -> None:
@@ -212,7 +208,7 @@ def import_(
 
 def rebase(
     file: Theirs,
-    out: Annotated[Path, Option(metavar="NEW.db", help="The new store.")],
+    out: NewStore,
     remap: Annotated[Path, Option(metavar="MAP.npy", help="The map from our IDs to new ones.")],
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,

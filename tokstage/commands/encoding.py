@@ -13,12 +13,12 @@ from typer import Argument, Option
 
 from tokstage.chat.reading import with_chat
 from tokstage.commands.flags import (
-    CORPUS_HELP,
     DEFAULT_DB,
     AsJson,
     At,
     ChatTemplate,
     Config,
+    CorpusPaths,
     Db,
     Quiet,
     Threads,
@@ -89,7 +89,7 @@ def encode(
         stream = encoder.encode(bos=bos, eos=eos, allowed=allowed_special or (), threads=threads)
         _print_ids(stream, as_json)
     report_unread(corpus.skipped, encoder.reader.dropped, quiet)
-    report_losses(encoder.losses.characters, vocabulary)
+    _report_losses(encoder.losses.characters, vocabulary)
 
 
 def decode(
@@ -114,7 +114,7 @@ def decode(
         raise OptionError("Choose --show-special or --visible-special, not both.")
     tokenizer, shown = Tokenizer.load(db, at), visible_special or show_special
     tokenizer.decode([], show_special=shown)  # refuses an unknown special, even with no IDs
-    for ids in read_id_lines(file, tokenizer.vocab_size):
+    for ids in _read_id_lines(file, tokenizer.vocab_size):
         if as_json:
             print(json.dumps(tokenizer.decode(ids, show_special=shown)))
         elif sys.stdout.isatty():
@@ -146,10 +146,47 @@ def show(
         put(" ".join(coloured(_marked(vocabulary, id), vocabulary.token(id).stage) for id in ids))
         put(" ".join(map(str, ids)))
         put(f"{counted(len(ids), 'ID')} for {counted(len(text.encode()), 'byte')}")
-    report_losses(encoder.losses.characters, vocabulary)
+    _report_losses(encoder.losses.characters, vocabulary)
 
 
-def report_losses(characters: Counter[str], vocabulary: Vocabulary) -> None:
+@with_options(Sharding, Expecting, Reading, Resources, without=("memory",))
+def shard(
+    corpus: CorpusPaths,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    db: Db = DEFAULT_DB,
+    at: At = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+    config: Config = None,
+    **options: Unpack[ShardKeywords],
+) -> None:
+    """Encode a corpus into training shards. Run it again to resume."""
+    from tokstage.shards.pipeline import write_shards
+
+    say_if_slow(quiet)
+    tokenizer = Tokenizer.load(db, at)
+    with progress_bar("Encoding", quiet) as progress:
+        shards = write_shards(tokenizer, corpus, out=out, progress=progress, **options)
+    manifest = shards.manifest
+    if as_json:
+        print_json(manifest)
+    elif not quiet:
+        rows = [("Shards", f"{out}, as {manifest['layout']} of {manifest['dtype']}")]
+        for name, split in manifest["splits"].items():
+            ids, documents = counted(split["tokens"], "ID"), counted(split["documents"], "document")
+            files = counted(len(split["files"]), "file")
+            rows.append((name.capitalize(), f"{ids}, {documents}, {files}"))
+            if "counted_tokens" in split:
+                rows.append(("", f"{counted(split['counted_tokens'], 'ID')} in the loss mask"))
+        print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
+    if not quiet:
+        report_skipped(shards.skipped)
+        if manifest["layout"] == "bin" and "val" not in manifest["splits"]:
+            say("nanoGPT also needs val.bin. To write it, pass --val, such as --val 0.005.")
+    report_dropped(shards.dropped)
+
+
+def _report_losses(characters: Counter[str], vocabulary: Vocabulary) -> None:
     """Even --quiet does not hide these."""
     if characters:
         say(f"Warning: {describe_losses(characters, vocabulary)}")
@@ -189,7 +226,7 @@ def _marked(vocabulary: Vocabulary, id: int) -> str:
     return f"[{text}]" if token.stage == 2 else text
 
 
-def read_id_lines(file: str, vocab_size: int) -> Iterator["array[int]"]:
+def _read_id_lines(file: str, vocab_size: int) -> Iterator["array[int]"]:
     """The IDs of each line. One line's IDs are held at a time."""
     reading = Reading(newlines="lf", input_format="text")
     name = "standard input" if file == STDIN else file
@@ -231,43 +268,3 @@ def _parse(words: list[bytes], vocab_size: int, place: str) -> list[int]:
                 f"(0 to {vocab_size - 1}). Give what `tokstage encode` printed, with the same --db."
             )
     return []
-
-
-@with_options(Sharding, Expecting, Reading, Resources, without=("memory",))
-def shard(
-    corpus: Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
-    db: Db = DEFAULT_DB,
-    at: At = None,
-    as_json: AsJson = False,
-    quiet: Quiet = False,
-    config: Config = None,
-    **options: Unpack[ShardKeywords],
-) -> None:
-    """Encode a corpus into training shards. Run it again to resume."""
-    from tokstage.shards.pipeline import write_shards
-
-    say_if_slow(quiet)
-    tokenizer = Tokenizer.load(db, at)
-    with progress_bar("Encoding", quiet) as progress:
-        shards = write_shards(tokenizer, corpus, out=out, progress=progress, **options)
-    manifest = shards.manifest
-    if as_json:
-        print_json(manifest)
-    elif not quiet:
-        rows = [("Shards", f"{out}, as {manifest['layout']} of {manifest['dtype']}")]
-        for name, split in manifest["splits"].items():
-            totals = (
-                (split["tokens"], "ID"),
-                (split["documents"], "document"),
-                (len(split["files"]), "file"),
-            )
-            rows.append((name.capitalize(), ", ".join(counted(*total) for total in totals)))
-            if "counted_tokens" in split:
-                rows.append(("", f"{counted(split['counted_tokens'], 'ID')} in the loss mask"))
-        print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
-    if not quiet:
-        report_skipped(shards.skipped)
-        if manifest["layout"] == "bin" and "val" not in manifest["splits"]:
-            say("nanoGPT also needs val.bin. To write it, pass --val, such as --val 0.005.")
-    report_dropped(shards.dropped)

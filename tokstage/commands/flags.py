@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from tokstage.commands.boundary import guarded
 from tokstage.errors import OptionError
@@ -35,6 +35,7 @@ Note = Annotated[str | None, Option("--note", metavar="TEXT", help="A note on th
 Threads = Annotated[int | None, Option("--threads", metavar="N", help=THREADS_HELP)]
 ChatTemplate = Annotated[str | None, Option(metavar=CHAT_TEMPLATES, help=CHAT_TEMPLATE_HELP)]
 CORPUS_HELP = "Files and folders, or - for standard input."
+CorpusPaths = Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)]
 
 Command = Callable[..., None]
 _PATHS = ("corpus", "db", "out", "keep", "counts", "token_file", "chat_template", "remap")

@@ -133,9 +133,8 @@ def freq_step(
         reading = Reading(**options)
     except OptionError as error:
         _finish(record_failure(Outcome("BLOCKED", str(error)), state_path, run_id))
-    _finish(
-        run_step(Step(input_path, counts_output_path, state_path, run_id, root, pipeline), reading)
-    )
+    step = Step(input_path, counts_output_path, state_path, run_id, root, pipeline)
+    _finish(run_step(step, reading))
 
 
 def _finish(outcome: "Outcome") -> NoReturn:

@@ -8,11 +8,11 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from tokstage.commands.flags import (
-    CORPUS_HELP,
     DEFAULT_DB,
     AsJson,
     At,
     ChatTemplate,
+    CorpusPaths,
     Db,
     Quiet,
     Threads,
@@ -37,7 +37,6 @@ from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.tokenizer import Tokenizer
 
-CorpusPaths = Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)]
 Others = Annotated[
     list[str] | None,
     Option(
@@ -97,11 +96,8 @@ def audit(
     else:
         put(f"Read {counted(found.documents, 'document')}, {counted(found.bytes, 'byte')}.")
         for finding in found.findings:
-            _, meaning, advice, tokens = finding
-            put(
-                f"\n{meaning}: {counted(len(tokens), 'token')}."
-                + (f" Reduced by {advice}." if advice else "")
-            )
+            advice = f" Reduced by {finding.prevented_by}." if finding.prevented_by else ""
+            put(f"\n{finding.meaning}: {counted(len(finding.tokens), 'token')}.{advice}")
             if listed := auditing.worst_first(finding)[:top]:
                 print_table(["id", "text", "uses", "documents"], listed)
     for note in found.notes:

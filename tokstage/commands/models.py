@@ -57,10 +57,9 @@ def grow(
         put(visible(f"Grew {model} into {out}: {counted(grown.vocab_size, 'ID')}"))
         unseen = f"training met no use of {grown.unseen_rows:,}"
         rows = [("New rows", f"{grown.new_rows:,}; {unseen}")]
-        trained = (
-            f"{counted(grown.trained_tokens, 'ID')}, in {grown.seconds:,.0f} s on {grown.device}"
-        )
-        rows += [("Trained on", trained)] if grown.trained_tokens else []
+        if grown.trained_tokens:
+            ids = counted(grown.trained_tokens, "ID")
+            rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
         print_fields([*rows, ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:
@@ -102,9 +101,11 @@ def _print_comparison(found: "ModelComparison") -> None:
     rows = [
         (
             scores.folder,
-            *(f"{scores.original.ids} → {scores.grown.ids}", f"{scores.ids_saved:.1%}"),
+            f"{scores.original.ids} → {scores.grown.ids}",
+            f"{scores.ids_saved:.1%}",
             f"{scores.original.bits_per_byte:.4f} → {scores.grown.bits_per_byte:.4f}",
-            *(f"{scores.loss:+.2%}", "{:+.2%} to {:+.2%}".format(*scores.interval)),
+            f"{scores.loss:+.2%}",
+            "{:+.2%} to {:+.2%}".format(*scores.interval),
         )
         for scores in found.folders
     ]

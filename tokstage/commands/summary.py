@@ -40,9 +40,9 @@ def as_flags(rules: Mapping[str, object]) -> str:
             words.append(flag_of(f"no_{name}"))
         items = list(filter(None, value if isinstance(value, list) else [value]))
         for item in items[:_ITEMS_SHOWN]:
-            words += (
-                [Growth.flag(name)] if item is True else [Growth.flag(name), shlex.quote(str(item))]
-            )
+            words.append(Growth.flag(name))
+            if item is not True:
+                words.append(shlex.quote(str(item)))
         if len(items) > _ITEMS_SHOWN:
             words.append(f"(and {len(items) - _ITEMS_SHOWN:,} more)")
     return " ".join(words)

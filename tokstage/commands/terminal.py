@@ -16,11 +16,11 @@ import typer
 from tokstage.engine import current_engine
 from tokstage.files import as_plain
 
-STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
-_LISTED = 10
-_PLAIN_DRAWING = str.maketrans("█├└─│▁", "#|`-|_")
 Cells = Sequence[Sequence[object]]
 
+_STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
+_LISTED = 10
+_PLAIN_DRAWING = str.maketrans("█├└─│▁", "#|`-|_")
 _WIDEST_COLUMN = 24  # a wider cell pushes only its own row out of line
 _WIDEST_PLAIN = 48
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -47,7 +47,7 @@ def quoted(text: str) -> str:
 def coloured(text: str, stage: int) -> str:
     if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
         return text
-    return typer.style(text, fg=STAGE_COLOURS[stage])
+    return typer.style(text, fg=_STAGE_COLOURS[stage])
 
 
 def put(line: str = "") -> None:

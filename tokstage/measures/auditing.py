@@ -25,6 +25,9 @@ from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
 
+RARE = 10
+
+_RETIRE = "tokstage db retire"
 _BY_USE = ("unused", "rare", "one_document")
 _PLENTY = 1 << 30
 
@@ -33,9 +36,6 @@ _PERSONAL = re.compile(
     r"\d{9}|\d{3}\)?[ .-]\d{3,4}[ .-]\d{4}|(\d{1,3}\.){3}\d|[/\\](home|Users)[/\\]\w|"
     + PART_OF_AN_ADDRESS.pattern
 )
-RARE = 10
-
-_RETIRE = "tokstage db retire"
 
 
 class AuditedToken(NamedTuple):
@@ -94,9 +94,8 @@ def audit(
                 f"Leave {flag_of(given[0])} out."
             )
         return _audit_shards(tokenizer, folders, provenance)
-    found = with_chat(
-        found, None if chat_template is None else os.fspath(chat_template), vocabulary
-    )
+    if chat_template is not None:
+        found = with_chat(found, os.fspath(chat_template), vocabulary)
     usage = usage_of(vocabulary, found, threads, progress)
     return replace(audit_of(vocabulary, usage, provenance), skipped=found.skipped)
 

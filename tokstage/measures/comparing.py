@@ -177,14 +177,13 @@ def _plural(count: int) -> str:
 
 
 def _stretches(blocks: Document) -> Iterator[bytes]:
-    """A long document comes in several, each of which ends with a line if it can."""
+    """A long document comes in several stretches, each of which ends with a line if it can."""
     text = b""
     for block in blocks:
         text += block
         while len(text) > 2 * _HELD:
-            cut = text.rfind(b"\n", 0, _HELD) + 1 or len(
-                text[:_HELD].decode(errors="ignore").encode()
-            )
+            line_end = text.rfind(b"\n", 0, _HELD) + 1
+            cut = line_end or len(text[:_HELD].decode(errors="ignore").encode())
             yield text[:cut]
             text = text[cut:]
     yield text
@@ -200,10 +199,10 @@ def _tally(texts: list[bytes], peers: Sequence[Peer]) -> dict[object, int]:
 
 def _spending_in(folder: str, tally: Counter[object], peers: Sequence[Peer]) -> FolderSpending:
     size, words, spending = tally["bytes"], tally["words"], []
-    for number, (name, vocab_size, *_) in enumerate(peers):
+    for number, peer in enumerate(peers):
         ids, unknown = tally[number, "ids"], tally[number, "unknown"]
         ratios = size / ids if ids else None, ids / words if words else None
-        spending.append(Spending(name, vocab_size, ids, unknown, *ratios))
+        spending.append(Spending(peer.name, peer.vocab_size, ids, unknown, *ratios))
     return FolderSpending(folder, size, words, tuple(spending))
 
 
@@ -247,9 +246,8 @@ def size_curve(
         yield point(base)
     for size in (round((learned or _USUAL_GROWTH) * factor) for factor in _FACTORS):
         if least < size <= _LARGEST:
-            entries = learn(
-                base, counts, replace(growth, vocab_size=len(base) + size), threads
-            ).entries
+            sized = replace(growth, vocab_size=len(base) + size)
+            entries = learn(base, counts, sized, threads).entries
             if entries:
                 yield point(base.extended(entries, growth.stages or base.stages))
             if len(entries) < size:

@@ -94,7 +94,7 @@ def usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Only a store knows these."""
+    """What a vocabulary was learned from, and under which rules. Only a store knows these."""
 
     bytes: int = 0
     hashes: frozenset[str] = frozenset()

@@ -19,7 +19,7 @@ _NAME_IT = "Name the training text with --train."
 _POINTS_PER_DOUBLING = 8
 
 
-class Found(NamedTuple):
+class FindingFigures(NamedTuple):
     """A finding of the audit, with only its first tokens."""
 
     kind: str
@@ -59,7 +59,7 @@ class CorpusFigures:
     dropped: Dropped
     sample: Sequence[int]
     sizes: list[SizePoint]
-    audit: list[Found]
+    audit: list[FindingFigures]
     comparison: Comparison | None
     too_little_text: bool
     """For the audit to tell which tokens are rare."""
@@ -97,7 +97,7 @@ def corpus_figures(
         dropped=usage.dropped if trained is usage else usage.dropped + trained.dropped,
         sample=usage.opening,
         sizes=curve.points if curve else [],
-        audit=list(map(_found, audit.findings)),
+        audit=list(map(_finding_figures, audit.findings)),
         comparison=comparison,
         too_little_text=audit.too_little_text,
         notes=Notes(
@@ -108,10 +108,10 @@ def corpus_figures(
     )
 
 
-def _found(finding: Finding) -> Found:
+def _finding_figures(finding: Finding) -> FindingFigures:
     first = worst_first(finding)[:_EXAMPLES]
     ids, uses = [token.id for token in first], [token.uses for token in first]
-    return Found(
+    return FindingFigures(
         finding.kind, finding.meaning, finding.prevented_by, len(finding.tokens), ids, uses
     )
 
@@ -179,10 +179,12 @@ def figures_of(
 ) -> Figures:
     """`histogram` has each frequency, falling, and how many units have it."""
     versions, start = [], 0
-    for number, name, stages, size, _, retired, *_ in vocabulary.versions:
-        added = _by_stage(vocabulary, start, size)
-        versions.append(VersionFigures(number, name, stages, size, added, len(retired)))
-        start = size
+    for each in vocabulary.versions:
+        added, retired = _by_stage(vocabulary, start, each.size), len(each.retired)
+        versions.append(
+            VersionFigures(each.number, each.name, each.stages, each.size, added, retired)
+        )
+        start = each.size
     by_stage = _by_stage(vocabulary, 0, len(vocabulary))
     return Figures(
         version=vocabulary.version.number,

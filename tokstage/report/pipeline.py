@@ -58,12 +58,11 @@ def make_report(
     measured, skipped = (
         _measure(store, vocabulary, measuring, progress) if measuring else (None, ())
     )
-    figures = figures_of(
-        vocabulary, frequency_histogram(database), counts_version(database), measured
-    )
+    histogram = frequency_histogram(database)
+    figures = figures_of(vocabulary, histogram, counts_version(database), measured)
 
     def page() -> bytes:
-        frequencies = token_frequencies(database_of(store), len(vocabulary))
+        frequencies = token_frequencies(database, len(vocabulary))
         return render(store.path.name, as_plain(figures), vocabulary, frequencies)
 
     return Report(figures, skipped, page)
@@ -73,12 +72,13 @@ def _measure(
     store: Store, vocabulary: Vocabulary, measuring: Measuring, progress: Progress | None
 ) -> tuple[CorpusFigures, tuple[Skipped, ...]]:
     paths, train, others, sizes, threads, options = measuring
-    reading, comparison = Reading.from_keywords(options), None
+    reading = Reading.from_keywords(options)
     found = find_corpus(paths, reading)
     apart = find_corpus(train, reading) if train and train != paths else None
-    if others and found.size is None:
-        raise OptionError("--with reads the corpus a second time. Save it as a file.")
+    comparison = None
     if others:
+        if found.size is None:
+            raise OptionError("--with reads the corpus a second time. Save it as a file.")
         comparison = compare_on(found, store.path.name, vocabulary, others, threads, progress)
     sample = Sample(sample_size_for(len(vocabulary)))
     trained = usage_of(vocabulary, apart or found, threads, progress, sample if sizes else None)

@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 from tests.support import PLAYING, files_here
 from tokstage import Store, Tokenizer, models, write_shards
+from tokstage.errors import MissingExtraError
 
 EXPORT = ["db", "export", "model", "--format=transformers"]
 GGUF = ["db", "export", "a.gguf", "--format=gguf", "--model=model"]
@@ -164,3 +165,10 @@ def test_a_checkpoint_with_no_tokenizer_is_judged_by_its_stamp(cli, store):
     assert "could not be checked" in cli(*GGUF).stderr
     save_model(370, tokstage_fingerprint="ab" * 32)
     assert "is stamped with" in cli(*GGUF, code=1).stderr
+
+
+@pytest.mark.parametrize("name", ["compare", "fold_rows", "grow", "grow_embeddings", "share_rows"])
+def test_what_needs_torch_says_how_to_install_it(monkeypatch, name):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(MissingExtraError, match=r"needs the package torch.*extra \[models\]"):
+        getattr(models, name)

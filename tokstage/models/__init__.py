@@ -34,7 +34,7 @@ _HOMES = {
     "compare": ["comparing", "torch", "transformers"],
     "fold_rows": ["shared_rows", "torch"],
     "grow": ["growing", "torch", "transformers"],
-    "grow_embeddings": ["rows"],
+    "grow_embeddings": ["rows", "torch"],
     "share_rows": ["shared_rows", "torch"],
     "stamp": ["checking"],
 }

@@ -15,7 +15,7 @@ from tokstage.engine.selection import current_engine
 from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of, pattern_for, with_marks
 from tokstage.text.splitting import Scheme
 from tokstage.threads import batched, map_in_order
-from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, AllowedSpecials, Role, Vocabulary
+from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, AllowedSpecials, Vocabulary
 
 _SPLITTERS_KEPT = 64
 _HASHABLE = (str, tuple, frozenset)
@@ -23,53 +23,7 @@ Offset = tuple[int, int]
 Unit = tuple[int, int, bool]
 """Its start, its end, and whether it is a special."""
 
-_BYTE = -1
-
-
-class UnitOffsets:
-    """Where in a text each token lies, if tokens follow units and spaces may be implied."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._scheme = vocabulary.scheme
-        widths = [
-            _BYTE if kind == "byte" else len(str(value)) if STAGE_OF[kind] in (1, 2) else 1
-            for kind, value in vocabulary.entries()
-        ]
-        widths[vocabulary.role("word_bound")] = 0
-        self._widths = widths
-        """In characters. <UNK> stands for one."""
-        self._recipes = {id: parts for parts, id in vocabulary.composition_ids.items()}
-
-    def __call__(
-        self, data: bytes, ids: Sequence[int], specials: Collection[str], in_bytes: bool
-    ) -> list[Offset]:
-        """A composition reaches from its first part to its last."""
-        text, parts = data.decode(errors="surrogateescape"), self._recipes.get
-        lower = [part for id in ids for part in parts(id) or (id,)] if self._recipes else ids
-        offsets = list(self._of_lower(lower, text, _units(self._scheme, data, specials)))
-        if len(lower) > len(ids):
-            ends = list(accumulate(len(parts(id) or (id,)) for id in ids))
-            offsets = [
-                (offsets[a][0], offsets[b - 1][1]) for a, b in zip([0, *ends], ends, strict=False)
-            ]
-        if in_bytes and not data.isascii():
-            starts = [0, *accumulate(map(_size, text))]
-            offsets = [(starts[start], starts[end]) for start, end in offsets]
-        return offsets
-
-    def _of_lower(self, ids: Sequence[int], text: str, units: Iterator[Unit]) -> Iterator[Offset]:
-        """The IDs of each unit follow one another, and the next unit may lie further on."""
-        at = end = bytes_left = 0
-        for width in map(self._widths.__getitem__, ids):
-            if at == end:
-                at, end, is_special = next(units)
-                width = end - at if is_special else width
-            if width == _BYTE:
-                bytes_left = (bytes_left or _size(text[at])) - 1
-                yield at, at + 1
-                at += 0 if bytes_left else 1
-            else:
-                yield at, (at := at + width)
+_BYTE = -1  # in place of the width of a byte's token
 
 
 class Codec:
@@ -105,7 +59,7 @@ class Codec:
         return self._offsets(data, ids, specials, in_bytes=not isinstance(text, str))
 
     @cached_property
-    def _offsets(self) -> UnitOffsets:
+    def _offsets(self) -> "UnitOffsets":
         return UnitOffsets(self._vocabulary)
 
     def encode(
@@ -139,7 +93,7 @@ class Codec:
                             followers.append(specials.get(stretches.marker))
                         yield chunk
 
-        opening, closing = ids_from(self._if(bos, "bos")), ids_from(self._if(eos, "eos"))
+        opening, closing = map(ids_from, framing_ids(self._vocabulary, bos, eos))
         at_start = True
         batches = batched(chunks(), lambda chunk: len(chunk.data), chunk_size // 2)
         encoded = chain.from_iterable(map_in_order(self._encode_chunks, batches, threads))
@@ -173,13 +127,8 @@ class Codec:
         return split(text.encode() if isinstance(text, str) else text), specials
 
     def _markers(self, allowed: AllowedSpecials, marked: Collection[str]) -> dict[bytes, int]:
-        specials = {
-            text.encode(): id for text, id in self._vocabulary.named_specials(allowed or ()).items()
-        }
+        specials = _ids_by_bytes(self._vocabulary, allowed or ())
         return specials | {with_marks(text): self._vocabulary.special_ids[text] for text in marked}
-
-    def _if(self, is_asked: bool, role: Role) -> list[int]:
-        return [self._vocabulary.role(role)] if is_asked else []
 
     def _encode_chunks(self, batch: list[Chunk]) -> list[tuple[Ids, bool]]:
         ids, bounds = self.encoder.encode_batch(batch, False, False)
@@ -248,11 +197,20 @@ def text_encoder(vocabulary: Vocabulary) -> Callable[[Text], list[int]]:
     return codec_for(vocabulary).encoder.encode
 
 
+def _ids_by_bytes(vocabulary: Vocabulary, allowed: AllowedSpecials) -> dict[bytes, int]:
+    return {text.encode(): id for text, id in vocabulary.named_specials(allowed).items()}
+
+
 def _splitter(
     vocabulary: Vocabulary, allowed: AllowedSpecials
 ) -> tuple[Callable[[bytes], list[bytes]], dict[bytes, int]]:
-    specials = {text.encode(): id for text, id in vocabulary.named_specials(allowed).items()}
+    specials = _ids_by_bytes(vocabulary, allowed)
     return pattern_for(specials).split, specials
+
+
+def framing_ids(vocabulary: Vocabulary, bos: bool, eos: bool) -> tuple[list[int], list[int]]:
+    """What goes before a document, and what after it."""
+    return [vocabulary.role("bos")] if bos else [], [vocabulary.role("eos")] if eos else []
 
 
 def ids_from(ids: Iterable[int]) -> Ids:
@@ -261,6 +219,52 @@ def ids_from(ids: Iterable[int]) -> Ids:
 
 def _joined(first: Ids, second: Ids) -> Ids:
     return memoryview(b"".join([first, second])).cast("I")
+
+
+class UnitOffsets:
+    """Where in a text each token lies, if tokens follow units and spaces may be implied."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._scheme = vocabulary.scheme
+        widths = [
+            _BYTE if kind == "byte" else len(str(value)) if STAGE_OF[kind] in (1, 2) else 1
+            for kind, value in vocabulary.entries()
+        ]
+        widths[vocabulary.role("word_bound")] = 0
+        self._widths = widths
+        """In characters. <UNK> stands for one."""
+        self._recipes = {id: parts for parts, id in vocabulary.composition_ids.items()}
+
+    def __call__(
+        self, data: bytes, ids: Sequence[int], specials: Collection[str], in_bytes: bool
+    ) -> list[Offset]:
+        """A composition reaches from its first part to its last."""
+        text, parts = data.decode(errors="surrogateescape"), self._recipes.get
+        lower = [part for id in ids for part in parts(id) or (id,)] if self._recipes else ids
+        offsets = list(self._of_lower(lower, text, _units(self._scheme, data, specials)))
+        if len(lower) > len(ids):
+            ends = list(accumulate(len(parts(id) or (id,)) for id in ids))
+            offsets = [
+                (offsets[a][0], offsets[b - 1][1]) for a, b in zip([0, *ends], ends, strict=False)
+            ]
+        if in_bytes and not data.isascii():
+            starts = [0, *accumulate(map(_size, text))]
+            offsets = [(starts[start], starts[end]) for start, end in offsets]
+        return offsets
+
+    def _of_lower(self, ids: Sequence[int], text: str, units: Iterator[Unit]) -> Iterator[Offset]:
+        """The IDs of each unit follow one another, and the next unit may lie further on."""
+        at = end = bytes_left = 0
+        for width in map(self._widths.__getitem__, ids):
+            if at == end:
+                at, end, is_special = next(units)
+                width = end - at if is_special else width
+            if width == _BYTE:
+                bytes_left = (bytes_left or _size(text[at])) - 1
+                yield at, at + 1
+                at += 0 if bytes_left else 1
+            else:
+                yield at, (at := at + width)
 
 
 def _units(scheme: Scheme, data: bytes, specials: Collection[str]) -> Iterator[Unit]:

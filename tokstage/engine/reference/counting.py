@@ -10,7 +10,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from tokstage.engine.interface import BARRIER, Columns, Passages, Pool, Search, Text
 from tokstage.engine.reference.encoding import read_text
@@ -23,6 +23,7 @@ Row = tuple[str, int, int]
 
 _HEADER = struct.Struct("<QIB")
 _Record = tuple[tuple[bytes, int], int]
+"""A unit, as it sorts, and its count."""
 _FIELDS = _FIRST_SAVINGS, _REPEAT_SAVINGS, _USES, _PLACES = range(4)
 
 
@@ -73,12 +74,12 @@ def merge_records(left: bytes, right: bytes) -> tuple[bytes, bytes, bytes]:
     sides = list(_unpack(left)), list(_unpack(right))
     if not all(sides):
         return b"", left, right
-    last = min(side[-1][0] for side in sides)
-    merged: dict[tuple[bytes, int], int] = {}
-    for unit, count in sides[0] + sides[1]:
+    last, _ = min(side[-1] for side in sides)
+    merged: collections.Counter[tuple[bytes, int]] = collections.Counter()
+    for unit, count in chain(*sides):
         if unit <= last:
-            merged[unit] = merged.get(unit, 0) + count
-    left, right = (_pack(record for record in side if record[0] > last) for side in sides)
+            merged[unit] += count
+    left, right = (_pack((unit, count) for unit, count in side if unit > last) for side in sides)
     return _pack(sorted(merged.items())), left, right
 
 
@@ -162,10 +163,11 @@ def weigh_pool(pool: Pool, passages: Passages, /) -> bytes:
         seen = set()
         for candidate, saved in savings:
             row = candidate * len(_FIELDS)
-            totals[row + (_REPEAT_SAVINGS if candidate in seen else _FIRST_SAVINGS)] += (
-                saved * weight
-            )
             totals[row + _USES] += weight
-            totals[row + _PLACES] += 0 if candidate in seen else weight
-            seen.add(candidate)
+            if candidate in seen:
+                totals[row + _REPEAT_SAVINGS] += saved * weight
+            else:
+                totals[row + _FIRST_SAVINGS] += saved * weight
+                totals[row + _PLACES] += weight
+                seen.add(candidate)
     return totals.tobytes()

@@ -7,13 +7,12 @@ part in the original's rules for the spaces around it.
 import codecs
 import re
 import secrets
-from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
-from tokstage.engine.codec import Codec, Offset, ids_from
+from tokstage.engine.codec import Codec, Offset, framing_ids, ids_from
 from tokstage.engine.interface import Decoder, Ids, Shown, Text, Writer
 from tokstage.engine.reference.decoding import LiteralWriter, ReferenceDecoder
 from tokstage.errors import EncodeError, LimitError
@@ -54,10 +53,9 @@ class AdoptedEncoder:
         return self.encode_after("", as_str(text))
 
     def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
-        role = self._vocabulary.role
-        opening, closing = [role("bos")] if bos else [], [role("eos")] if eos else []
+        opening, closing = framing_ids(self._vocabulary, bos, eos)
         rows = [opening + self.encode(text) + closing for text in texts]
-        return memoryview(array("I", chain.from_iterable(rows))), [0, *accumulate(map(len, rows))]
+        return ids_from(chain.from_iterable(rows)), [0, *accumulate(map(len, rows))]
 
     def encode_after(self, context: str, text: str) -> list[int]:
         """The IDs of a piece, after the context that `pieces` gave it."""
@@ -182,14 +180,14 @@ class AdoptedCodec(Codec):
         threads: int = 1,
         chunk_size: int = CHUNK_SIZE,
     ) -> Iterator[tuple[Ids, int | None]]:
-        opening, closing, encoder = self._if(bos, "bos"), self._if(eos, "eos"), self.encoder
+        opening, closing = framing_ids(self._vocabulary, bos, eos)
 
         def encode(piece: _Piece) -> tuple[Ids, int | None]:
             ids = [] if piece.context else opening
-            ids = ids + encoder.encode_after(piece.context, piece.text)
+            ids = ids + self.encoder.encode_after(piece.context, piece.text)
             return ids_from(ids if piece.size is None else ids + closing), piece.size
 
-        _ = encoder.library  # once, before the threads want it
+        _ = self.encoder.library  # once, before the threads want it
         specials = self._markers(allowed, marked)
         pieces = (piece for blocks in documents for piece in self._pieces(blocks, specials))
         batches = batched(pieces, lambda piece: len(piece.text), PIECE_SIZE)

@@ -22,42 +22,6 @@ from tokstage.text.splitting import Scheme
 from tokstage.vocabulary import RESERVED, STAGE_OF, Entry, Vocabulary
 
 
-def special_entries(vocabulary: Vocabulary, growth: Growth) -> list[Entry]:
-    specials = dict.fromkeys([*(() if vocabulary.versions else RESERVED), *growth.specials])
-    return [("special", text) for text in specials if text not in vocabulary.special_ids]
-
-
-def stage1_entries(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[Entry]:
-    entries = special_entries(vocabulary, growth)
-    if growth.byte_fallback and "byte" not in vocabulary.kinds:
-        entries += [("byte", byte) for byte in range(256)]
-    forced = dict.fromkeys(_as_unit(text, vocabulary.scheme) for text in growth.tokens)
-    seen = {form for own in counts.characters for form in (own, vocabulary.scheme.fold(own))}
-    if growth.byte_fallback or "byte" in vocabulary.kinds:
-        seen -= _left_to_bytes(vocabulary, counts, growth)
-    seen.update(*(text for text, _ in forced))
-    entries += [("char", new) for new in sorted(seen - vocabulary.char_ids.keys())]
-    units = (unit for unit in forced if unit not in vocabulary.unit_ids)
-    return entries + [
-        ("word" if starts else "piece", text) for text, starts in units if len(text) > 1
-    ]
-
-
-def _left_to_bytes(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> set[str]:
-    """At two stages every character gets an ID, since those vocabularies never change."""
-    if (growth.stages or vocabulary.stages) == 2:
-        return set()
-    return {text for text, count in counts.characters.items() if count < growth.min_count}
-
-
-def _as_unit(text: str, scheme: Scheme) -> tuple[str, bool]:
-    """A space before a word is implied."""
-    match list(scheme.units(text)):
-        case [unit] | [(" ", _), (_, True) as unit]:
-            return unit
-    raise unfit_token(text, "is not one word or separator", "Part it, or use --profile literal")
-
-
 class Learned(NamedTuple):
     entries: list[Entry]
     spelled_share: float | None
@@ -76,15 +40,53 @@ class Task(NamedTuple):
     keep: Kept | None
 
 
+def special_entries(vocabulary: Vocabulary, growth: Growth) -> list[Entry]:
+    specials = dict.fromkeys([*(() if vocabulary.versions else RESERVED), *growth.specials])
+    return [("special", text) for text in specials if text not in vocabulary.special_ids]
+
+
+def stage1_entries(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[Entry]:
+    entries = special_entries(vocabulary, growth)
+    if growth.byte_fallback and "byte" not in vocabulary.kinds:
+        entries += [("byte", byte) for byte in range(256)]
+    forced = dict.fromkeys(_as_unit(text, vocabulary.scheme) for text in growth.tokens)
+    seen = {form for own in counts.characters for form in (own, vocabulary.scheme.fold(own))}
+    if growth.byte_fallback or "byte" in vocabulary.kinds:
+        seen -= _left_to_bytes(vocabulary, counts, growth)
+    seen.update(*(text for text, _ in forced))
+    entries += [("char", new) for new in sorted(seen - vocabulary.char_ids.keys())]
+    for text, starts_word in forced:
+        if len(text) > 1 and (text, starts_word) not in vocabulary.unit_ids:
+            entries.append(("word" if starts_word else "piece", text))
+    return entries
+
+
+def _left_to_bytes(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> set[str]:
+    """At two stages every character gets an ID, since those vocabularies never change."""
+    if (growth.stages or vocabulary.stages) == 2:
+        return set()
+    return {text for text, count in counts.characters.items() if count < growth.min_count}
+
+
+def _as_unit(text: str, scheme: Scheme) -> tuple[str, bool]:
+    """A space before a word is implied."""
+    match list(scheme.units(text)):
+        case [unit] | [(" ", _), (_, True) as unit]:
+            return unit
+    raise unfit_token(text, "is not one word or separator", "Part it, or use --profile literal")
+
+
+def _as_given(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
+    return growth
+
+
 class Learner(NamedTuple):
     choose: Callable[[Task], Learned]
     """Gives all the new tokens in order, the required ones among them."""
     required: Callable[[Vocabulary, Counts, Growth], list[Entry]] = stage1_entries
     """The tokens that get an ID whatever the size."""
     needs_sample: bool = False
-    with_shapes: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = lambda _, growth, __: (
-        growth
-    )
+    with_shapes: Callable[[Vocabulary, Growth, dict[str, Any]], Growth] = _as_given
     """Fills in the rules on shape that were not given, from those that the store remembers."""
     tells_documents_apart: bool = False
     learns_characters: bool = True

@@ -20,42 +20,6 @@ class Ranking(NamedTuple):
     spelled_share: float
 
 
-def _choose(task: Task) -> Learned:
-    known, growth = task.vocabulary, task.growth
-    if growth.tokens:
-        known = known.extended(task.required, 2)
-    is_denied = denial_test(growth)
-
-    def top(limit: int, is_out: Test | None) -> Ranking:
-        return rank_units(task.counts.units, known, limit, growth.min_count, is_out)
-
-    if task.keep and task.room:
-        keep = partial(task.keep, task.vocabulary.extended(task.required, 2))
-        barred = _not_kept(lambda limit: top(limit, is_denied).entries, keep, task.room)
-        is_denied = either(is_denied, barred.__contains__)
-    ranking = top(task.room, is_denied)
-    return Learned(task.required + ranking.entries, ranking.spelled_share)
-
-
-def _not_kept(
-    top: Callable[[int], list[Entry]], keep: Callable[[list[Entry]], list[bool]], room: int
-) -> set[str]:
-    """Tries ever more of the top units, until enough have passed."""
-    limit = room
-    while True:
-        entries = top(limit := 4 * limit)
-        barred = {
-            str(text)
-            for (_, text), passes in zip(entries, keep(entries), strict=True)
-            if not passes
-        }
-        if len(entries) < limit or sum(text not in barred for _, text in entries) >= room:
-            return barred
-
-
-LEARNER = Learner(_choose)
-
-
 def rank_units(
     units: Tally, vocabulary: Vocabulary, limit: int, min_count: int, is_denied: Test | None = None
 ) -> Ranking:
@@ -101,3 +65,39 @@ def _ranked(rows: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
 def top_units(units: Tally, vocabulary: Vocabulary, room: int, is_denied: Test | None) -> Ranking:
     """Those that pieces are tried on: a fixed number, or four for each ID."""
     return rank_units(units, vocabulary, max(_UNITS_TRIED, 4 * room), 1, is_denied)
+
+
+def _choose(task: Task) -> Learned:
+    known, growth = task.vocabulary, task.growth
+    if growth.tokens:
+        known = known.extended(task.required, 2)
+    is_denied = denial_test(growth)
+
+    def top(limit: int, is_out: Test | None) -> Ranking:
+        return rank_units(task.counts.units, known, limit, growth.min_count, is_out)
+
+    if task.keep and task.room:
+        keep = partial(task.keep, task.vocabulary.extended(task.required, 2))
+        barred = _not_kept(lambda limit: top(limit, is_denied).entries, keep, task.room)
+        is_denied = either(is_denied, barred.__contains__)
+    ranking = top(task.room, is_denied)
+    return Learned(task.required + ranking.entries, ranking.spelled_share)
+
+
+def _not_kept(
+    top: Callable[[int], list[Entry]], keep: Callable[[list[Entry]], list[bool]], room: int
+) -> set[str]:
+    """Tries ever more of the top units, until enough have passed."""
+    limit = room
+    while True:
+        entries = top(limit := 4 * limit)
+        barred = {
+            str(text)
+            for (_, text), passes in zip(entries, keep(entries), strict=True)
+            if not passes
+        }
+        if len(entries) < limit or sum(text not in barred for _, text in entries) >= room:
+            return barred
+
+
+LEARNER = Learner(_choose)

@@ -67,11 +67,9 @@ def _limits(original: Original) -> list[str]:
         losses.append("reads ▁ as a space")
     if pipeline.prefix in ("first", "unless_spaced"):
         losses.append("forgets a space that starts a text")
-    notes = (
-        [f"The original loses text, and so will this: it {', and '.join(losses)}."]
-        if losses
-        else []
-    )
+    notes = []
+    if losses:
+        notes.append(f"The original loses text, and so will this: it {', and '.join(losses)}.")
     if obstacle := original.why_no_phrases:
         notes.append(f"It can grow by merges, but not by phrases: {obstacle}.")
     return notes

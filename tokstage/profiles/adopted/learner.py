@@ -48,6 +48,8 @@ _CROSSES_WORDS = re.compile(rb"\S\s* ")
 
 
 class NewMerges:
+    """The merges that a version will add, and which merges and phrases it may take."""
+
     def __init__(self, vocabulary: AdoptedVocabulary, is_denied: Test | None, forced: bool) -> None:
         self._original, self._is_denied, self._forced = vocabulary.original, is_denied, forced
         self._written, self._names = vocabulary.written.copy(), set(vocabulary.names)
@@ -115,7 +117,8 @@ def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
     added = NewMerges(base, None, forced=True)
     if words := [text for text in texts if text not in phrases]:
         stream = maker.stream(words, [0] * len(words))
-        list(Merger(stream, np.ones(1, np.int64), len(base), Floor(1)).merges(added.take_merge))
+        evidence = WeightedStream(stream, np.ones(1, np.int64), Floor(places=1))
+        list(Merger(evidence, len(base)).merges(added.take_merge))
     phrases = [text for text in phrases if added.allows("composition", text.encode())]
     entries = _with_phrases(base, added.entries, phrases if base.stages == 3 else [])
     encode = StreamMaker(base.extended(entries, base.stages), False, threads=1).encode
@@ -150,19 +153,18 @@ def _choose(task: Task) -> Learned:
     maker = StreamMaker(base, base.stages == 3, task.threads)
     if not (evidence := _evidence(task, maker)):
         return Learned(task.required, None)
-    stream, weights, floor = evidence
     barred_pairs, barred_phrases = _in_kept(task.keep, maker)
 
     is_denied = denial_test(growth)
     if not growth.allow_secrets:
         is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
     added = NewMerges(base, is_denied, forced=False)
-    found = Merger(stream, weights, len(base), floor).merges(
+    found = Merger(evidence, len(base)).merges(
         lambda pair: pair.key not in barred_pairs and added.take_merge(pair)
     )
     merges = list(islice(found, task.room))
     del found
-    if base.stages == 2 or not stream.pre_tokens.any():
+    if base.stages == 2 or not evidence.stream.pre_tokens.any():
         return Learned(task.required + added.entries, None, notes)
     taken, phrases = _prune_phrases(evidence, maker, added, merges, barred_phrases, task.room)
     return Learned(task.required + _with_phrases(base, added.entries[:taken], phrases), None)
@@ -228,9 +230,8 @@ def _units(tally: Tally, task: Task) -> list[tuple[str, int]]:
 def _in_kept(keep: Kept | None, maker: StreamMaker) -> tuple[set[int], Array]:
     """The pairs and the hashes of the phrases that would change the kept text."""
     pairs, phrases = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-    for passages in batched(
-        _kept_passages(keep, maker.vocabulary) if keep else (), len, _KEPT_AT_ONCE
-    ):
+    kept = _kept_passages(keep, maker.vocabulary) if keep else ()
+    for passages in batched(kept, len, _KEPT_AT_ONCE):
         stream = maker.stream(passages, [0] * len(passages))
         _, keys = joined_pairs(stream)
         pairs = np.union1d(pairs, keys)

@@ -18,6 +18,7 @@ from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary
 from tokstage.threads import map_at_once
 
 FIRST_DOCUMENT = 0.1
+"""What `trust` counts a token's first document as."""
 _NONE = -1
 
 
@@ -179,13 +180,20 @@ class Floor(NamedTuple):
     documents: int = 1
 
 
+class WeightedStream(NamedTuple):
+    stream: TokenStream
+    weights: Array
+    """For each document, in whole numbers."""
+    floor: Floor
+
+
 class Merger:
     """A pair's score only falls as others merge, so it is brought up to date when it is on top."""
 
-    def __init__(self, stream: TokenStream, weights: Array, first_id: int, floor: Floor) -> None:
-        """`weights` has one for each document."""
+    def __init__(self, evidence: WeightedStream, first_id: int) -> None:
+        stream, self._weights, self._floor = evidence
         self._ids, self._documents = stream.ids.copy(), stream.documents
-        self._weights, self._next_id, self._floor = weights, first_id, floor
+        self._next_id = first_id
         at, keys = joined_pairs(stream)
         self._after, self._before = np.full((2, len(self._ids)), _NONE, np.int32)
         self._after[at], self._before[at + 1] = at + 1, at
@@ -239,9 +247,8 @@ class Merger:
         uses, first_uses = int(weights.sum()), int(weights[0] + firsts.sum())
         if uses < self._floor.uses or len(firsts) + 1 < self._floor.documents:
             return 0
-        return float(
-            (first_uses + REPEAT * (uses - first_uses)) * trust(len(firsts) + 1, FIRST_DOCUMENT)
-        )
+        worth = first_uses + REPEAT * (uses - first_uses)
+        return float(worth * trust(len(firsts) + 1, FIRST_DOCUMENT))
 
     def _merge(self, at: Array) -> Array:
         absorbed: Array = self._after[at]
@@ -253,10 +260,3 @@ class Merger:
         lefts = lefts[lefts != _NONE]
         self._offer(lefts, pair_keys(self._ids[lefts], self._ids[self._after[lefts]]))
         return absorbed
-
-
-class WeightedStream(NamedTuple):
-    stream: TokenStream
-    weights: Array
-    """For each document, in whole numbers."""
-    floor: Floor

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokstage.engine.interface import Passages, Pool
-from tokstage.learn.pruning import REPEAT, Array, Round, Scorer, best, prune, trust, weigh
+from tokstage.learn.pruning import PLACES, REPEAT, Array, Round, Scorer, best, prune, trust, weigh
 from tokstage.profiles.adopted.merges import FIRST_DOCUMENT, Merge, TokenStream, WeightedStream
 
 MOST_PRE_TOKENS = 4
@@ -72,12 +72,8 @@ class PhraseScorer(Scorer):
         merges: Sequence[Merge],
     ) -> None:
         stream, self._weights, self._floor = evidence
-        self._stream, self._candidates, self._is_fixed, self._merges = (
-            stream,
-            candidates,
-            is_fixed,
-            merges,
-        )
+        self._stream, self._candidates = stream, candidates
+        self._is_fixed, self._merges = is_fixed, merges
         self._longest = np.zeros(len(stream.starts), np.uint32)
         self._shorter = np.zeros(len(candidates.hashes) + 1, np.uint32)
         for length, (at, hashes) in enumerate(runs_in(stream.pre_tokens), 2):
@@ -92,9 +88,7 @@ class PhraseScorer(Scorer):
     def prune(self, room: int) -> tuple[int, Array]:
         """How many of the merges stay, and which phrases, the best first."""
         first = len(self._merges)
-        phrases = np.flatnonzero(
-            np.arange(len(self._is_fixed)) < _ROUNDS[0] * room + self._is_fixed.sum()
-        )
+        phrases = np.arange(min(_ROUNDS[0] * room + self._is_fixed.sum(), len(self._is_fixed)))
         rounds = (
             Round(int(n * room), room // (10 if n > 1 else 40) + 1, room - first) for n in _ROUNDS
         )
@@ -134,7 +128,7 @@ class PhraseScorer(Scorer):
 
         first_savings, repeat_savings, uses, documents = weighed(self._weights).T
         if self._weights.max() > 1:
-            documents = weighed(np.ones_like(self._weights))[:, -1]
+            documents = weighed(np.ones_like(self._weights))[:, PLACES]
         is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
         savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
         return np.where(is_common, savings, 0)

@@ -119,8 +119,7 @@ def pipeline_of(tokenizer: Json) -> Pipeline:
 
 def without_prefix(tokenizer: Json) -> Json:
     """For text that has its spaces already."""
-    is_plain = pipeline_of(tokenizer).prefix == "never"
-    if is_plain:
+    if pipeline_of(tokenizer).prefix == "never":
         return tokenizer
     splitters = [
         step | {"prepend_scheme": "never", "add_prefix_space": False}

@@ -68,12 +68,9 @@ def _name(vocabulary: Vocabulary, id: int, marker: str) -> str:
 
 def _require_expressible(vocabulary: Vocabulary) -> None:
     if vocabulary.stages == 3:
-        fault, way_out = "Stage 3", "export an earlier, two-stage version with --at"
-    elif sum(each not in vocabulary.char_ids for each in _NONCHARACTERS) < 2:
-        fault, way_out = "every noncharacter", "build without U+FDD0 to U+FDEF"
-    else:
-        return
-    raise _refusal(fault, way_out)
+        raise _refusal("Stage 3", "export an earlier, two-stage version with --at")
+    if sum(each not in vocabulary.char_ids for each in _NONCHARACTERS) < 2:
+        raise _refusal("every noncharacter", "build without U+FDD0 to U+FDEF")
 
 
 def _refusal(fault: str, way_out: str) -> VocabularyError:

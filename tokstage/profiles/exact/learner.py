@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -48,7 +47,7 @@ _NEARBY = 768  # IDs
 _COMPOSITIONS_PER_ID = 5
 # A candidate must occur this many times less often than the average token would, or more.
 _RARITY = 16
-_ROUNDS = 3
+_COMPOSITION_ROUNDS = 3
 _MOST_REPEATS = 16
 
 
@@ -165,16 +164,13 @@ class PieceLearner:
         weights = np.repeat(as_weights(weights), units.lengths + 1)
         search = Search(units.source, weights, LONGEST_PIECE, floor=2, stretch=1)
         substrings, totals, _ = frequent_sequences(search)
-        is_one_character = (units.source[substrings.starts] == WORD_BOUND) & (
-            substrings.lengths == 2
-        )
+        starts_word = units.source[substrings.starts] == WORD_BOUND
+        is_one_character = starts_word & (substrings.lengths == 2)
         substrings, totals = substrings[~is_one_character], totals[~is_one_character]
         pool = _PIECES_PER_ID * (size + len(self.pruner.existing))
         frequent = best(promise(totals - 1, substrings.lengths), pool)
-        candidates = (
-            units[counts >= self._min_count][: _PIECES_PER_ID * size] + substrings[frequent]
-        )
-        return self._allowed(candidates)
+        top = units[counts >= self._min_count][: _PIECES_PER_ID * size]
+        return self._allowed(top + substrings[frequent])
 
     def _allowed(self, candidates: Sequences) -> Sequences:
         """Leaves out what does not pass, and what is one ID already, as a composition."""
@@ -277,54 +273,35 @@ def _lower_ids(vocabulary: Vocabulary, passages: Sequence[str]) -> Array:
     return np.array(list(map(as_part, kept)), np.uint32)[np.frombuffer(buffer, np.uint32)]
 
 
-class Room(NamedTuple):
-    """IDs to give out. Where `stage2` is None, the data decides its share of `total`."""
-
-    total: int
-    stage2: int | None
-
-
 def _choose(task: Task) -> Learned:
-    # `words` counts Stage 2 alone; Stage 3 then gets as many again.
-    room = Room(task.room, None) if task.growth.words is None else Room(2 * task.room, task.room)
-    lower = task.vocabulary.extended(task.required, 3)
-    higher, spelled_share = _higher_stages(lower, task, room)
-    return Learned(task.required + higher, spelled_share)
-
-
-LEARNER = Learner(_choose, needs_sample=True)
-
-
-def _higher_stages(
-    vocabulary: Vocabulary, task: Task, room: Room
-) -> tuple[list[Entry], float | None]:
-    """The new tokens, and the share of spelling if there is text to measure it on.
-
-    `vocabulary` must already have its characters.
-    """
+    vocabulary = task.vocabulary.extended(task.required, 3)
+    # `words` counts Stage 2 alone, and Stage 3 then gets as many again. Otherwise the data decides.
+    is_split = task.growth.words is not None
+    total = 2 * task.room if is_split else task.room
     counts, growth, passes = task.counts, task.growth, entry_test(task.growth, task.keep)
     passages = with_denied_parted(_passages(counts), growth)
     min_count, is_denied = growth.min_count, denial_test(growth)
-    units = top_units(counts.units, vocabulary, room.total, _or_unspellable(is_denied, vocabulary))
+    units = top_units(counts.units, vocabulary, total, _or_unspellable(is_denied, vocabulary))
     pieces = PieceLearner(vocabulary, units, min_count, passes)
     if not passages:
-        return pieces.entries(pieces.choose(room.stage2 or room.total)[0]), None
+        spellings, _ = pieces.choose(task.room)
+        return Learned(task.required + pieces.entries(spellings), None)
 
     # The sample stands for `weight` times as much text as it holds; in sixteenths.
     weight = max(16 * counts.characters.total() // max(sum(map(len, passages)), 1), 16)
     sample_min_count = -(-16 * min_count // weight)
 
     # First Stage 2 takes three fifths. It then gives up what scores below a composition.
-    spellings, savings = pieces.choose(room.total * 3 // 5 if room.stage2 is None else room.stage2)
+    spellings, savings = pieces.choose(task.room if is_split else total * 3 // 5)
     trial = vocabulary.extended(pieces.entries(spellings), 3)
     compositions = CompositionLearner(trial, passages, sample_min_count)
-    candidates = compositions.candidates(room.total // 2, passes)
+    candidates = compositions.candidates(total // 2, passes)
 
     final = trial
-    if room.stage2 is None:
-        candidates, scores = compositions.pruner.prune(candidates, 2 * room.total, rounds=1)
+    if not is_split:
+        candidates, scores = compositions.pruner.prune(candidates, 2 * total, rounds=1)
         savings = savings * compositions.worth_of_a_use()[len(vocabulary) :] // USE
-        winners = best(np.concatenate([savings * 16, scores * weight]), room.total)
+        winners = best(np.concatenate([savings * 16, scores * weight]), total)
         share = int(np.count_nonzero(winners < len(spellings)))
         if share < len(spellings):
             spellings, _ = pieces.pruner.prune(spellings, share, rounds=2)
@@ -332,9 +309,9 @@ def _higher_stages(
             candidates = _renumbered(candidates, trial, final)
             compositions = CompositionLearner(final, passages, sample_min_count)
 
-    chosen, _ = compositions.pruner.prune(candidates, room.total - len(spellings), _ROUNDS)
+    chosen, _ = compositions.pruner.prune(candidates, total - len(spellings), _COMPOSITION_ROUNDS)
     entries = final.entries(len(vocabulary)) + [("composition", ids) for ids in chosen.tuples()]
-    return entries, compositions.spelled_share(chosen)
+    return Learned(task.required + entries, compositions.spelled_share(chosen))
 
 
 def _passages(counts: Counts) -> list[str]:
@@ -362,3 +339,6 @@ def _renumbered(recipes: Sequences, old: Vocabulary, new: Vocabulary) -> Sequenc
     starts = np.cumsum(sizes) - sizes
     barriers = np.cumsum(parts == BARRIER)[starts + recipes.lengths]
     return Sequences(parts, starts, recipes.lengths)[np.diff(barriers, prepend=0) == 1]
+
+
+LEARNER = Learner(_choose, needs_sample=True)

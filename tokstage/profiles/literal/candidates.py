@@ -12,6 +12,7 @@ import numpy as np
 from tokstage.engine import current_engine
 from tokstage.engine.interface import BARRIER, Passages, Pool, Search
 from tokstage.learn.pruning import (
+    PLACES,
     REPEAT,
     Array,
     Round,
@@ -108,7 +109,7 @@ class Evidence:
 
         # Twice the worth of the uses after the first, if those in one place count half.
         worth = 2 * (uses - 1) if self.are_units else uses + places - 2
-        order = best(worth * (found.lengths - 1), len(worth))
+        order = best(worth * (found.lengths - 1))
         firsts = found.starts[order]
         starts = np.where(firsts, ends[firsts - 1], 0)
         stops = ends[firsts + found.lengths[order] - 1]
@@ -182,9 +183,8 @@ class StringScorer(Scorer):
         """Starts with the first candidates kept, and ends with at most `size`."""
 
         def round_with(left: int) -> Round:
-            remaining = max(left - 1, 0) / (
-                rounds - 1
-            )  # the last only mends what the one before upset
+            # The last round only mends what the one before it upset.
+            remaining = max(left - 1, 0) / (rounds - 1)
             excess = max(favourites - size, 0) * remaining * np.sqrt(np.sqrt(remaining))
             return Round(size + int(excess), size // (10 if left else 50) + 1, size + int(excess))
 
@@ -202,7 +202,7 @@ class StringScorer(Scorer):
         by_scale, usual = self._weighed(pool, self._passages), self._evidence.scale
         scaled = sum(totals * (scale / usual) for scale, totals in by_scale.items())
         first_savings, repeat_savings, uses, _ = np.transpose(scaled)
-        places = sum(totals[:, -1] for totals in by_scale.values())  # a weight adds no evidence
+        places = sum(totals[:, PLACES] for totals in by_scale.values())  # a weight adds no evidence
         savings = first_savings * trust(places, _FIRST_PASSAGE) + repeat_savings * REPEAT
         scores = savings + self._worth_anywhere
         # Of two strings that save alike, the shorter is the likelier in other text.
@@ -225,8 +225,8 @@ class StringScorer(Scorer):
             Passages(own.longest, each.document_ends, np.ones_like(each.document_ends))
             for own, each in zip(self._passages, self._evidence.shares, strict=True)
         ]
-        counts: Array = np.sum([rows[:, -1] for rows in self._weighed(pool, documents).values()], 0)
-        return counts
+        by_scale = self._weighed(pool, documents)
+        return np.asarray(sum(totals[:, PLACES] for totals in by_scale.values()))
 
     def contenders(self, ranks: Array, kept: Array) -> Array:
         """A character ranks above every string that holds it."""

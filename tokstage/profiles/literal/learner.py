@@ -41,7 +41,7 @@ _LEADERS = 0.9  # of the winners
 _LIKELY = 1e-10  # for each ID; far below one use, since so many tokens each have that chance
 _MOST_STRINGS = 2_000_000  # in one pass; the C engine's tree holds not many more
 _WORD = re.compile(r" ?[^\W\d_]{2,}")
-_MOST_IDS = 1 << 24
+_MOST_KEPT_IDS = 1 << 24
 
 
 def _required(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[Entry]:
@@ -110,8 +110,10 @@ class _Selector:
             )
             candidates = winners + self.kept(self._new(found, known, int(new * self.width)))
             favourites = min(int(at_first * self.room), len(candidates))
-            least = self.min_count, self.min_documents
-            scorer = StringScorer(sample, self.fixed, candidates + rest, *least)
+            candidates += rest
+            scorer = StringScorer(
+                sample, self.fixed, candidates, self.min_count, self.min_documents
+            )
             selection = scorer.prune(favourites, self.room, rounds)
             del scorer  # it holds four bytes for each of the sample's
         return selection
@@ -185,6 +187,39 @@ def _keep_filter(keep: Kept | None, base: Vocabulary) -> Callable[[list[bytes]],
     return kept
 
 
+class Likelihood:
+    """Of a run of IDs in more text like a corpus: by pairs, smoothed as Witten and Bell do."""
+
+    def __init__(self, blocks: Iterable[Ids], size: int) -> None:
+        """Learns from the start of `blocks`, whose IDs are below `size`."""
+        held = bytearray()
+        for block in blocks:
+            if len(held) >= 4 * _MOST_KEPT_IDS:
+                break
+            held += block
+        ids = np.frombuffer(held, np.uint32).astype(np.int64)
+        self._size, self._uses = size, np.bincount(ids, minlength=size)
+        self._pairs, self._counts = np.unique(
+            np.r_[ids[:-1] * size + ids[1:], size**2], return_counts=True
+        )
+        self._followers = np.bincount(self._pairs[:-1] // size, minlength=size)
+        leaders = np.bincount(self._pairs[:-1] % size, minlength=size)
+        self._as_newcomer = leaders / max(leaders.sum(), 1)
+
+    def rates(self, runs: Sequence[Sequence[int]]) -> Array:
+        """How often each would begin at a position. One use of an ID says nothing."""
+        lengths = np.fromiter(map(len, runs), np.int64)
+        ids = np.array([id for run in runs for id in run], np.int64)
+        before, starts = np.roll(ids, 1), np.cumsum(lengths) - lengths
+        at = np.searchsorted(self._pairs, before * self._size + ids)
+        seen = np.where(self._pairs[at] == before * self._size + ids, self._counts[at], 0)
+        kinds = self._followers[before]
+        steps = (seen + kinds * self._as_newcomer[ids]) / np.maximum(self._uses[before] + kinds, 1)
+        steps[starts] = (self._uses[ids[starts]] - 1).clip(0) / max(self._uses.sum(), 1)
+        rates: Array = np.multiply.reduceat(steps, starts)
+        return rates
+
+
 def _denial_test(task: Task) -> Test | None:
     """Also denies what holds a character that can get no ID."""
     growth, is_denied = task.growth, denial_test(task.growth)
@@ -235,36 +270,3 @@ def _take(tokens: NewTokens, selector: _Selector, selection: Selection) -> None:
 
 
 LEARNER = Learner(_choose, _required, needs_sample=True, with_shapes=with_shapes)
-
-
-class Likelihood:
-    """Of a run of IDs in more text like a corpus: by pairs, smoothed as Witten and Bell do."""
-
-    def __init__(self, blocks: Iterable[Ids], size: int) -> None:
-        """Learns from the start of `blocks`, whose IDs are below `size`."""
-        held = bytearray()
-        for block in blocks:
-            if len(held) >= 4 * _MOST_IDS:
-                break
-            held += block
-        ids = np.frombuffer(held, np.uint32).astype(np.int64)
-        self._size, self._uses = size, np.bincount(ids, minlength=size)
-        self._pairs, self._counts = np.unique(
-            np.r_[ids[:-1] * size + ids[1:], size**2], return_counts=True
-        )
-        self._followers = np.bincount(self._pairs[:-1] // size, minlength=size)
-        leaders = np.bincount(self._pairs[:-1] % size, minlength=size)
-        self._as_newcomer = leaders / max(leaders.sum(), 1)
-
-    def rates(self, runs: Sequence[Sequence[int]]) -> Array:
-        """How often each would begin at a position. One use of an ID says nothing."""
-        lengths = np.fromiter(map(len, runs), np.int64)
-        ids = np.array([id for run in runs for id in run], np.int64)
-        before, starts = np.roll(ids, 1), np.cumsum(lengths) - lengths
-        at = np.searchsorted(self._pairs, before * self._size + ids)
-        seen = np.where(self._pairs[at] == before * self._size + ids, self._counts[at], 0)
-        kinds = self._followers[before]
-        steps = (seen + kinds * self._as_newcomer[ids]) / np.maximum(self._uses[before] + kinds, 1)
-        steps[starts] = (self._uses[ids[starts]] - 1).clip(0) / max(self._uses.sum(), 1)
-        rates: Array = np.multiply.reduceat(steps, starts)
-        return rates

@@ -30,7 +30,7 @@ _USUAL, _IF_FREE = (
 _TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
 _NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
 _START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
-# In the letters of tokstage.text.classes.
+# In the letters of `unicode_classes`.
 _WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
 _JOIN = re.compile(r"[WUM][CO]|[CO'] +[WU]")
 _WITHIN_A_UNIT = re.compile(r"(?:'?W|M)*'?|[UM]+|[COM' ]+")

@@ -6,7 +6,7 @@ import pytest
 from tests.support import vocabulary_of
 from tokstage.errors import VocabularyError
 from tokstage.profiles.exact import EXACT
-from tokstage.vocabulary import fingerprint
+from tokstage.vocabulary import Vocabulary
 
 
 def test_the_fingerprint_hashes_the_documented_bytes():
@@ -39,6 +39,5 @@ def test_every_character_is_written_for_the_fingerprint_as_the_manual_says():
     canonical = json.dumps(
         ["exact/1", 2, ["piece"], [text]], ensure_ascii=False, separators=(",", ":")
     )
-    assert (
-        fingerprint(EXACT, 2, ["piece"], [text]) == hashlib.sha256(canonical.encode()).hexdigest()
-    )
+    vocabulary = Vocabulary(EXACT).extended([("piece", text)], 2)
+    assert vocabulary.version.fingerprint == hashlib.sha256(canonical.encode()).hexdigest()

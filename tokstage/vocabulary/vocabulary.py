@@ -345,10 +345,11 @@ class Vocabulary:
         return replace(self, versions=(*self.versions[:-1], self.version._replace(**changes)))
 
     def digest(self) -> str:
-        """What its fingerprint should be."""
+        """What its fingerprint should be: SHA-256 of a list in JSON (RFC 8785)."""
         more = {"original": self.original_digest, "retired": sorted(self.retired)}
         more = {key: value for key, value in more.items() if value}
-        return fingerprint(self.profile, self.stages, self.kinds, self.values, more)
+        content = [self.profile.name, self.stages, self.kinds, self.values]
+        return hashlib.sha256(orjson.dumps([*content, more] if more else content)).hexdigest()
 
     def at(self, ref: VersionRef) -> Self:
         """This vocabulary as it was at an earlier version."""
@@ -369,18 +370,6 @@ def empty_vocabulary(profile: Profile, original: Any = None, is_trusted: bool = 
 def blank_text(id: int) -> str:
     """Of the special that a redacted token becomes."""
     return f"<|redacted_{id}|>"
-
-
-def fingerprint(
-    profile: Profile,
-    stages: int,
-    kinds: Sequence[Kind],
-    values: Sequence[Value],
-    more: object = None,
-) -> str:
-    """SHA-256 of `[profile, stages, kinds, values]` and any `more`, as JSON (RFC 8785)."""
-    content = [profile.name, stages, kinds, values, *([more] if more else [])]
-    return hashlib.sha256(orjson.dumps(content)).hexdigest()
 
 
 def find_version(versions: Sequence[Version], ref: VersionRef) -> Version:

@@ -173,11 +173,9 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc, valid-type]
         found = list(map(self._encode_chat if keywords.pop("is_escaped", False) else encode, texts))
         asked = {"return_tensors": None, "return_special_tokens_mask": True}
         batch = self._prepared(text, [ids for ids, _ in found], keywords | asked)
-        masks = (
-            batch["special_tokens_mask"]
-            if keywords.get("return_special_tokens_mask")
-            else batch.pop("special_tokens_mask")
-        )
+        masks = batch["special_tokens_mask"]
+        if not keywords.get("return_special_tokens_mask"):
+            del batch["special_tokens_mask"]
         rows = []
         for (_, offsets), mask in zip(found, [masks] if is_one else masks, strict=True):
             cut = len(offsets) - mask.count(0) if self.truncation_side == "left" else 0

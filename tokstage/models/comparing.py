@@ -86,10 +86,8 @@ class ModelComparison:
 class _Model:
     def __init__(self, source: StrPath, device: Any) -> None:
         folder = loading.folder_of(os.fspath(source))
-        self.tokenizer, self.model = (
-            loading.load_tokenizer(folder),
-            loading.load_to_run(folder, device),
-        )
+        self.tokenizer = loading.load_tokenizer(folder)
+        self.model = loading.load_to_run(folder, device)
         stamps = {each.get(STAMP) for each in (folder.config, folder.read(CONFIG))} - {None}
         if len(stamps) > 1 or len(self.tokenizer) > len(self.model.get_input_embeddings().weight):
             raise ModelError(
@@ -189,9 +187,8 @@ def compare(
         for name, each in sampled.items()
         if any(each)
     }
-    starts = [text for group in zip(*folders.values(), strict=False) for text in group][
-        :_WRITTEN_FROM
-    ]
+    in_turns = [text for group in zip(*folders.values(), strict=False) for text in group]
+    starts = in_turns[:_WRITTEN_FROM]
     total, steps = sum(map(len, folders.values())) + len(starts) + len(prompts), count(1)
 
     def reported(texts: Sequence[str]) -> Iterator[str]:
@@ -206,12 +203,11 @@ def compare(
         )
         for name, texts in folders.items()
     )
-    written = [
-        Answers(
-            text, *(each.continued(_cut(text, _PROMPT_SIZE), first.names, seed) for each in models)
-        ).grown
-        for seed, text in enumerate(reported(starts))
-    ]
+    written = []
+    for seed, text in enumerate(reported(starts)):
+        start = _cut(text, _PROMPT_SIZE)
+        first.continued(start, first.names, seed)  # only for its speed
+        written.append(second.continued(start, first.names, seed))
     answers = [
         Answers(text, *(each.answer(text, first.names) for each in models))
         for text in reported(prompts)
@@ -254,10 +250,9 @@ def _folder_scores(
     folder: str, texts: list[str], results: list[list[tuple[int, float]]]
 ) -> FolderScores:
     size, (ids, bits) = sum(len(text.encode()) for text in texts), np.transpose(results)
-    drawn = bits[
-        :, np.random.default_rng(0).integers(len(texts), size=(_RESAMPLES, len(texts)))
-    ].sum(-1)
-    low, high = np.quantile(drawn[1] / drawn[0] - 1, [0.025, 0.975]).tolist()
+    resamples = np.random.default_rng(0).integers(len(texts), size=(_RESAMPLES, len(texts)))
+    original_bits, grown_bits = bits[:, resamples].sum(-1)
+    low, high = np.quantile(grown_bits / original_bits - 1, [0.025, 0.975]).tolist()
     before, after = (
         Score(int(a.sum()), float(b.sum() / size)) for a, b in zip(ids, bits, strict=True)
     )

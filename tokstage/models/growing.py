@@ -205,20 +205,13 @@ def _save(model: Any, source: ModelFolder, additions: Additions, folder: Path) -
     config: Json = source.config | changes | {STAMP: vocabulary.version.fingerprint}
     if isinstance(config.get("text_config"), dict):
         config["text_config"] = config["text_config"] | changes
-    for name, content in (
-        (MODEL_CONFIG, config),
-        (GENERATION_CONFIG, source.read(GENERATION_CONFIG)),
-    ):
-        stops = [
-            int(additions.ids[id])
-            for id in token_ids(content, "eos")
-            if id in range(len(additions.known))
-        ]
+    configs = {MODEL_CONFIG: config, GENERATION_CONFIG: source.read(GENERATION_CONFIG)}
+    known = additions.known
+    for name, content in configs.items():
+        stops = [int(known[row]) for row in token_ids(content, "eos") if row in range(len(known))]
         content = content | ({"eos_token_id": stops} if stops else {})
         (folder / name).write_text(json.dumps(content), encoding="utf-8")
     if isinstance(template := source.chat_template, str):
         (folder / TEMPLATE).write_text(template, encoding="utf-8")
-    exporting = Exporting(add_bos=source.adds_bos)
-    return list(
-        export_for(vocabulary.profile, "transformers").write(Saved(vocabulary), folder, exporting)
-    )
+    export = export_for(vocabulary.profile, "transformers")
+    return list(export.write(Saved(vocabulary), folder, Exporting(add_bos=source.adds_bos)))

@@ -30,13 +30,10 @@ class PromptHealing:
             tokenizer.heal(prompt, bos=bos, allowed_special=allowed_special)
             for prompt in ([prompts] if isinstance(prompts, str) else prompts)
         ]
-        rows = [
-            np.array(ids or [vocabulary_of(tokenizer).role("bos")], np.uint32) for ids, _ in healed
-        ]
+        vocabulary = vocabulary_of(tokenizer)
+        rows = [np.array(ids or [vocabulary.role("bos")], np.uint32) for ids, _ in healed]
         self._tokenizer = tokenizer
-        self._batch = pad_rows(
-            vocabulary_of(tokenizer), rows, None, pad_left=True, bos=False, eos=False
-        )
+        self._batch = pad_rows(vocabulary, rows, None, pad_left=True, bos=False, eos=False)
         self._rests = [rest for _, rest in healed]
 
     def inputs(self, device: Any = None) -> dict[str, Any]:

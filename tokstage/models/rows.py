@@ -154,7 +154,6 @@ def is_tied(model: Any) -> bool:
 
 
 def mean_of_parts(rows: Tensor, parts: Parts) -> Tensor:
-
     means = [rows[list(ids)].detach().float().mean(0) for ids in parts]
     return torch.stack(means) if means else rows[:0].detach().float()
 
@@ -166,9 +165,8 @@ def quiet_start(rows: Tensor, additions: Additions) -> Tensor:
 
 def _quiet_row(rows: Tensor, vocabulary: Vocabulary) -> Tensor:
     """Our padding and unknown are never predicted. Of another's rows, only the mean is known."""
-    quiet = [
-        id for id in (vocabulary.roles.pad, vocabulary.roles.unk) if id in vocabulary.reserved_ids
-    ]
+    roles = vocabulary.roles
+    quiet = [id for id in (roles.pad, roles.unk) if id in vocabulary.reserved_ids]
     return (rows[quiet] if quiet else rows).detach().float().mean(0)
 
 
@@ -178,24 +176,25 @@ def starting_rows(
     """Before any training."""
     inputs, outputs = (each.weight[: len(additions.known)] for each in tables_of(model))
     outputs = quiet_start(outputs, additions)
-    is_one = tied or not additions.parts
-    return NewRows(outputs if is_one else input_start(inputs, additions.parts), outputs)
+    if tied or not additions.parts:
+        return NewRows(outputs, outputs)
+    return NewRows(input_start(inputs, additions.parts), outputs)
 
 
 def set_new_rows(
     model: Any, additions: Additions, new_rows: NewRows, multiple: int | None = None
 ) -> None:
     """Resizes the model, and moves every row to its ID."""
-
-    (inputs, outputs, biases), ids = new_rows, additions.ids
+    ids = additions.ids
     rows, known = len(model.get_input_embeddings().weight), len(additions.known)
     multiple = multiple or (min(rows & -rows, _LARGEST_PADDING) if rows > known else 1)
     size = max(len(ids), rows)
     size += -size % multiple
     model.resize_token_embeddings(size, mean_resizing=False)
     embedding, head = tables_of(model)
-    tables = {head.weight: outputs, embedding.weight: inputs}
+    tables = {head.weight: new_rows.outputs, embedding.weight: new_rows.inputs}
     if (bias := getattr(head, "bias", None)) is not None:
+        biases = new_rows.biases
         tables[bias] = quiet_start(bias[:known], additions) if biases is None else biases
     with torch.no_grad():
         for table, new in tables.items():
@@ -206,8 +205,8 @@ def set_new_rows(
 
 def silence_retired(model: Any, vocabulary: Vocabulary) -> None:
     """A row that is the mean of the others is never the likeliest, nor likelier than 1 in all."""
-
-    retired, (_, head) = sorted(vocabulary.retired), tables_of(model)
+    _, head = tables_of(model)
+    retired = sorted(vocabulary.retired)
     live = np.setdiff1d(np.arange(len(vocabulary)), retired)
     with torch.no_grad():
         for table in head.parameters() if retired else ():

@@ -115,10 +115,8 @@ class SharedRows(torch.nn.Module):  # type: ignore[misc]
         for id, own in enumerate(members):
             for member in own:
                 holders[member].append(id)
-        self.sums, self.transposed = (
-            _Sums(members).to(weight.device),
-            _Sums(holders).to(weight.device),
-        )
+        self.sums = _Sums(members).to(weight.device)
+        self.transposed = _Sums(holders).to(weight.device)
         parents = torch.tensor([own[-1] if own else -1 for own in starts], device=weight.device)
         self.register_buffer("parents", parents, persistent=False)
         self.table = torch.nn.Parameter(self.table_for(weight), weight.requires_grad)

@@ -14,9 +14,9 @@ from tokstage.counts.sample import Sample
 from tokstage.engine.codec import codec_for, text_encoder
 from tokstage.learn.pruning import Array
 from tokstage.models.loading import context_of, seeded
-from tokstage.models.rows import Additions, NewRows, starting_rows
+from tokstage.models.rows import Additions, NewRows, quiet_start
 from tokstage.models.training_loss import DistilBatch, Memory, Runner
-from tokstage.models.training_step import InputStep, fit_outputs, input_start
+from tokstage.models.training_step import InputStep, fit_outputs
 from tokstage.options import DEFAULT_TRAIN_TOKENS, RowTraining
 from tokstage.text.chunks import SPECIAL_MARK
 from tokstage.vocabulary import Vocabulary
@@ -47,7 +47,8 @@ def train_rows(
     ids, dropped = sampled_ids(vocabulary, corpus, vocabulary.role("eos"))
     most = training.train_tokens or DEFAULT_TRAIN_TOKENS
     length = min(_LENGTH, context_of(model), most // PASSAGES)
-    start = starting_rows(model, additions, input_start, True).outputs if training.tied else None
+    steps = most // (PASSAGES * length)
+    start = quiet_start(runner.head.weight[: runner.known], additions) if training.tied else None
     step, memory = InputStep(runner, additions.parts, start), Memory()
 
     met, started, done = np.zeros(len(vocabulary), np.int64), time.monotonic(), 0.0
@@ -56,7 +57,7 @@ def train_rows(
         number, batch = next(batches)
         memory.keep(step(batch, pace=min((1 - done) / _COOL_DOWN + 0.02, 1)))
         np.add.at(met, batch.student, 1)
-        minutes, steps = (time.monotonic() - started) / 60, most // (PASSAGES * length)
+        minutes = (time.monotonic() - started) / 60
         done = minutes / training.minutes if training.minutes else number / steps
         if progress:
             progress(int(met.sum()), int(met.sum() / min(done, 1)))
@@ -129,9 +130,8 @@ def _batch_of(windows: Array, additions: Additions, first: int, most: int) -> Di
     aligned = []
     for line, rows in enumerate(taught):
         teacher[line, : len(rows)] = rows
-        own_ends, other_ends = (
-            np.cumsum(additions.lengths[each]) for each in (student[line], rows)
-        )
+        own_ends = np.cumsum(additions.lengths[student[line]])
+        other_ends = np.cumsum(additions.lengths[rows])
         _, own, other = np.intersect1d(own_ends, other_ends, return_indices=True)
         aligned.append(np.stack([np.full(len(own), line), own, other]))
     return DistilBatch(student, teacher, np.concatenate(aligned, 1))

@@ -1,5 +1,7 @@
 """Updates new rows: the input ones a batch at a time, and the output ones by a regression."""
 
+from functools import partial
+
 import torch
 from torch.nn.functional import normalize
 
@@ -18,7 +20,8 @@ _OWN_STEP, _LIKE_STEP, _COMMON_STEP, _PARTS_STEP = 0.04, 0.05, 0.01, 0.035
 _USUAL_USES = 40  # in a batch; more of them move the other rows no further
 _WHITENING, _RIDGE = 0.5, 0.1
 _TIED_RATE = 0.03  # of the embedding's deviation
-_BATCH, _STEPS = 4096, 300
+
+_BATCH, _STEPS = 4096, 300  # of the regression
 _OUTPUT_RIDGE = 0.01
 # For a row's own term, the shared map, the mix of parts, a row's bias, and the bias of all.
 _RATES = 0.002, 0.001, 0.01, 0.03, 0.03
@@ -97,10 +100,8 @@ class InputStep:
         self.rows = tied_start if self._is_tied else input_start(table, parts)
         length = float(table.norm(dim=1).float().mean())
         self._descent = _Descent(self.rows, features_of(table, parts), length)
-        self._as_outputs, self._tied_rate = (
-            torch.optim.Adam([self.rows]),
-            _TIED_RATE * float(table.std()),
-        )
+        self._as_outputs = torch.optim.Adam([self.rows])
+        self._tied_rate = _TIED_RATE * float(table.std())
 
     def __call__(self, batch: DistilBatch, pace: float) -> States:
         gradients, rows_read, states = distillation_gradients(self._runner, self.rows, batch)
@@ -134,16 +135,13 @@ def fit_outputs(
     centred = features - table.mean(0).float()
     flat = (centred.flatten(1) / centred.flatten(1).norm(dim=1).mean()).to(states.last)
 
-    own, shared, mix, shift, level = parameters = [
-        start.new_zeros(shape, requires_grad=True)
-        for shape in (
-            start.shape,
-            (flat.shape[1], start.shape[1]),
-            (centred.shape[1], 1),
-            (len(start), 1),
-            1,
-        )
-    ]
+    zeros = partial(start.new_zeros, requires_grad=True)
+    own = zeros(start.shape)
+    shared = zeros((flat.shape[1], start.shape[1]))
+    mix = zeros((centred.shape[1], 1))
+    shift = zeros((len(start), 1))
+    level = zeros(1)
+    parameters = own, shared, mix, shift, level
 
     def rows() -> Tensor:
         return (

@@ -39,11 +39,8 @@ def pad_rows(
     if max_length is not None and max_length < max(bos + eos, 1):
         raise OptionError(f"max_length must be at least {max(bos + eos, 1)}, not {max_length}.")
     width = max_length or max(map(len, rows), default=0)
-    ids = np.full(
-        (len(rows), width),
-        vocabulary.role("pad" if vocabulary.roles.pad is not None else "eos"),
-        np.int64,
-    )
+    padding = vocabulary.role("eos" if vocabulary.roles.pad is None else "pad")
+    ids = np.full((len(rows), width), padding, np.int64)
     mask = np.zeros_like(ids)
     for index, row in enumerate(rows):
         size = min(len(row), width)

@@ -22,9 +22,8 @@ from tokstage.options import Growth
 from tokstage.profiles.mse_glm import MSE_GLM, json_file
 from tokstage.store.loading import read_saved
 from tokstage.text.chunks import CHUNK_SIZE
-from tokstage.tokenizer import Tokenizer
+from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.losses import WarnOnce
-from tokstage.tokenizer.tokenizer import vocabulary_of
 from tokstage.vocabulary import BOS, EOS, RESERVED, WORD_BOUND, Entry, VersionRef, Vocabulary
 from tokstage.vocabulary.validation import first_fault
 

@@ -77,6 +77,14 @@ def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
+def test_the_architecture_names_every_package_and_only_files_that_exist():
+    page, package = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "tokstage"
+    folders = [*package.glob("*/__init__.py"), *package.glob("profiles/*/__init__.py")]
+    assert [each for each in folders if f"  {each.parent.name}/ " not in page] == []
+    named = re.findall(r"`([\w.]+/[\w/]+\.(?:py|h))`", page)
+    assert named
+    assert [name for name in named if not any((at / name).exists() for at in (package, ROOT))] == []
+
 
 def test_the_command_reference_is_what_the_help_gives():
     generated = runpy.run_path(ROOT / "docs" / "make_commands.py")["page"]()

@@ -10,7 +10,7 @@ from benchmarks.measuring import print_table
 from benchmarks.peers import train_rustbpe
 from tokstage import Store, Tokenizer, compare
 from tokstage.measures.auditing import RARE
-from tokstage.operations.keep import PASSAGE
+from tokstage.operations.kept_corpus import PASSAGE
 
 BEFORE, ADDED, WEIGHT = 16_000, 8_000, 20
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from tokstage.commands.program import app
+from tokstage.commands.app import app
 from tokstage.options import Reading
 
 INTRODUCTION = """# Commands

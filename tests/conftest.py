@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tests.support import BARE, ENGINES, SHARED, STORY
 from tokstage import Store
-from tokstage.commands.program import app
+from tokstage.commands.app import app
 
 settings.register_profile(
     "seeded",

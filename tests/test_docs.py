@@ -77,6 +77,7 @@ def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
+
 def test_the_architecture_names_every_package_and_only_files_that_exist():
     page, package = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "tokstage"
     folders = [*package.glob("*/__init__.py"), *package.glob("profiles/*/__init__.py")]

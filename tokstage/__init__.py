@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tokstage.freq.counting import count_words
     from tokstage.measures.auditing import audit
     from tokstage.measures.comparing import compare
-    from tokstage.operations.store import Store
+    from tokstage.operations.store_api import Store
     from tokstage.shards.pipeline import write_shards
     from tokstage.shards.reading import Shards
     from tokstage.tokenizer import Tokenizer
@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Store": "operations.store",
+    "Store": "operations.store_api",
     "Token": "vocabulary",
     "Tokenizer": "tokenizer",
     "audit": "measures.auditing",

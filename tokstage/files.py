@@ -7,9 +7,8 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from tokstage.errors import OutputError
 
@@ -184,14 +183,3 @@ def _publish(draft: Path, target: Path, replace: bool) -> None:
         if target.exists():
             raise FileExistsError from None
         draft.rename(target)
-
-
-def as_plain(value: Any) -> Any:
-    """With a dict for each dataclass and named tuple."""
-    if is_dataclass(value):
-        value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: as_plain(item) for key, item in value.items()}
-    return list(map(as_plain, value)) if isinstance(value, list | tuple) else value

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import COMMAND, STORY
 from tokstage import Store
-from tokstage.commands import boundary, db_queries
+from tokstage.commands import db_queries, error_handling
 from tokstage.threads import thread_count
 
 ENDLESS = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
@@ -60,7 +60,7 @@ def test_advice_on_memory_names_only_the_commands_own_flags(cli, store, monkeypa
 
 @pytest.mark.parametrize(("on_windows", "code"), [(True, 141), (False, 1)])
 def test_windows_calls_a_closed_pipe_invalid(cli, store, monkeypatch, on_windows, code):
-    monkeypatch.setattr(boundary, "ON_WINDOWS", on_windows)
+    monkeypatch.setattr(error_handling, "ON_WINDOWS", on_windows)
     monkeypatch.setattr(db_queries, "print_fields", failing(OSError(errno.EINVAL, "Invalid")))
     assert (cli("db", "info", code=code).stderr == "") == on_windows
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
-from tests.corpus.test_spans import outcome, write_large_files
+from tests.corpus.test_extents import outcome, write_large_files
 from tests.support import PLAYING, STORY, rows
 from tokstage import Store, Tokenizer, write_shards
-from tokstage.corpus import cluster
+from tokstage.corpus import dask_cluster
 from tokstage.errors import ClusterError
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -87,7 +87,7 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
 
     with Client(address, timeout=60, set_as_default=False) as client:
         with monkeypatch.context() as patch:
-            patch.setattr(cluster, "IDLE_SECONDS", 0)
+            patch.setattr(dask_cluster, "IDLE_SECONDS", 0)
             with pytest.raises(ClusterError, match="no workers"):
                 Store.build("idle.db", "corpus", scheduler=address)
         start(*worker, DOOMED="")
@@ -135,7 +135,7 @@ def test_a_cluster_that_loses_workers_gives_the_local_result(cli, start, monkeyp
 
 
 def test_an_unreachable_scheduler_fails_clearly(cli, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 0.3)
     Path("a.txt").write_text("ox")
     level = logging.getLogger("distributed").level
     address = free_address()

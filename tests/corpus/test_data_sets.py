@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from tests.corpus.test_reading import read, saved
 from tokstage import Store, Tokenizer
-from tokstage.corpus.decoding import tidied
+from tokstage.corpus.charsets import tidied
 from tokstage.errors import CorpusError
 from tokstage.options import Reading
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tokstage.corpus.decoding import with_lf
+from tokstage.corpus.charsets import with_lf
 from tokstage.corpus.file_types import OWN_OUTPUT
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
 from tokstage.counts.word_table import read_table
 from tokstage.errors import CorpusError
-from tokstage.operations.store import Store
+from tokstage.operations.store_api import Store
 from tokstage.options import Reading
 from tokstage.text.chunks import CHUNK_SIZE
 

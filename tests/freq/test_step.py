@@ -129,7 +129,7 @@ def test_another_pipeline_has_its_own_folder(step):
 
 def test_an_unwritable_output_blocks_before_counting(step, monkeypatch):
     Path(COUNTS).mkdir(parents=True)
-    monkeypatch.delattr("tokstage.freq.step.prose_of")
+    monkeypatch.delattr("tokstage.freq.pipeline_step.prose_of")
     assert step(4).endswith("is not a regular file. Name a file to write.")
     assert state_is("blocked", [])
 
@@ -185,7 +185,7 @@ def test_any_other_failure_blocks_and_keeps_older_counts(step, monkeypatch):
     assert step(4, "--colour").startswith("BLOCKED: No such option")
     Path("in.md").write_text(">" * 1000)
     assert "limit of 100" in step(4)
-    monkeypatch.setattr("tokstage.freq.step.prose_of", lambda *_: int("secret"))
+    monkeypatch.setattr("tokstage.freq.pipeline_step.prose_of", lambda *_: int("secret"))
     assert step(4) == "BLOCKED: The step was stopped by ValueError. Re-run it."
     assert state_is("blocked", [])
     assert Path(COUNTS).read_bytes() == before

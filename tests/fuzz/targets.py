@@ -19,8 +19,8 @@ from tests.engine.test_twins import VARIANTS, encoded, vocabulary
 from tests.profiles.adopted import tiny
 from tests.support import BROKEN, FRAGMENTS, PLAYING, STORY, literal_with, vocabulary_of
 from tokstage import Store, Tokenizer
+from tokstage.commands.app import app
 from tokstage.commands.flags import read_config
-from tokstage.commands.program import app
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
 from tokstage.engine import engine_named

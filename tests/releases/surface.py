@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from tests.support import BARE_FLAGS
 from tokstage import Store, Tokenizer, count_words, models, write_shards
-from tokstage.commands.program import app
+from tokstage.commands.app import app
 
 MODULES = ["", ".errors", ".interop.mse_glm", ".interop.transformers"]
 TEXT = "we play and they play. we say and they say. we are playing, saying and walking.\n"

@@ -15,7 +15,7 @@ from tests.stacks.programs import auto_tokenizer, installed, llama_server, modul
 from tests.support import ROOT
 from tokstage import Store, Tokenizer, write_shards
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.models.healing import PromptHealing
+from tokstage.models.prompt_healing import PromptHealing
 
 ANIMALS, PLACES = ["ox", "yak", "elk", "quokka"], ["the café", "the yard", "東京"]
 SCHEMA = {

@@ -1,5 +1,5 @@
 """The command line. Commands are thin: they parse, call the library and print."""
 
-from tokstage.commands.launch import main
+from tokstage.commands.entry_point import main
 
 __all__ = ["main"]

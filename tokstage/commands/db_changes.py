@@ -5,6 +5,7 @@ from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
+from tokstage.commands.change_summary import report_change
 from tokstage.commands.flags import (
     CORPUS_HELP,
     DEFAULT_DB,
@@ -17,11 +18,10 @@ from tokstage.commands.flags import (
     Quiet,
     with_options,
 )
-from tokstage.commands.summary import report_change
 from tokstage.commands.terminal import progress_bar, say, say_if_slow
 from tokstage.errors import OptionError
 from tokstage.formats.export import OWN_FORMAT
-from tokstage.operations.store import Store
+from tokstage.operations.store_api import Store
 from tokstage.option_keywords import BuildKeywords, ExportKeywords, ExtendKeywords, RetireKeywords
 from tokstage.options import EXTENSION_ONLY, GROWING, Exporting, Reading, Retiring
 from tokstage.profiles.registry import DEFAULT_PROFILE, PROFILES, families

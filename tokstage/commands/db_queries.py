@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tokstage.commands.change_summary import as_flags, ids_by_stage
 from tokstage.commands.flags import DEFAULT_DB, AsJson, At, Db
-from tokstage.commands.summary import as_flags, ids_by_stage
 from tokstage.commands.terminal import (
     coloured,
     counted,
@@ -23,7 +23,7 @@ from tokstage.commands.terminal import (
     visible,
 )
 from tokstage.errors import LimitError, OptionError
-from tokstage.operations.store import Store, database_of
+from tokstage.operations.store_api import Store, database_of
 from tokstage.store.connection import damaged
 from tokstage.store.lineage import Lineage
 from tokstage.store.user_sql import running_query

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from typer import Argument, Option
 
-from tokstage.commands.boundary import guarded
+from tokstage.commands.error_handling import guarded
 from tokstage.errors import OptionError
 from tokstage.option_parsing import Options, flag_of
 from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP

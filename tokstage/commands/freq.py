@@ -8,8 +8,8 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from tokstage.commands.change_summary import report_skipped
 from tokstage.commands.flags import AsJson, Quiet, with_options
-from tokstage.commands.summary import report_skipped
 from tokstage.commands.terminal import counted, print_table, put, say, visible
 from tokstage.corpus.file_types import require_replaceable
 from tokstage.corpus.finding import find_corpus
@@ -20,7 +20,7 @@ from tokstage.options import Reading
 
 if TYPE_CHECKING:
     from tokstage.freq.counting import WordCounts
-    from tokstage.freq.step import Outcome
+    from tokstage.freq.pipeline_step import Outcome
 
 
 _DECODING = Reading.names("decoding")
@@ -100,7 +100,7 @@ class StepCommand(TyperCommand):
         except typer.Exit:
             raise
         except Exception as error:  # Typer exports no base class for usage errors
-            from tokstage.freq.step import Outcome, record_failure
+            from tokstage.freq.pipeline_step import Outcome, record_failure
 
             message = getattr(error, "format_message", error.__str__)()
             failure = Outcome("NEEDS_CONTEXT" if "requires an" in message else "BLOCKED", message)
@@ -127,7 +127,7 @@ def freq_step(
     **options: Unpack[DecodingKeywords],
 ) -> None:
     """Count one Markdown file as a pipeline step, and print one status line."""
-    from tokstage.freq.step import Outcome, Step, record_failure, run_step
+    from tokstage.freq.pipeline_step import Outcome, Step, record_failure, run_step
 
     try:
         reading = Reading(**options)

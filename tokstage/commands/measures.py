@@ -7,6 +7,7 @@ from typing import Annotated, Any, Unpack
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from tokstage.commands.change_summary import report_unread
 from tokstage.commands.flags import (
     DEFAULT_DB,
     AsJson,
@@ -18,7 +19,6 @@ from tokstage.commands.flags import (
     Threads,
     with_options,
 )
-from tokstage.commands.summary import report_unread
 from tokstage.commands.terminal import (
     counted,
     print_json,
@@ -32,7 +32,7 @@ from tokstage.corpus.file_types import require_replaceable
 from tokstage.corpus.reader import Dropped
 from tokstage.errors import OptionError
 from tokstage.files import write_whole
-from tokstage.operations.store import Store
+from tokstage.operations.store_api import Store
 from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.tokenizer import Tokenizer

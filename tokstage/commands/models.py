@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 from typer import Argument, Option
 
 from tokstage import models
+from tokstage.commands.change_summary import report_dropped, report_skipped
 from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, AsJson, At, Db, Quiet, with_options
-from tokstage.commands.summary import report_dropped, report_skipped
 from tokstage.commands.terminal import (
     counted,
     print_fields,

@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from tokstage.engine import current_engine
-from tokstage.files import as_plain
+from tokstage.operations.results import as_plain
 
 Cells = Sequence[Sequence[object]]
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from tokstage.corpus.arrow_records import arrow_records, parquet_records
+from tokstage.corpus.charsets import UNDECODABLE, tidied, utf8_blocks, utf8_excerpt
 from tokstage.corpus.compression import is_compressed, unpacked
 from tokstage.corpus.csv_records import csv_records, is_header
-from tokstage.corpus.decoding import UNDECODABLE, tidied, utf8_blocks, utf8_excerpt
 from tokstage.corpus.file_types import require_fetched, table_format
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.json_records import json_lines, json_records

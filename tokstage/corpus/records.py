@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tokstage.corpus.decoding import is_tidied, tidied
+from tokstage.corpus.charsets import is_tidied, tidied
 from tokstage.corpus.sources import ChatWriter, OnDrop
 from tokstage.errors import CorpusError, OptionError
 from tokstage.options import DEFAULT_FIELD, Reading
@@ -15,15 +15,10 @@ _FIELDS_LISTED = 20
 _FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|.)", re.DOTALL)
 CHAT_FIELDS = ("messages", "conversations", DEFAULT_FIELD)
 TOOLS, CALLS = "tools", "tool_calls"
-ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation")
-_ROLE_SPELLED = {
-    **{role: role for role in ROLES},
-    **dict.fromkeys(["human", "prompter"], "user"),
-    **dict.fromkeys(["model", "gpt", "chatgpt", "bot", "ai", "bard", "bing"], "assistant"),
-}
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation")
 
 
 class BadRecord(NamedTuple):
@@ -249,7 +244,6 @@ def _message(item: dict[str, Any], subject: str, join: str) -> Message:
     if not isinstance(role, str) or not {"content", "value", CALLS} & item.keys():
         fault = f"{subject} is no message, which has `role` and `content`, or `from` and `value`"
         raise BadRecordError(BadRecord(fault))
-    role = _ROLE_SPELLED.get(role.strip().casefold(), role)
     parts = content if isinstance(content, list) else [content]
     texts = (_text(_unwrapped(part), f"the content of {subject}") for part in parts)
     text = join.join(filter(None, texts))
@@ -258,7 +252,7 @@ def _message(item: dict[str, Any], subject: str, join: str) -> Message:
     elif isinstance(content, list):
         is_as_given = join == "\n" and all(isinstance(part, dict) for part in content)
         message["content"] = content if is_as_given else text
-    return Message(message | {"role": role}, text)
+    return Message(message, text)
 
 
 def _unwrapped(part: Any) -> Any:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tokstage.corpus.cluster import FileDivider, excerpt_of
+from tokstage.corpus.dask_cluster import FileDivider, excerpt_of
 from tokstage.corpus.reader import (
     Batch,
     Document,
@@ -69,7 +69,7 @@ def count_corpus(
 ) -> Counts:
     if not resources.scheduler:
         return _count_partition(corpus, spec, resources, progress)
-    from tokstage.corpus.cluster import map_and_merge
+    from tokstage.corpus.dask_cluster import map_and_merge
 
     divider = FileDivider(None if spec.specials or spec.tells_documents_apart else spec.scheme)
     work = partial(_count_partition, spec=spec, resources=resources.on_worker())

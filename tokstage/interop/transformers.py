@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from tokstage.chat.messages import SpecialEscaper
+from tokstage.chat.rendering import SpecialEscaper
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.extras import optional_module
 from tokstage.files import StrPath, write_whole

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, Skipped

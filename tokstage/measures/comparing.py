@@ -26,7 +26,7 @@ from tokstage.store.connection import is_database
 from tokstage.store.loading import load_vocabulary
 from tokstage.threads import batched, thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.unknown_characters import Losses
 from tokstage.vocabulary import Vocabulary
 
 _HELD = 2 << 20  # `tokenizers` takes a hundred times a text's size

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tokstage.models.checking import check, stamp
     from tokstage.models.comparing import compare
     from tokstage.models.growing import grow
-    from tokstage.models.healing import PromptHealing
+    from tokstage.models.prompt_healing import PromptHealing
     from tokstage.models.rows import grow_embeddings
     from tokstage.models.shared_rows import fold_rows, share_rows
 
@@ -29,7 +29,7 @@ __all__ = [
 
 # Each name's module, and the packages that it imports.
 _HOMES = {
-    "PromptHealing": ["healing"],
+    "PromptHealing": ["prompt_healing"],
     "check": ["checking"],
     "compare": ["comparing", "torch", "transformers"],
     "fold_rows": ["shared_rows", "torch"],

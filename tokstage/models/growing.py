@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, Skipped
@@ -44,7 +44,7 @@ from tokstage.models.rows import (
 )
 from tokstage.models.training_loop import train_rows
 from tokstage.models.training_step import input_start
-from tokstage.operations.import_export import export_for
+from tokstage.operations.export_import_rebase import export_for
 from tokstage.option_keywords import GrowKeywords, Texts
 from tokstage.option_parsing import GivenOptions
 from tokstage.options import Exporting, Reading, RowTraining

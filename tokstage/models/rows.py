@@ -45,6 +45,7 @@ class Additions:
     """The ID of each row that the model has."""
     old: Vocabulary | None = None
     """The vocabulary of those rows, if it is at hand. Then any profile will do."""
+    is_rebased: bool = False
 
     @cached_property
     def ids(self) -> Array:
@@ -64,7 +65,7 @@ class Additions:
         new, old, ids = self.vocabulary, self.old, self.ids[len(self.known) :].tolist()
         if old is None:
             return [self.in_known_rows([id]) for id in ids]
-        found = older_ids(old, new) if contains(new, old) else encoded_by(old, new, ids)
+        found = encoded_by(old, new, ids) if self.is_rebased else older_ids(old, new)
         return [list(each) or [old.role("unk")] for each in found]
 
     @cached_property
@@ -136,7 +137,7 @@ def grow_embeddings(
     before, after = vocabulary_of(old), vocabulary_of(new)
     known = np.arange(len(before)) if remap is None else map_between(before, after, remap)
     _check(model, before, after if remap is None else before)
-    additions = Additions(after, known, before)
+    additions = Additions(after, known, before, is_rebased=remap is not None)
     rows = starting_rows(model, additions, mean_of_parts, is_tied(model))
     set_new_rows(model, additions, rows, pad_to_multiple_of)
     stamp(model, new)

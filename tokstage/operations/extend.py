@@ -17,7 +17,7 @@ from tokstage.counts.excluding import holding_secrets
 from tokstage.counts.sample import passages_by_folder
 from tokstage.errors import OptionError, StoreError
 from tokstage.learn.learner import learn, learner_for, least_words, with_rules
-from tokstage.operations.keep import KeptCorpus, changed_share, saved_shares
+from tokstage.operations.kept_corpus import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.redacted_text import Removal, remembered
 from tokstage.operations.request import (
     EARLIER_DEFAULTS,

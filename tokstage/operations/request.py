@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress, listed_texts
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, named_format

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
@@ -104,3 +104,15 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
         added={kind: added[kind] for kind in KINDS if added[kind]},
         notes=tuple(notes),
     )
+
+
+def as_plain(value: Any) -> Any:
+    """A result as the dictionaries and lists of JSON."""
+    """With a dict for each dataclass and named tuple."""
+    if is_dataclass(value):
+        value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: as_plain(item) for key, item in value.items()}
+    return list(map(as_plain, value)) if isinstance(value, list | tuple) else value

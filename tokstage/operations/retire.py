@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, names_of

@@ -11,10 +11,10 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Skipped
 from tokstage.counts.sample import Sample, sample_size_for
 from tokstage.errors import OptionError
-from tokstage.files import as_plain
 from tokstage.measures.comparing import compare_on, size_curve
 from tokstage.measures.usage import provenance_of, usage_of
-from tokstage.operations.store import Store, database_of
+from tokstage.operations.results import as_plain
+from tokstage.operations.store_api import Store, database_of
 from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.report.figures import (

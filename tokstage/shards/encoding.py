@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from tokstage import __version__
 from tokstage.chat.loss_mask import MaskingEncoder
-from tokstage.corpus.cluster import FileDivider, excerpt_of
+from tokstage.corpus.dask_cluster import FileDivider, excerpt_of
 from tokstage.corpus.reader import (
     Batch,
     Document,
@@ -36,7 +36,7 @@ from tokstage.files import sync_file, write_whole
 from tokstage.shards.work_folder import SUMMARY, Segment, Spool, write_segments
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import batched, map_in_order
-from tokstage.tokenizer.losses import Losses, Refusal
+from tokstage.tokenizer.unknown_characters import Losses, Refusal
 from tokstage.vocabulary import Vocabulary
 
 Stream = Iterable[tuple[memoryview, int | NDArray[np.int64] | None]]

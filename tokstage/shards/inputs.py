@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress, content_hash, progress_after
 from tokstage.corpus.sources import Corpus, Paths, names_of
@@ -34,7 +34,7 @@ from tokstage.shards.splitting import Splitting
 from tokstage.shards.writing import CONTEXT
 from tokstage.text.chunks import COUNTED, UNCOUNTED, SplitAt, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.unknown_characters import Losses
 from tokstage.vocabulary import Vocabulary
 
 _DECODED_AT_ONCE = 1 << 18
@@ -69,7 +69,7 @@ class CorpusInput:
         self, encoder: PartitionEncoder, progress: Progress | None
     ) -> list[EncodedPartition]:
         if self.scheduler:
-            from tokstage.corpus.cluster import map_and_merge
+            from tokstage.corpus.dask_cluster import map_and_merge
 
             parts = map_and_merge(
                 self.scheduler, self.corpus, encoder.divider, encoder, join_partitions, progress

@@ -29,7 +29,7 @@ from tokstage.shards.work_folder import (
 from tokstage.shards.writing import assemble
 from tokstage.threads import thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import TextLostError, describe_losses
+from tokstage.tokenizer.unknown_characters import TextLostError, describe_losses
 from tokstage.vocabulary import OWN_ROLES
 
 

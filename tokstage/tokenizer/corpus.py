@@ -9,7 +9,7 @@ from tokstage.counts.sample import Sample
 from tokstage.engine.codec import codec_for
 from tokstage.engine.interface import Ids
 from tokstage.threads import thread_count
-from tokstage.tokenizer.losses import Losses
+from tokstage.tokenizer.unknown_characters import Losses
 from tokstage.vocabulary import Vocabulary
 
 

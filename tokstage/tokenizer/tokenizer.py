@@ -16,8 +16,8 @@ from tokstage.store.loading import load_vocabulary
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.threads import map_at_once, thread_count
 from tokstage.tokenizer.inputs import as_id_buffer, as_utf8, require_known
-from tokstage.tokenizer.losses import WarnOnce
 from tokstage.tokenizer.serving import DecodeStream, Healer, PaddedBatch, pad_rows
+from tokstage.tokenizer.unknown_characters import WarnOnce
 from tokstage.vocabulary import AllowedSpecials, Recipe, Token, VersionRef, Vocabulary
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from tokstage.profiles.mse_glm import MSE_GLM, json_file
 from tokstage.store.loading import read_saved
 from tokstage.text.chunks import CHUNK_SIZE
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.losses import WarnOnce
+from tokstage.tokenizer.unknown_characters import WarnOnce
 from tokstage.vocabulary import BOS, EOS, RESERVED, WORD_BOUND, Entry, VersionRef, Vocabulary
 from tokstage.vocabulary.validation import first_fault
 
@@ -108,13 +108,13 @@ class CharWordTokenizer:
 
     def save_store(self, path: StrPath) -> None:
         """Creates a store, or fast-forwards one. It gets no counts."""
-        from tokstage.operations.import_export import import_saved
+        from tokstage.operations.export_import_rebase import import_saved
 
         import_saved(Path(path), Saved(self._vocabulary, self.vocab_size), "this tokenizer")
 
     @classmethod
     def load_store(cls, path: StrPath, at: VersionRef = None) -> Self:
-        from tokstage.operations.import_export import load_saved
+        from tokstage.operations.export_import_rebase import load_saved
 
         return cls()._adopt(load_saved(Path(path), at))
 

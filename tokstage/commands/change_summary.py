@@ -16,7 +16,7 @@ from tokstage.commands.terminal import (
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
 from tokstage.operations.results import Change
-from tokstage.operations.store import Store
+from tokstage.operations.store_api import Store
 from tokstage.option_parsing import flag_of
 from tokstage.options import Growth
 from tokstage.vocabulary import STAGE_OF, Kind

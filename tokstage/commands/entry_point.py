@@ -15,7 +15,7 @@ def main() -> None:
         # Once glibc has freed a block this large, it keeps the memory of smaller ones. Otherwise
         # the blocks of a corpus are paged in afresh, which takes a tenth of a long build.
         bytes(8 << 20)
-        from tokstage.commands.program import app
+        from tokstage.commands.app import app
 
         app(prog_name="tokstage", windows_expand_args=False)  # `*` and `~` are ours to read
     except KeyboardInterrupt:

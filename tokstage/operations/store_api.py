@@ -164,7 +164,7 @@ class Store:
     @classmethod
     def import_file(cls, path: StrPath, file: StrPath, *, at: VersionRef = None) -> Self:
         """Creates the store at `path` from `file`, or fast-forwards it."""
-        from tokstage.operations.import_export import import_file
+        from tokstage.operations.export_import_rebase import import_file
 
         return cls._after(path, import_file(Path(path), Path(file), at))
 
@@ -180,7 +180,7 @@ class Store:
 
         For the format `transformers`, `file` is a folder.
         """
-        from tokstage.operations.import_export import export
+        from tokstage.operations.export_import_rebase import export
 
         return export(self._database, Path(file), format, at, Exporting.from_keywords(options))
 
@@ -189,7 +189,7 @@ class Store:
 
         `remap` receives a NumPy array from each of this store's IDs to its new ID.
         """
-        from tokstage.operations.import_export import rebase
+        from tokstage.operations.export_import_rebase import rebase
 
         return self._after(out, rebase(self._database, Path(file), Path(out), Path(remap)))
 
@@ -290,7 +290,7 @@ class Store:
         require_file(self.path)
         if is_database(self.path):
             return self.path
-        from tokstage.operations.import_export import import_file
+        from tokstage.operations.export_import_rebase import import_file
 
         folder = tempfile.mkdtemp(prefix="tokstage-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)

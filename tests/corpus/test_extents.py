@@ -11,7 +11,7 @@ import pytest
 from tests.corpus.test_reading import saved
 from tests.support import PLAYING, STORY, rows
 from tokstage import Store, Tokenizer, write_shards
-from tokstage.corpus import cluster, sources
+from tokstage.corpus import dask_cluster, sources
 from tokstage.errors import CorpusError
 
 WORDS = random.Random(0).choices((STORY + PLAYING + "東京 é").split(" "), k=450_000)
@@ -57,7 +57,7 @@ def parts(monkeypatch):
         return merge(list(map(work, found)))
 
     monkeypatch.setattr(sources, "PARTITION_SIZE", 400_000)
-    monkeypatch.setattr(cluster, "map_and_merge", map_and_merge)
+    monkeypatch.setattr(dask_cluster, "map_and_merge", map_and_merge)
     return found
 
 

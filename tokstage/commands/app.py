@@ -6,8 +6,8 @@ import typer
 from typer import Option
 
 from tokstage import __version__
-from tokstage.commands import db_changes, db_queries, encoding, freq, measures, models
-from tokstage.commands.boundary import add_commands, guarded
+from tokstage.commands import db_changes, db_queries, encode_decode, freq, measures, models, shard
+from tokstage.commands.error_handling import add_commands, guarded
 
 app = typer.Typer(
     name="tokstage",
@@ -27,8 +27,10 @@ add_commands(db, db_changes.retire, db_changes.redact)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)
 add_commands(db, db_changes.export, db_changes.import_, db_changes.rebase)
 add_commands(db, db_queries.verify, db_changes.upgrade)
-add_commands(app, encoding.encode, encoding.decode, encoding.show, db_queries.lineage)
-add_commands(app, encoding.shard, measures.audit)
+add_commands(
+    app, encode_decode.encode, encode_decode.decode, encode_decode.show, db_queries.lineage
+)
+add_commands(app, shard.shard, measures.audit)
 add_commands(app, measures.compare, measures.report, cls=measures.TakesOthers)
 add_commands(app, freq.freq)
 app.command("freq-step", cls=freq.StepCommand)(freq.freq_step)  # it has its own boundary

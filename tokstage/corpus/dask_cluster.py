@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 from tokstage import __version__
 from tokstage.corpus import sources
 from tokstage.corpus.arrow_records import row_groups
+from tokstage.corpus.charsets import choose_encoding, is_tidied, utf8_excerpt
 from tokstage.corpus.compression import is_compressed
-from tokstage.corpus.decoding import choose_encoding, is_tidied, utf8_excerpt
 from tokstage.corpus.file_types import HEAD_SIZE, table_format
 from tokstage.corpus.json_records import has_a_record_a_line
 from tokstage.corpus.reader import Progress, format_of, hashed, separator_markers

@@ -1,4 +1,4 @@
-"""The commands that encode and decode: encode, decode, show and shard."""
+"""The commands that encode, decode and show text."""
 
 import json
 import os
@@ -11,24 +11,21 @@ from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
-from tokstage.chat.reading import with_chat
+from tokstage.chat.messages import with_chat
+from tokstage.commands.change_summary import report_unread
 from tokstage.commands.flags import (
     DEFAULT_DB,
     AsJson,
     At,
     ChatTemplate,
-    Config,
-    CorpusPaths,
     Db,
     Quiet,
     Threads,
     with_options,
 )
-from tokstage.commands.summary import report_dropped, report_skipped, report_unread
 from tokstage.commands.terminal import (
     coloured,
     counted,
-    print_fields,
     print_json,
     progress_bar,
     put,
@@ -40,13 +37,13 @@ from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import STDIN
 from tokstage.errors import DecodeError, OptionError
-from tokstage.option_keywords import ReadingKeywords, ShardKeywords
-from tokstage.options import ALLOWED_SPECIAL_HELP, Expecting, Reading, Resources, Sharding
+from tokstage.option_keywords import ReadingKeywords
+from tokstage.options import ALLOWED_SPECIAL_HELP, Reading
 from tokstage.store.loading import load_vocabulary
 from tokstage.text.chunks import SplitAt
 from tokstage.tokenizer import Tokenizer
 from tokstage.tokenizer.corpus import CorpusEncoder
-from tokstage.tokenizer.losses import describe_losses
+from tokstage.tokenizer.unknown_characters import describe_losses
 from tokstage.vocabulary import Vocabulary
 
 AllowedSpecial = Annotated[list[str] | None, Option(metavar="TEXT", help=ALLOWED_SPECIAL_HELP)]
@@ -147,43 +144,6 @@ def show(
         put(" ".join(map(str, ids)))
         put(f"{counted(len(ids), 'ID')} for {counted(len(text.encode()), 'byte')}")
     _report_losses(encoder.losses.characters, vocabulary)
-
-
-@with_options(Sharding, Expecting, Reading, Resources, without=("memory",))
-def shard(
-    corpus: CorpusPaths,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
-    db: Db = DEFAULT_DB,
-    at: At = None,
-    as_json: AsJson = False,
-    quiet: Quiet = False,
-    config: Config = None,
-    **options: Unpack[ShardKeywords],
-) -> None:
-    """Encode a corpus into training shards. Run it again to resume."""
-    from tokstage.shards.pipeline import write_shards
-
-    say_if_slow(quiet)
-    tokenizer = Tokenizer.load(db, at)
-    with progress_bar("Encoding", quiet) as progress:
-        shards = write_shards(tokenizer, corpus, out=out, progress=progress, **options)
-    manifest = shards.manifest
-    if as_json:
-        print_json(manifest)
-    elif not quiet:
-        rows = [("Shards", f"{out}, as {manifest['layout']} of {manifest['dtype']}")]
-        for name, split in manifest["splits"].items():
-            ids, documents = counted(split["tokens"], "ID"), counted(split["documents"], "document")
-            files = counted(len(split["files"]), "file")
-            rows.append((name.capitalize(), f"{ids}, {documents}, {files}"))
-            if "counted_tokens" in split:
-                rows.append(("", f"{counted(split['counted_tokens'], 'ID')} in the loss mask"))
-        print_fields([*rows, ("Fingerprint", manifest["fingerprint"])])
-    if not quiet:
-        report_skipped(shards.skipped)
-        if manifest["layout"] == "bin" and "val" not in manifest["splits"]:
-            say("nanoGPT also needs val.bin. To write it, pass --val, such as --val 0.005.")
-    report_dropped(shards.dropped)
 
 
 def _report_losses(characters: Counter[str], vocabulary: Vocabulary) -> None:

@@ -190,3 +190,8 @@ def test_parquet_in_an_archive_is_named(name):
     saved(gzip.compress(b"PAR1\x15\0\0"), f"corpus/{name}")
     with pytest.raises(CorpusError, match="Parquet in an archive"):
         read("corpus")
+
+
+def test_an_archive_of_nothing_is_an_empty_document():
+    saved(gzip.compress(b""), "corpus/a.txt.gz")
+    assert read("corpus") == [""]

@@ -13,6 +13,7 @@ from typing import Any
 
 from tokstage.errors import CorpusError
 from tokstage.text.chunks import CHUNK_SIZE
+from tokstage.threads import batched
 
 SUFFIXES = (".gz", ".gzip", ".bgz", ".bgzf", ".bz", ".bz2", ".bzip2", ".xz", ".zst", ".zstd")
 _SIGNATURE = re.compile(
@@ -84,13 +85,9 @@ def _decompressor(kind: str) -> Any:
 
 
 def _coalesced(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for block in blocks:
-        held += block
-        if len(held) >= CHUNK_SIZE // 16:
-            yield bytes(held)
-            held.clear()
-    yield bytes(held)
+    """A block that is large already is not copied."""
+    for small in batched(blocks, len, CHUNK_SIZE // 16):
+        yield b"".join(small)
 
 
 def _damaged(name: str, kind: str, cause: str) -> CorpusError:

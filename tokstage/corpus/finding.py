@@ -150,7 +150,7 @@ class _Walk:
             return Skipped(entry.path, "this command's own output")
         source = Source.named(entry.path, status.st_size, self._reading)
         if is_compressed(entry.name, head):
-            head = next(unpacked(entry.path, blocks_of(source)))[:HEAD_SIZE]
+            head = next(unpacked(entry.path, blocks_of(source)), b"")[:HEAD_SIZE]
         reason = why_not_text(entry.name, head, self._reading.encoding)
         return Skipped(entry.path, reason) if reason else source
 

@@ -6,10 +6,10 @@ Until then the IDs are spooled in small files, so that each can go once it is us
 import json
 import shutil
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, groupby
-from operator import attrgetter
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -108,15 +108,6 @@ class Segment(NamedTuple):
     ids: int
 
 
-class _Read(NamedTuple):
-    """IDs from one segment, and their place in the result."""
-
-    path: Path
-    offset: int
-    size: int
-    place: int
-
-
 def write_segments(folder: Path, blocks: Iterable[NDArray[Any]]) -> list[Segment]:
     written: list[Segment] = []
     blocks = iter(blocks)
@@ -150,12 +141,11 @@ class Spool:
         """These one after another. They are read in the order in which they lie."""
         places = [0, *accumulate(map(len, stretches))]
         gathered = np.empty(places[-1], self.dtype)
-        wanted = zip(stretches, places, strict=False)
-        reads = self._reads(sorted((each.start, each.stop, place) for each, place in wanted))
         view, width = gathered.data, gathered.itemsize
-        for path, group in groupby(reads, attrgetter("path")):
+        for index, reads in sorted(self._reads_by_segment(stretches, places).items()):
+            path = self._segments[index].path
             with path.open("rb", buffering=0) as file:
-                for _, offset, size, place in group:
+                for offset, size, place in sorted(reads):
                     file.seek(offset * width)
                     if file.readinto(view[place : place + size]) != size * width:
                         raise OutputError(f"{path} was cut short. Remove {path.parent}.")
@@ -169,10 +159,16 @@ class Spool:
             path.unlink(missing_ok=True)
             self._released += 1
 
-    def _reads(self, stretches: Iterable[tuple[int, int, int]]) -> Iterator[_Read]:
-        for start, stop, place in stretches:
-            while start < stop:
+    def _reads_by_segment(
+        self, stretches: Sequence[range], places: list[int]
+    ) -> dict[int, list[tuple[int, int, int]]]:
+        """Each read's offset in its segment, its size, and its place in the result."""
+        reads = defaultdict(list)
+        for stretch, place in zip(stretches, places, strict=False):
+            start = stretch.start
+            while start < stretch.stop:
                 index = bisect(self._starts, start) - 1
-                size = min(stop, self._starts[index + 1]) - start
-                yield _Read(self._segments[index].path, start - self._starts[index], size, place)
+                size = min(stretch.stop, self._starts[index + 1]) - start
+                reads[index].append((start - self._starts[index], size, place))
                 start, place = start + size, place + size
+        return reads

@@ -72,7 +72,7 @@ def test_sigkill_at_any_point_leaves_the_old_or_the_new_version(trial):
         def connect(path):
             opened = connection.connect(path)
             opened.execute("PRAGMA cache_size = 1")  # so that half a version reaches the file
-            opened.set_progress_handler(tick, 500)
+            opened.set_progress_handler(tick, 250)
             return opened
 
         def tick():

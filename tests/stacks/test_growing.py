@@ -4,9 +4,8 @@ import pytest
 
 from tests.stacks.programs import module, tiny_llama
 from tests.support import literal_with
-from tokstage import Tokenizer
+from tokstage import Tokenizer, models
 from tokstage.errors import VocabularyError
-from tokstage.models.rows import grow_embeddings
 
 OLD = literal_with("ab", "cd")
 NEW = OLD.extended([("special", "<s>"), ("piece", "abcd"), ("piece", "cdx")], 3)
@@ -18,7 +17,7 @@ def test_old_rows_stay_and_new_ones_follow_their_parts(tied, rows, grown):
     torch, model = module("torch"), tiny_llama(rows, tie_word_embeddings=tied)
     prompt = torch.tensor([[261, 262, 200]])
     before = model(prompt).logits
-    grow_embeddings(model, Tokenizer(OLD), Tokenizer(NEW))
+    models.grow_embeddings(model, Tokenizer(OLD), Tokenizer(NEW))
     inputs, outputs = model.get_input_embeddings().weight, model.get_output_embeddings().weight
     assert (model.config.vocab_size, len(inputs), len(outputs), inputs is outputs) == (
         *[grown] * 3,
@@ -42,7 +41,7 @@ def test_a_bias_grows_too():
     }
     model = library.PhiForCausalLM(library.PhiConfig(vocab_size=263, **shape))
     model.lm_head.bias.data[:] = -7
-    grow_embeddings(model, Tokenizer(OLD), Tokenizer(NEW), pad_to_multiple_of=64)
+    models.grow_embeddings(model, Tokenizer(OLD), Tokenizer(NEW), pad_to_multiple_of=64)
     assert model.lm_head.bias.tolist() == [-7] * 320
 
 
@@ -58,5 +57,5 @@ def test_a_bias_grows_too():
 def test_what_does_not_fit_is_refused_and_changes_nothing(rows, old, new, message):
     model = tiny_llama(rows)
     with pytest.raises(VocabularyError, match=message):
-        grow_embeddings(model, Tokenizer(old), Tokenizer(new))
+        models.grow_embeddings(model, Tokenizer(old), Tokenizer(new))
     assert len(model.get_input_embeddings().weight) == rows

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from tokstage.store.migrate import guards_lifted
+from tokstage.store.transactions import guards_lifted
 
 revision = ${repr(up_revision)}
 down_revision = ${repr(down_revision)}

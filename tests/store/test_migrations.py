@@ -3,7 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import CheckConstraint, inspect
@@ -80,6 +82,15 @@ def test_a_new_revision_loses_no_guard_check_or_row(cli, store, add_revision):
     assert rows(store.path, "SELECT count(extra) FROM tokens") == [(0,)]
     assert store.extend(add=1).version == 2
     assert "already" in cli("db", "upgrade").stderr
+
+
+def test_a_revision_that_alembic_writes_from_the_template_runs(store):
+    config = Config()
+    config.set_main_option("script_location", shutil.copytree(ROOT / "migrations", "migrations"))
+    command.revision(config, "Nothing", rev_id="9000")
+    with opened(store.path, write=True) as config.attributes["connection"]:
+        command.upgrade(config, "head")
+    assert rows(store.path, "SELECT version_num FROM alembic_version") == [("9000",)]
 
 
 def test_a_revision_that_would_drop_a_guard_is_rolled_back(store, add_revision):

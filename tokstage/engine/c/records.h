@@ -1,5 +1,5 @@
 /* Counted units packed as bytes, which sort, merge and go to disk without Python objects.
- * The twin of tokstage.engine.reference.records, which gives the layout. */
+ * The twin of tokstage.engine.reference.counting, which gives the layout. */
 #pragma once
 
 #include "memory.h"

@@ -7,7 +7,7 @@
 /* Positions are doubled in 32 bits. */
 #define LARGEST_CHUNK ((size_t)1 << 30)
 
-/* The letters of tokstage.text.classes. */
+/* The letters of tokstage.text.splitting. */
 enum {
     CLASS_WORD = 'W',
     CLASS_UNSPACED = 'U',

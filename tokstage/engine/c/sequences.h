@@ -1,4 +1,4 @@
-/* Finds the frequent sequences of IDs. The twin of tokstage.engine.reference.sequences. */
+/* Finds the frequent sequences of IDs. The twin of tokstage.engine.reference.counting. */
 #pragma once
 
 #include "memory.h"

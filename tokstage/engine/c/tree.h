@@ -1,5 +1,5 @@
 /* Finds the longest string that starts at a position of a text. The twin of
- * tokstage.engine.reference.longest.
+ * tokstage.engine.reference.encoding.
  *
  * Read as a number, the text that follows falls into a range that has one answer, so this is a
  * search among sorted numbers. The first two bytes pick a root. From there each fork compares four

@@ -1,5 +1,5 @@
 /* Replaces sequences of IDs by tokens, longest first and from the left. It covers spellings
- * with Stage 2 and composes Stage 3. The twin of tokstage.engine.reference.matching. */
+ * with Stage 2 and composes Stage 3. The twin of tokstage.engine.reference.encoding. */
 #pragma once
 
 #include "kernel.h"

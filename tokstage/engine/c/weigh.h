@@ -1,5 +1,5 @@
 /* What each candidate for a token would save on a text. The twin of
- * tokstage.engine.reference.weighing, which explains it. */
+ * tokstage.engine.reference.counting, which explains it. */
 #pragma once
 
 #include "base.h"

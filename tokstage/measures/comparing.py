@@ -232,9 +232,12 @@ def size_curve(
     growth = with_rules(base, growth, {name: rules[name] for name in SHAPES if name in rules})
     learner = learner_for(base, growth)
     spec = CountSpec(
-        base.scheme, learner.needs_sample, (), sample.size, learner.tells_documents_apart
+        base.scheme,
+        sampled=learner.needs_sample,
+        sample_size=sample.size,
+        tells_documents_apart=learner.tells_documents_apart,
+        cuts_secrets=not growth.allow_secrets,
     )
-    spec = replace(spec, cuts_secrets=not growth.allow_secrets)
     counts = count_documents(([text] for text in passages), spec, Resources(threads))
     least = len(learner.required(base, counts, growth))
 

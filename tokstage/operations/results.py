@@ -108,7 +108,6 @@ def change_between(old: Vocabulary, new: Vocabulary, notes: Sequence[str] = ()) 
 
 def as_plain(value: Any) -> Any:
     """A result as the dictionaries and lists of JSON."""
-    """With a dict for each dataclass and named tuple."""
     if is_dataclass(value):
         value = {spec.name: getattr(value, spec.name) for spec in fields(value)}
     elif hasattr(value, "_asdict"):

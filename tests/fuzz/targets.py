@@ -208,7 +208,7 @@ def mse_glm(data):
 
 def tokenizer_json(data):
     try:
-        original = original_of(json.loads(data), {})
+        original = original_of(json.loads(data), {}.get)
     except (RecursionError, ValueError, VocabularyError):
         return
     assert checked_original(json.loads(original.serialize())).names == original.names

@@ -11,8 +11,7 @@ import orjson
 from tokstage.errors import VocabularyError
 from tokstage.extras import optional_module
 
-TOKENIZER, CONFIG, TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
-TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
+TOKENIZER = "tokenizer.json"
 LARGEST_FILE = 256 << 20
 
 _MODEL_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -33,8 +32,8 @@ def tokenizer_file(source: str, extra: str) -> Path:
     if found := file_beside(source, TOKENIZER, extra):
         return found
     raise VocabularyError(
-        f"There is no {path / TOKENIZER}. If the model has only other tokenizer files, "
-        "load it with transformers' AutoTokenizer, and write one with `save_pretrained`."
+        f"There is no {path / TOKENIZER}. Check the name. If the model has only other tokenizer "
+        "files, load it with transformers' AutoTokenizer, and write one with `save_pretrained`."
     )
 
 
@@ -47,14 +46,17 @@ def file_beside(source: str, name: str, extra: str) -> Path | None:
 
 
 def download(model: str, name: str, extra: str) -> Path | None:
-    """None if the model has no such file."""
+    """None if the model has no such file, as a 404 says now or said before."""
     hub = optional_module("huggingface_hub", extra)
     try:
         return Path(hub.hf_hub_download(model, name))
     except Exception as error:  # its errors share no base
         kinds = {kind.__name__ for kind in type(error).__mro__}
-        if "EntryNotFoundError" in kinds and (name != TOKENIZER or "OSError" not in kinds):
-            return None
+        if "EntryNotFoundError" in kinds:
+            responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+            is_absent = any(getattr(each, "status_code", None) == 404 for each in responses)
+            if is_absent or hub.try_to_load_from_cache(model, name):
+                return None
         if "GatedRepoError" in kinds:
             raise VocabularyError(
                 f"{model} is gated. Accept its terms on Hugging Face, and set HF_TOKEN."

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 from tokstage.chat.templates import CHATML, ChatTemplate, read_template, template_named
 from tokstage.errors import MALFORMED, ModelError, OptionError, VocabularyError
-from tokstage.formats.hub import CONFIG, TEMPLATE, TOKENIZER, read_object
+from tokstage.formats.hub import TOKENIZER, read_object
+from tokstage.formats.tokenizer_files import CONFIG, TEMPLATE
 from tokstage.formats.tokenizer_json import TWIN, Json, steps_of
 from tokstage.formats.vocabulary_file import parse, read_text
 from tokstage.options import Exporting

@@ -8,7 +8,7 @@ from pathlib import Path
 from tokstage.errors import MALFORMED, OutputError
 from tokstage.files import is_blank, write_together, write_whole
 from tokstage.formats.export import Export, Saved
-from tokstage.formats.hub import CONFIG, TEMPLATE, TOKENIZER
+from tokstage.formats.hub import TOKENIZER
 from tokstage.formats.model_folder import (
     GENERATION_CONFIG,
     MODEL_CONFIG,
@@ -21,6 +21,7 @@ from tokstage.formats.model_folder import (
     template_for,
     with_token_ids,
 )
+from tokstage.formats.tokenizer_files import CONFIG, TEMPLATE
 from tokstage.formats.tokenizer_json import Json
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary, templates_by_name

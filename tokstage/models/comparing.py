@@ -17,8 +17,8 @@ from tokstage.corpus.sources import Paths, Skipped, empty_corpus
 from tokstage.counts.sample import passages_by_folder
 from tokstage.errors import ModelError
 from tokstage.files import StrPath
-from tokstage.formats.hub import CONFIG
 from tokstage.formats.model_folder import STAMP
+from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions

@@ -17,7 +17,6 @@ from tokstage.corpus.sources import Paths, Skipped
 from tokstage.errors import ModelError, OptionError, OutputError
 from tokstage.files import StrPath, draft_folder
 from tokstage.formats.export import Saved
-from tokstage.formats.hub import TEMPLATE
 from tokstage.formats.model_folder import (
     GENERATION_CONFIG,
     MODEL_CONFIG,
@@ -30,6 +29,7 @@ from tokstage.formats.model_folder import (
     too_few_rows,
 )
 from tokstage.formats.remap import read_remap
+from tokstage.formats.tokenizer_files import TEMPLATE
 from tokstage.formats.tokenizer_json import TWIN, Json
 from tokstage.learn.pruning import Array
 from tokstage.models import loading

@@ -120,7 +120,7 @@ def test_steering(kind):
     assert len(texts) > 20
     assert not any("okk" in text for text in texts)
     for options, fault in [
-        ({"tokens": [" b52"]}, "holds a digit"),
+        ({"tokens": ["a<think>"]}, "merges can reach"),
         ({"specials": ["<think>"]}, "could not be told"),
         ({"digits": 2}, "cannot apply"),
     ]:
@@ -172,6 +172,7 @@ def test_copies_that_grew_apart_are_rebased(kind):
         (lambda c: c["pre_tokenizer"].update(add_prefix_space=True), "add_prefix_space"),
         (lambda c: c["model"]["vocab"].update(zzz=999), "no such gaps"),
         (lambda c: c["model"]["merges"].append(["no", "such"]), "tokenizers cannot load"),
+        (lambda c: c["model"]["vocab"].update({"": 326}), "has an empty token, ID 326"),
         (lambda c: c.pop("model"), "is no whole tokenizer.json"),
     ],
 )

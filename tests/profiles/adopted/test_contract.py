@@ -107,6 +107,17 @@ def test_a_long_document_is_cut_with_no_change_and_old_shards_convert(grown, mon
     assert [ids.tolist() for ids in write_shards(last, "old", out="new").documents()] == expected
 
 
+def test_a_long_line_is_cut_with_no_change(grown, monkeypatch):
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.PIECE_SIZE", 60)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec._AHEAD", 30)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.LONGEST_PIECE", 400)
+    tok, draw = Tokenizer.load(grown / "a.db"), random.Random(0)
+    words = [*(" " + word for word in NEW_TEXT.split()), *PIECES]
+    line = (NEW_TEXT * 3 + "".join(draw.choices(words, k=600))).replace("\n", " ")
+    expected = reference(grown / "exported", specials_are_text=False)(line)
+    assert tok.encode_array(line, allowed_special="all").tolist() == expected
+
+
 def test_a_file_a_pickle_and_a_stream_give_the_same(grown):
     store, tok = Store.open(grown / "a.db"), Tokenizer.load(grown / "a.db")
     store.export("a.jsonl")
@@ -167,8 +178,8 @@ def test_what_it_cannot_do_is_a_clear_error(adopted, monkeypatch):
             tok.encode(text)
     with pytest.raises(VocabularyError, match="cannot be healed"):
         tok.heal("we pla")
-    monkeypatch.setattr("tokstage.profiles.adopted.codec.LONGEST_LINE", 1 << 18)
-    with pytest.raises(LimitError, match="no line's end"):
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.LONGEST_PIECE", 1 << 18)
+    with pytest.raises(LimitError, match="no word's end"):
         tok.encode_array("z" * 10**6)
     config = saved("gpt-2", "other") / "tokenizer_config.json"
     config.write_text(json.dumps({"bos_token": None}))

@@ -23,13 +23,14 @@ from tokstage.threads import batched, map_in_order
 from tokstage.vocabulary import AllowedSpecials, Vocabulary
 
 PIECE_SIZE = 128 << 10
-LONGEST_LINE = 16 << 20
+LONGEST_PIECE = 1 << 20
 """Both in characters. `tokenizers` takes about a hundred times a text's size in memory."""
 
 _LINE_END = re.compile(r"(?<=\S)(?=[^\S\n]*\n)|(?<=\n)(?=\S)")
 _LINE_START = re.compile(r"(?s).*\n(?=\S)(?=..)")
+_WORD_END = re.compile(r"(?<=\w)(?=\W)")
 _ENDS_TRIED = 16
-_AHEAD = 1024
+_AHEAD, _CONTEXT = 1024, 32
 
 
 class AdoptedEncoder:
@@ -66,31 +67,55 @@ class AdoptedEncoder:
         return ids[len(self.library.encode(context)) :] if context else ids
 
     def pieces(self, blocks: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Cuts a document at ends of lines where that changes no ID. Gives at least one piece,
-        each after its context: the line before it."""
+        """Cuts a document where that changes no ID, at the end of a line or else of a word. Gives
+        at least one piece, each after its context: some of the text before it."""
         context, held, start, wanted = "", "", 0, PIECE_SIZE
         for block in blocks:
             held, start = held[start:] + block, 0
-            while len(held) - start > 2 * wanted:
-                if line := self._line_to_cut_after(held, start, start + wanted):
-                    yield context, held[start : line.stop]
-                    context, start, wanted = held[line], line.stop, PIECE_SIZE
-                elif (wanted := 2 * wanted) >= LONGEST_LINE:
+            while len(held) - start > wanted + PIECE_SIZE:
+                text = context + held[start : start + wanted + PIECE_SIZE]
+                middle = len(context) + wanted
+                if last := self._last_line(text, middle) or self._last_words(text, middle):
+                    yield context, text[len(context) : last.stop]
+                    start += last.stop - len(context)
+                    context, wanted = text[last], PIECE_SIZE
+                elif (wanted := wanted + PIECE_SIZE) >= LONGEST_PIECE:
                     raise LimitError(
-                        f"A document has {LONGEST_LINE:,} characters with no line's end to cut at, "
-                        "which is the limit for an adopted tokenizer. Part it, as with --separator."
+                        f"A document has {LONGEST_PIECE:,} characters with no word's end to cut "
+                        "at, which is the limit for an adopted tokenizer. Part it, as with "
+                        "--separator."
                     )
         yield context, held[start:]
 
-    def _line_to_cut_after(self, text: str, start: int, middle: int) -> slice | None:
-        """One that ends after `middle`, where no token reaches across its end."""
+    def _last_line(self, text: str, middle: int) -> slice | None:
+        """Of a piece that ends after `middle`, where no token reaches across its end."""
         for end in islice(_LINE_END.finditer(text, middle, len(text) - _AHEAD), _ENDS_TRIED):
             cut = end.start()
-            line = _LINE_START.match(text, start, cut)
-            first = line.end() if line else start
-            ids = self.library.encode(text[first:cut])
-            if self.library.encode(text[first : cut + _AHEAD])[: len(ids)] == ids:
-                return slice(first, cut)
+            if line := _LINE_START.match(text, 0, cut):
+                ids = self.library.encode(text[line.end() : cut])
+                if self.library.encode(text[line.end() : cut + _AHEAD])[: len(ids)] == ids:
+                    return slice(line.end(), cut)
+        return None
+
+    def _last_words(self, text: str, middle: int) -> slice | None:
+        """The same within a line. There, which phrases match depends on all that came before, so a
+        cut that holds among its neighbours must also hold from the start of the piece."""
+
+        def holds(first: int, cut: int, rest: list[int]) -> bool:
+            before, across = (self.library.encode(text[first:end]) for end in (cut, cut + _AHEAD))
+            return before + rest == across
+
+        tried = 0
+        for end in islice(_WORD_END.finditer(text, middle, len(text) - _AHEAD), _AHEAD):
+            cut = end.start()
+            words = slice(cut - _CONTEXT, cut)
+            rest = self.library.encode(text[words.start : cut + _AHEAD])
+            rest = rest[len(self.library.encode(text[words])) :]
+            if holds(words.start, cut, rest):
+                if holds(0, cut, rest):
+                    return words
+                if (tried := tried + 1) == _ENDS_TRIED:
+                    break
         return None
 
 
@@ -139,7 +164,7 @@ class _Piece(NamedTuple):
 
 
 class AdoptedCodec(Codec):
-    """Here the specials stay within the text, and a long document is cut at ends of lines."""
+    """Here the specials stay within the text, and a long document is cut in pieces."""
 
     takes_chunks = False
     encoder: AdoptedEncoder

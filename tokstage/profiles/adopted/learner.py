@@ -21,10 +21,10 @@ from tokstage.profiles.adopted.merges import (
     Floor,
     Merge,
     Merger,
-    Pair,
     StreamMaker,
     WeightedStream,
-    joined_pairs,
+    merges_in,
+    parts_of,
     splitter,
 )
 from tokstage.profiles.adopted.original import stage_2_kind
@@ -35,8 +35,14 @@ from tokstage.profiles.adopted.phrases import (
     runs_in,
     texts_of,
 )
-from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary, as_adopted, can_be_phrase
+from tokstage.profiles.adopted.vocabulary import (
+    AdoptedVocabulary,
+    as_adopted,
+    bytes_of,
+    can_be_phrase,
+)
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
+from tokstage.text.splitting import unicode_classes
 from tokstage.threads import batched
 from tokstage.vocabulary import LONGEST_TOKEN, Entry, Kind, Vocabulary
 
@@ -55,13 +61,14 @@ class NewMerges:
         self._written, self._names = vocabulary.written.copy(), set(vocabulary.names)
         self.entries: list[Entry] = []
 
-    def take_merge(self, pair: Pair) -> bool:
+    def take_merge(self, key: int) -> bool:
         """Gives it the next ID, if it may have one."""
-        data = self._written[pair.left] + self._written[pair.right]
+        parts = parts_of(key, self._original)
+        data = bytes_of(parts, self._written)
         is_phrase = not self._original.pipeline.is_byte_level and _CROSSES_WORDS.search(data)
         kind: Kind = "composition" if is_phrase else stage_2_kind(data)
         if is_taken := self.allows(kind, data):
-            self.entries.append((kind, (*pair,)))
+            self.entries.append((kind, parts))
             self._written.append(data)
             self._names.add(self._original.name_of(data))
         return is_taken
@@ -107,12 +114,13 @@ def _required(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[En
 
 
 def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
-    """A word comes with the merges that lead up to it."""
-    maker = StreamMaker(base, base.stages == 3, threads=1)
-    if not (texts := [text for text in dict.fromkeys(texts) if len(maker.encode(text)) != 1]):
+    """A word comes with the merges that lead up to it, alone and as it stands after a space."""
+    maker = StreamMaker(base, base.stages == 3, threads=1, joins_digits=True)
+    spaced = {" " + text: None for text in texts if _starts_with_word(text)}
+    texts = [*dict.fromkeys(texts) | spaced]
+    texts = [t for t in texts if t not in base.retired_texts and len(maker.encode(t)) != 1]
+    if not texts:
         return []
-    if numbers := list(filter(maker.is_barred, texts)):
-        raise unfit_token(numbers[0], "holds a digit", "Leave it out: numbers split as they did")
     phrases = [text for text in texts if len(maker.split(text)) > 1]
     added = NewMerges(base, None, forced=True)
     if words := [text for text in texts if text not in phrases]:
@@ -123,9 +131,16 @@ def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
     entries = _with_phrases(base, added.entries, phrases if base.stages == 3 else [])
     encode = StreamMaker(base.extended(entries, base.stages), False, threads=1).encode
     if failed := [text for text in texts if len(encode(text)) != 1]:
-        fault = "is more than a word" if base.stages == 2 else "is no word or phrase"
-        raise unfit_token(failed[0], f"{fault} that this tokenizer's merges can reach", "Part it")
+        if base.stages == 2 and len(maker.split(failed[0])) > 1:
+            way_out = "Part it" if base.original.why_no_phrases else "Pass --stages 3, or part it"
+            raise unfit_token(failed[0], "is more than a word to this tokenizer", way_out)
+        raise unfit_token(failed[0], "is nothing that this tokenizer's merges can reach", "Part it")
     return entries
+
+
+def _starts_with_word(text: str) -> bool:
+    """One of a script that is written with spaces."""
+    return text[0].isalpha() and unicode_classes()[ord(text[0])] == "W"
 
 
 def _with_phrases(base: AdoptedVocabulary, merges: list[Entry], texts: list[str]) -> list[Entry]:
@@ -135,10 +150,10 @@ def _with_phrases(base: AdoptedVocabulary, merges: list[Entry], texts: list[str]
     lower = base.extended(merges, base.stages)
     encode = AdoptedEncoder(lower).library.encode
 
-    def parts_of(id: int) -> tuple[int, ...]:
+    def in_stage_2(id: int) -> tuple[int, ...]:
         return lower.recipe(id) if lower.kinds[id] == "composition" else (id,)
 
-    return merges + [("composition", sum(map(parts_of, encode(text)), ())) for text in texts]
+    return merges + [("composition", sum(map(in_stage_2, encode(text)), ())) for text in texts]
 
 
 def _choose(task: Task) -> Learned:
@@ -153,14 +168,14 @@ def _choose(task: Task) -> Learned:
     maker = StreamMaker(base, base.stages == 3, task.threads)
     if not (evidence := _evidence(task, maker)):
         return Learned(task.required, None)
-    barred_pairs, barred_phrases = _in_kept(task.keep, maker)
+    barred_merges, barred_phrases = _in_kept(task.keep, maker)
 
     is_denied = denial_test(growth)
     if not growth.allow_secrets:
         is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
     added = NewMerges(base, is_denied, forced=False)
     found = Merger(evidence, len(base)).merges(
-        lambda pair: pair.key not in barred_pairs and added.take_merge(pair)
+        lambda key: key not in barred_merges and added.take_merge(key)
     )
     merges = list(islice(found, task.room))
     del found
@@ -228,15 +243,15 @@ def _units(tally: Tally, task: Task) -> list[tuple[str, int]]:
 
 
 def _in_kept(keep: Kept | None, maker: StreamMaker) -> tuple[set[int], Array]:
-    """The pairs and the hashes of the phrases that would change the kept text."""
-    pairs, phrases = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+    """The keys of the merges and the hashes of the phrases that would change the kept text."""
+    merges, phrases = np.zeros(0, np.int64), np.zeros(0, np.uint64)
     kept = _kept_passages(keep, maker.vocabulary) if keep else ()
     for passages in batched(kept, len, _KEPT_AT_ONCE):
         stream = maker.stream(passages, [0] * len(passages))
-        _, keys = joined_pairs(stream)
-        pairs = np.union1d(pairs, keys)
+        _, keys = merges_in(stream)
+        merges = np.union1d(merges, keys)
         phrases = np.unique(np.concatenate([phrases, *(h for _, h in runs_in(stream.pre_tokens))]))
-    return set(pairs.tolist()), phrases
+    return set(merges.tolist()), phrases
 
 
 def _kept_passages(keep: Kept, vocabulary: AdoptedVocabulary) -> Iterator[str]:

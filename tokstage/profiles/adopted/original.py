@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import orjson
@@ -146,6 +146,19 @@ class Original:
         if self.pipeline.is_byte_level:
             return all(name_of_bytes(bytes([byte])) in self.ids for byte in range(0xF5))
         return len(self._fallback) == 256
+
+    @cached_property
+    def spelling_bytes(self) -> dict[int, int]:
+        """By ID, the bytes beyond ASCII in which SentencePiece spells a character that it lacks.
+
+        There are none if a merge takes one, since a character would then not be a run of IDs.
+        """
+        found = {id: byte for byte, id in self._fallback.items() if byte >= 0x80}
+        return found if found.keys().isdisjoint(chain.from_iterable(self.merges)) else {}
+
+    def spelling_of(self, character: str) -> Recipe:
+        """Under SentencePiece: its own ID, or else those of its bytes."""
+        return tuple(self._spelled(character))
 
     @cached_property
     def _has_ascii(self) -> bool:

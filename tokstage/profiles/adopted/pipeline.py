@@ -36,10 +36,24 @@ _AFTER_SIGNS = rf"[\r\n]|(?<! {_SIGN})(?<!{_SIGN}{_SIGN})\p{{L}}"
 _LATER_ENDING = _ending(r"[\p{L}\p{M}]", _AFTER_SIGNS)
 
 
+# `Digits` isolates these too, though the regular expressions of `tokenizers` 0.23 lack them.
+_NUMBERS = "\\p{N}\U00011de0-\U00011de9\U00016ff4-\U00016ff6"
+DIGITS_AND_GPT_2 = (
+    rf"[{_NUMBERS}]|'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?[^\s\p{{L}}{_NUMBERS}]+"
+    rf"|\s+(?![^\s{_NUMBERS}])|\s+"
+)
+"""Cuts as those two do in turn. A phrase that holds a digit must come before both."""
+
+
 class Family(NamedTuple):
     ending: str
     in_llama_cpp: str
     """Its name for the pattern."""
+
+    @property
+    def ending_with_digits(self) -> str:
+        """For a phrase that holds a digit, as only a forced one does."""
+        return rf"(?:(?<=\p{{N}})(?!\p{{N}})|(?<!\p{{N}}'){self.ending})"
 
 
 def _by_letters(letters: str, digits: str, signs: str) -> str:

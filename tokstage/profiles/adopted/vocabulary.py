@@ -1,9 +1,11 @@
 """The original's tokens, then merges and phrases for runs of them; and which are valid."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, Self
 
 from tokstage.formats.tokenizer_json import (
@@ -18,7 +20,7 @@ from tokstage.formats.tokenizer_json import (
 )
 from tokstage.profiles.adopted import ADOPTED
 from tokstage.profiles.adopted.original import Original, checked_original
-from tokstage.profiles.adopted.pipeline import GPT_2, without_prefix
+from tokstage.profiles.adopted.pipeline import DIGIT, DIGITS_AND_GPT_2, GPT_2, without_prefix
 from tokstage.vocabulary import (
     LONGEST_TOKEN,
     STAGE_OF,
@@ -120,9 +122,9 @@ class AdoptedVocabulary(Vocabulary):
         return self.names[id]
 
     def is_start_of(self, other: Vocabulary) -> bool:
-        """Whether `other` adopted the same tokenizer, with the same config."""
+        """Whether `other` adopted the same tokenizer, with the same roles and template."""
         is_same = other.versions[0].fingerprint == self.version.fingerprint
-        return is_same and as_adopted(other).original.config == self.original.config
+        return is_same and (other.roles, other.chat_template) == (self.roles, self.chat_template)
 
     def runs_below(self, size: int) -> list[Recipe]:
         runs: list[Recipe] = []
@@ -149,13 +151,19 @@ class AdoptedVocabulary(Vocabulary):
 
     @cached_property
     def merges(self) -> list[Any]:
-        """The original's, then the later ones. Under SentencePiece, a phrase is a merge too."""
+        """The original's, then the later ones.
+
+        Under SentencePiece a phrase is a merge too, and a character is none: once it is among the
+        tokens, it is no longer spelled in bytes.
+        """
         last_stage = 2 if self.original.pipeline.is_byte_level else 3
-        first = self.own_start
-        later = [
-            each for id, each in enumerate(self.entries(first), first) if id not in self.retired
+        return self.original.merges + [
+            self.recipe(id)
+            for id in range(self.own_start, len(self))
+            if 0 < STAGE_OF[self.kinds[id]] <= last_stage
+            and id not in self.retired
+            and self.recipe(id)[0] not in self.original.spelling_bytes
         ]
-        return self.original.merges + [v for kind, v in later if 0 < STAGE_OF[kind] <= last_stage]
 
     @cached_property
     def phrases(self) -> list[str]:
@@ -202,9 +210,16 @@ class AdoptedVocabulary(Vocabulary):
         assert pipeline.family
         *steps, byte_level = steps_of(self.original.tokenizer["pre_tokenizer"])
         pattern = GPT_2 if byte_level.get("use_regex", True) else steps.pop()["pattern"]["Regex"]
-        split = split_on(
-            f"(?:{'|'.join(tries_of(self.phrases))}){pipeline.family.ending}|{pattern}"
+        with_digits = list(filter(holds_digit, self.phrases))
+        if with_digits and pipeline.patterns == (DIGIT, GPT_2):
+            steps, pattern = [], DIGITS_AND_GPT_2
+        # Where two match, the one with a digit is the longer.
+        groups = (
+            (with_digits, pipeline.family.ending_with_digits),
+            (list(filterfalse(holds_digit, self.phrases)), pipeline.family.ending),
         )
+        first = [f"(?:{'|'.join(tries_of(texts))}){ending}" for texts, ending in groups if texts]
+        split = split_on("|".join([*first, pattern]))
         last = BYTE_LEVEL | byte_level | {"use_regex": False}
         return {"type": "Sequence", "pretokenizers": [*steps, split, last]}
 
@@ -225,6 +240,10 @@ def as_adopted(vocabulary: Vocabulary) -> AdoptedVocabulary:
     """For the code that the profile names."""
     assert isinstance(vocabulary, AdoptedVocabulary)
     return vocabulary
+
+
+def holds_digit(text: str) -> bool:
+    return any(unicodedata.category(character)[0] == "N" for character in text)
 
 
 def can_be_phrase(data: bytes) -> bool:
@@ -266,6 +285,8 @@ class AdoptedValidator(Validator):
         is_byte_level = self._original.pipeline.is_byte_level
         if any(type(part) is not int or not 0 <= part < len(self.kinds) for part in parts):
             return "has a part that is not a lower ID"
+        if kind == "piece" and self._spells_character(parts):
+            return None
         barred = ("special", "composition") if is_byte_level else ("special", "byte")
         if unfit := [self.kinds[part] for part in parts if self.kinds[part] in barred]:
             return f"has a {unfit[0]} as a part"
@@ -278,6 +299,13 @@ class AdoptedValidator(Validator):
         if self.stages == 2 or self._original.why_no_phrases:
             return "is a phrase, where there can be none"
         return None if can_be_phrase(data) else "holds a line's end, or ends in white space"
+
+    def _spells_character(self, parts: Recipe) -> bool:
+        """Whether they are the bytes that the original falls back on for one character."""
+        if not all(part in self._original.spelling_bytes for part in parts):
+            return False
+        text = bytes_of(parts, self._written).decode(errors="ignore")
+        return len(text) == 1 and self._original.spelling_of(text) == parts
 
     def _name_of(self, value: Value) -> str:
         if isinstance(value, str):

@@ -15,7 +15,9 @@ from benchmarks.measuring import print_table
 from tokstage import Store, Tokenizer, models
 from tokstage.corpus.finding import find_corpus
 from tokstage.models import loading
-from tokstage.models.rows import mean_of_parts, tables_of
+from tokstage.models.embeddings import as_table, tables_of
+from tokstage.models.rows import mean_of_parts
+from tokstage.models.source import source_named
 from tokstage.models.training_loop import sampled_ids
 from tokstage.models.training_loss import Runner
 from tokstage.options import Reading
@@ -50,9 +52,9 @@ def _baselines(
 ) -> Iterator[tuple[str, list[Any]]]:
     """The new rows, in and out, of each usual way."""
     tok, known = Tokenizer.load(store), store.info(at=1).vocab_size
-    model = loading.load_as_saved(folder := loading.folder_of(arguments.model))
+    model = loading.load_to_run(folder := source_named(arguments.model), torch.device("cpu"))
     parts = [token.old_ids for token in store.diff(1).tokens]
-    means = [mean_of_parts(each.weight, parts) for each in tables_of(model)]
+    means = [torch.from_numpy(mean_of_parts(as_table(t.weight), parts)) for t in tables_of(model)]
     torch.manual_seed(0)
     model.resize_token_embeddings(tok.vocab_size)
     yield "`resize_token_embeddings`", [each.weight[known:].detach() for each in tables_of(model)]
@@ -66,7 +68,7 @@ def _baselines(
 
 def _with_rows(grown: Path, rows: list[Any], out: Path) -> Path:
     shutil.copytree(grown, out, dirs_exist_ok=True)
-    model = loading.load_as_saved(loading.folder_of(str(grown)))
+    model = loading.load_to_run(source_named(str(grown)), torch.device("cpu"))
     for module, new in zip(tables_of(model), rows, strict=True):
         module.weight.data[-len(new) :] = new
     model.save_pretrained(out)

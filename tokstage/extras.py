@@ -10,7 +10,7 @@ _PACKAGES = {
     "compare": "tokenizers huggingface-hub",
     "dask": "distributed",
     "gguf": "gguf",
-    "models": "torch transformers",
+    "models": "torch transformers ml-dtypes",
     "parquet": "pyarrow",
     "transformers": "transformers",
 }

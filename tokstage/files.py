@@ -57,7 +57,7 @@ def draft_folder(path: Path) -> Iterator[Path]:
             draft.unlink()
             draft.mkdir()
             yield draft
-            for file in draft.iterdir():
+            for file in filter(Path.is_file, draft.rglob("*")):
                 sync_file(file)
             with suppress(FileNotFoundError):
                 target.rmdir()

@@ -117,7 +117,7 @@ def test_check_takes_shards_of_the_models_version_or_an_earlier_one_and_imports_
         [sys.executable, "-c", code, "model", "check", "model", "--shards=fit"], check=True
     )
     done = subprocess.run(
-        [sys.executable, "-c", code, "model", "grow", "model", "--out=a"], capture_output=True
+        [sys.executable, "-c", code, "model", "grow", "model", ".", "--out=a"], capture_output=True
     )
     assert (done.returncode, b"extra [models]" in done.stderr) == (1, True)
 
@@ -167,7 +167,7 @@ def test_a_checkpoint_with_no_tokenizer_is_judged_by_its_stamp(cli, store):
     assert "is stamped with" in cli(*GGUF, code=1).stderr
 
 
-@pytest.mark.parametrize("name", ["compare", "fold_rows", "grow", "grow_embeddings", "share_rows"])
+@pytest.mark.parametrize("name", ["compare", "fold_rows", "grow_embeddings", "share_rows"])
 def test_what_needs_torch_says_how_to_install_it(monkeypatch, name):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(MissingExtraError, match=r"needs the package torch.*extra \[models\]"):

@@ -65,9 +65,19 @@ def saved(make, folder):
     return str(folder)
 
 
+def folder_of(source):
+    """Of a tokenizer's files."""
+    if Path(source).is_dir():
+        return Path(source)
+    patterns = ["*token*", "vocab.json", "merges.txt", "config.json"]
+    return Path(module("huggingface_hub").snapshot_download(source, allow_patterns=patterns))
+
+
 SOURCES = {
     "gpt2": lambda folder: "openai-community/gpt2",
     "smollm2": lambda folder: "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "pythia": lambda folder: "EleutherAI/pythia-70m",
+    "roberta": lambda folder: "FacebookAI/roberta-base",
     "llama3": lambda folder: saved(llama_3, folder),
     "tekken": lambda folder: saved(tekken, folder),
     "sentencepiece": lambda folder: saved(sentencepiece, folder),

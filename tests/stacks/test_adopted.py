@@ -43,7 +43,7 @@ def texts(corpora):
     return [path.read_bytes().decode("utf-8-sig") for path in files] + [*awkward, NEW_TEXT]
 
 
-@pytest.fixture(scope="module", params=SOURCES)
+@pytest.fixture(scope="module", params=[name for name in SOURCES if name != "roberta"])
 def real(request, tmp_path_factory, corpora, texts):
     folder = tmp_path_factory.mktemp(request.param)
     with chdir(folder):

@@ -13,7 +13,7 @@ from tests.profiles.adopted.tiny import NEW_TEXT, saved
 from tests.stacks.programs import installed, module, run, tiny_llama
 from tests.support import PLAYING, ROOT, STORY, files_here
 from tokstage import Store, Tokenizer, models
-from tokstage.errors import ModelError
+from tokstage.errors import ModelError, OptionError
 
 TEXTS = [NEW_TEXT * 3, STORY + NEW_TEXT]
 SHAPE = {
@@ -116,7 +116,7 @@ def test_no_old_weight_or_logit_changes_and_the_folder_agrees(cli, profile, kind
         old.vocab_size,
         (after.get_input_embeddings().weight, after.get_output_embeddings().weight),
     )
-    assert (tables[0] is tables[1]) == bool(flags)
+    assert (tables[0] is tables[1]) == (bool(flags) or kind in ("capped", "gpt2"))
     assert len(tables[0]) == (512 if kind == "padded" else new.vocab_size)
     for name, weights in before.state_dict().items():
         kept = size if len(weights) == len(before.get_input_embeddings().weight) else len(weights)
@@ -141,20 +141,28 @@ def test_transformers_4_reads_the_grown_folder_alike():
     assert torch.allclose(torch.tensor(logits), ours, atol=1e-5)
 
 
-def test_the_manuals_adapter_saves_the_new_rows():
-    torch, peft, tok = module("torch"), module("peft"), Tokenizer.load(prepared("llama-bpe"))
+@pytest.mark.parametrize("kind", ["tied", "untied", "gpt2"])
+def test_the_manuals_adapter_trains_the_new_rows_and_outlasts_the_next_growth(kind):
+    torch, peft, store = module("torch"), module("peft"), prepared("llama-bpe", kind)
+    tok = Tokenizer.load(store)
     models.grow(tok, "model", out="grown")
     (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/adopting.md").read_text())
     exec(script, names := {})
     model, ids = names["model"], torch.tensor([tok.encode(NEW_TEXT)])
     model(ids, labels=ids).loss.backward()
     torch.optim.SGD(model.parameters(), 1).step()
-    model.save_pretrained("adapter")
-    tuned = peft.PeftModel.from_pretrained(loaded("grown"), "adapter").merge_and_unload()
-    assert torch.allclose(tuned(ids).logits, model(ids).logits, atol=1e-4)
+    model.eval().save_pretrained("adapter")
+    saved_tensors = module("safetensors.torch").load_file("adapter/adapter_model.safetensors")
+    assert not any(tok.vocab_size in each.shape for each in saved_tensors.values())
+
+    store.extend(tokens=[" wombat"])
+    models.grow(Tokenizer.load(store), "grown", out="again")
+    tuned = peft.PeftModel.from_pretrained(loaded("again"), "adapter").merge_and_unload()
+    assert torch.allclose(tuned(ids).logits[..., : tok.vocab_size], model(ids).logits, atol=1e-4)
     for table in ("get_input_embeddings", "get_output_embeddings"):
-        before, after = (getattr(each, table)().weight[-40:] for each in (loaded("grown"), tuned))
-        assert not torch.equal(before, after)
+        before, after = (getattr(each, table)().weight for each in (loaded("again"), tuned))
+        changed = (before != after).any(1).nonzero().flatten().tolist()
+        assert set(range(tok.vocab_size - 40, tok.vocab_size)) >= set(changed) > set()
 
 
 def test_only_the_latest_states_are_kept(monkeypatch):
@@ -204,6 +212,44 @@ def test_training_beats_the_start_and_a_seed_repeats_it(cli, profile):
     )
 
 
+def test_a_nan_or_a_full_device_is_one_message(cli, monkeypatch):
+    def with_nan(model):
+        model.model.norm.weight.data[0] = float("nan")
+
+    def run_out(*_, **__):
+        raise module("torch").OutOfMemoryError("CUDA out of memory. Tried to allocate")
+
+    prepared("llama-bpe", change=with_nan)
+    Path("text").write_text(NEW_TEXT * 3)
+    for cause in ("not finite, such as NaN", "not enough memory on cpu. Free some"):
+        for command in ("compare model model text", "grow model text --out=a"):
+            message = cli("model", *command.split(), code=1).stderr
+            assert (cause in message, message.count("\n")) == (True, 1), message
+        monkeypatch.setattr("transformers.LlamaForCausalLM.forward", run_out)
+    assert not Path("a").exists()
+
+
+def test_settings_that_transformers_would_not_save_are_kept():
+    tok = Tokenizer.load(prepared("llama-bpe"))
+    for name, more in (("generation_", {"temperature": 0.6}), ("", {"quantization_config": None})):
+        path = Path(f"model/{name}config.json")
+        path.write_text(json.dumps(json.loads(path.read_text()) | more))
+    models.grow(tok, "model", texts=TEXTS, out="grown", train_tokens=3000)
+    before, after = (Path(each, "generation_config.json") for each in ("model", "grown"))
+    assert after.read_bytes() == before.read_bytes()
+
+
+def test_chats_are_trained_on_in_the_models_own_template():
+    store = prepared("llama-bpe")
+    Path("model/chat_template.jinja").write_text("{{ messages[0].content }}{{ messages[0].x.y }}")
+    chats = [{"messages": [{"role": "user", "content": NEW_TEXT}]}]
+    Path("chats.jsonl").write_text(json.dumps(chats[0]))
+    with pytest.raises(OptionError, match="has no attribute 'x'"):
+        models.grow(
+            Tokenizer.load(store), "model", "chats.jsonl", out="a", chat_template="original"
+        )
+
+
 def test_bits_per_byte_are_those_of_a_uniform_model():
     store = prepared("literal", "untied", lambda model: model.lm_head.weight.data.zero_())
     (part,), old = models.compare("model", "model", texts=[STORY]).folders, Tokenizer.load(store, 1)
@@ -214,7 +260,7 @@ def test_bits_per_byte_are_those_of_a_uniform_model():
 @pytest.mark.parametrize("profile", ["llama-bpe", "literal"])
 def test_a_model_from_before_a_rebase_takes_the_map(profile):
     torch, ours = module("torch"), prepared(profile)
-    models.grow(Tokenizer.load(ours), "model", out="ours")
+    models.grow(Tokenizer.load(ours), "model", texts=TEXTS, out="ours", train_tokens=400)
     theirs = Store.import_file("theirs.db", ours, at=1)
     theirs.extend(texts=["the wombat of a quaint quay\n" * 3], add=8)
     joined = Tokenizer.load(ours.rebase(theirs, out="joined.db", remap="map.npy"))
@@ -238,7 +284,7 @@ def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
 
     prepared("llama-bpe")
     before = files_here(), sorted(Path().iterdir())
-    monkeypatch.setattr("tokstage.formats.transformers_folder.write_together", fail)
+    monkeypatch.setattr("tokstage.models.card.record_change", fail)
     cli("model", "grow", "model", "--out=grown", code=code)
     assert (files_here(), sorted(Path().iterdir())) == before
 
@@ -286,7 +332,7 @@ def test_grow_embeddings_overwrites_no_trained_row():
 
 def test_a_grown_model_writes_no_retired_id_and_a_redacted_store_takes_it():
     torch, store = module("torch"), prepared("literal")
-    models.grow(Tokenizer.load(store), "model", out="grown")
+    models.grow(Tokenizer.load(store), "model", texts=TEXTS, out="grown", train_tokens=400)
     retired = [token.id for token in store.retire(match="play|quokka").retired]
     clean = Tokenizer.load(store.redact(out="clean.db"))
     assert models.check(clean, "grown").ok

@@ -129,7 +129,11 @@ class ChatTemplate:
         return self._trial().rpartition(_ANSWER)[2].lstrip()
 
     def require_specials(self, vocabulary: Vocabulary) -> None:
+        """What a pretrained model's own template writes as text is text here too."""
         known = {*vocabulary.special_ids, *vocabulary.inherited}
+        if own := templates_by_name(vocabulary.chat_template).get("default"):
+            with suppress(OptionError):
+                known.update(ChatTemplate("original", vocabulary.role_texts, own)._specials)
         if missing := [text for text in self._specials if text not in known]:
             flags = " ".join(f"--special '{text}'" for text in missing)
             raise OptionError(

@@ -44,7 +44,7 @@ def grow(
     quiet: Quiet = False,
     **options: Unpack[GrowKeywords],
 ) -> None:
-    """Give a model rows for the store's later IDs, and train only those."""
+    """Copy a model with rows for the store's later IDs, and train only those."""
     tokenizer = Tokenizer.load(db, at)
     with progress_bar("Training", quiet, in_bytes=False) as progress:
         grown = models.grow(tokenizer, model, corpus, out=out, progress=progress, **options)
@@ -60,6 +60,8 @@ def grow(
         if grown.trained_tokens:
             ids = counted(grown.trained_tokens, "ID")
             rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
+        if grown.left_out:
+            rows.append(("Left out", f"{', '.join(grown.left_out)} (of the old vocabulary)"))
         print_fields([*rows, ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:

@@ -1,9 +1,8 @@
 """Writes a GGUF file: a vocabulary, and the weights of a Llama folder or of a converted file."""
 
-import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,8 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.extras import optional_module
 from tokstage.files import cannot_write, draft_of, is_blank
 from tokstage.formats.export import Export, Saved
-from tokstage.formats.model_folder import (
-    ModelFolder,
-    end_of_turn,
-    is_padded,
-    require_fit,
-    template_for,
-)
+from tokstage.formats.model_fit import form_of, is_padded, require_fit
+from tokstage.formats.model_folder import ModelFolder, end_of_turn, template_for
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary
 
@@ -38,7 +32,8 @@ def gguf_export(add_vocabulary: Callable[[Any, Vocabulary, Any], None], note: st
         vocabulary, types = saved.vocabulary, gguf_library().TokenType
         folder = ModelFolder(Path(exporting.model)) if exporting.model else None
         notes = require_fit(folder, vocabulary) if folder else []
-        checkpoint = Checkpoint(folder.path, vocabulary) if folder else None
+        checkpoint = Checkpoint(folder, vocabulary) if folder else None
+        vocabulary = form_of(vocabulary).beside(vocabulary, folder) if folder else vocabulary
         if not checkpoint and _holds_a_model(path):
             raise OptionError(f"{path} holds a model. Give --model again, or another name.")
         with writing(path, "llama", vocabulary) as writer:
@@ -101,20 +96,22 @@ def _is_earlier(path: Path, vocabulary: Vocabulary) -> bool:
 class Checkpoint:
     """A Llama checkpoint of transformers, in the terms of GGUF."""
 
-    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: ModelFolder, vocabulary: Vocabulary) -> None:
         """Refuses what llama.cpp would not run as transformers does."""
-        self._folder, self._size, self._gguf = folder, len(vocabulary), gguf_library()
+        self._folder, self._size, self._gguf = folder.path, len(vocabulary), gguf_library()
         try:
-            self._config = json.loads((folder / "config.json").read_bytes())
-            self._require_llama()
-            self._tensors = self._find_tensors()
+            self._config = folder.config
+            if self._config:
+                self._require_llama()
+            self._tensors = self._find_tensors(folder.weights.metadata)
             rows = self._tensors[_EMBEDDING].shape[0]
         except (OSError, ValueError, LookupError, AttributeError) as error:
             raise self._refusal(
                 f"is not a whole checkpoint ({type(error).__name__}: {error})",
                 "Name a folder that `save_pretrained` wrote for a LlamaForCausalLM.",
             ) from error
-        if not (vocabulary.inherited or is_padded(self._size, rows)):  # its maker padded it at will
+        # The maker of a pretrained model padded it at will.
+        if not (rows >= self._size if vocabulary.inherited else is_padded(self._size, rows)):
             raise self._refusal(
                 f"has an embedding of {rows:,} rows, and this vocabulary has {self._size:,} IDs",
                 "Choose the version that it was trained on, with --db and --at.",
@@ -170,20 +167,11 @@ class Checkpoint:
                     "into a file from llama.cpp's converter: give that as --model.",
                 )
 
-    def _find_tensors(self) -> dict[str, Any]:
-        index = self._folder / "model.safetensors.index.json"
-        files = {"model.safetensors"}
-        if index.exists():
-            files = set(json.loads(index.read_bytes())["weight_map"].values())
+    def _find_tensors(self, files: Iterable[Path]) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
-        for file in sorted(files):
-            with self._gguf.utility.SafetensorsLocal(self._folder / file) as found:
+        for file in files:
+            with self._gguf.utility.SafetensorsLocal(file) as found:
                 tensors |= found
-            if any(
-                t.data_range.offset + t.data_range.size > t.data_range.filename.stat().st_size
-                for t in found.values()
-            ):
-                raise ValueError(f"{file} is cut short")
         if _HEAD not in tensors and not self._config.get("tie_word_embeddings"):
             raise KeyError(_HEAD)
         return tensors

@@ -4,29 +4,38 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tokstage.errors import MALFORMED, OutputError
 from tokstage.files import is_blank, write_together, write_whole
 from tokstage.formats.export import Export, Saved
 from tokstage.formats.hub import TOKENIZER
+from tokstage.formats.model_fit import names_beside, names_in, require_fit
 from tokstage.formats.model_folder import (
     GENERATION_CONFIG,
     MODEL_CONFIG,
     STAMP,
     ModelFolder,
     end_of_turn,
-    names_beside,
-    names_in,
-    require_fit,
+    serialize_config,
     template_for,
     with_token_ids,
 )
-from tokstage.formats.tokenizer_files import CONFIG, TEMPLATE
+from tokstage.formats.tokenizer_files import (
+    ADDED_FILE,
+    ADDED_KEY,
+    CONFIG,
+    GENERIC_CLASSES,
+    OTHER_FORMS,
+    TEMPLATE,
+)
 from tokstage.formats.tokenizer_json import Json
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary, templates_by_name
 
-_OLDER_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
+# With these, transformers would look for other files.
+_DROPPED = ("auto_map", "backend", "is_local", "name_or_path", "vocab_size")
+_LEFT_PADDING = ("Llama", "CodeLlama", "Gemma", "Cohere")  # of the classes of transformers
 # Beside these, AutoTokenizer takes its own class whatever the folder names.
 _OVERRIDING_TYPES = (
     "qwen2",
@@ -51,9 +60,69 @@ class Form:
     limits: tuple[str, ...] = ()
     is_plain_bpe: Callable[[Vocabulary], bool] = lambda _: False
     """Whether its tokens and merges alone say how it encodes."""
+    beside: Callable[[Vocabulary, ModelFolder], Vocabulary] = lambda vocabulary, _: vocabulary
+    """The vocabulary with the roles and the template of a model that has its own."""
 
     def serialize(self, vocabulary: Vocabulary, add_bos: bool = False) -> bytes:
-        return json.dumps(self.content(vocabulary, add_bos), separators=(",", ":")).encode()
+        return _serialize(self.content(vocabulary, add_bos))
+
+    def tokenizer_files(
+        self, vocabulary: Vocabulary, folder: ModelFolder, defaults: Json | None = None
+    ) -> dict[str, Json]:
+        """The folder's own, by name, with no more changed than this vocabulary needs.
+
+        `defaults` are settings that its class of transformers has without being told.
+        """
+        content, own = self.content(vocabulary, False), folder.tokenizer
+        theirs = {token["content"]: token for token in own.get("added_tokens", ())}
+        added = [theirs.get(t["content"], t) | {"id": t["id"]} for t in content["added_tokens"]]
+        ids = {token["content"]: token["id"] for token in added}
+        kept = {key: own[key] for key in ("padding", "truncation", "post_processor") if key in own}
+        config = self._config_beside(vocabulary, folder, defaults or {})
+        if ADDED_KEY in config:
+            listed = {token["content"]: token for token in config[ADDED_KEY].values()}
+            config[ADDED_KEY] = {
+                str(t["id"]): listed.get(t["content"]) or {key: t[key] for key in t if key != "id"}
+                for t in added
+            }
+        files = {
+            TOKENIZER: content | _renumbered(kept, ids) | {"added_tokens": added},
+            CONFIG: config,
+        }
+        if named := folder.read(ADDED_FILE):
+            files[ADDED_FILE] = {text: ids[text] for text in named if text in ids}
+        return files
+
+    def _config_beside(self, vocabulary: Vocabulary, folder: ModelFolder, defaults: Json) -> Json:
+        given = folder.read(CONFIG) if folder.tokenizer else self.config(vocabulary)
+        config = {k: v for k, v in given.items() if k not in _DROPPED and not k.endswith("_file")}
+        if isinstance(config.get("extra_special_tokens"), list):  # which only transformers 5 reads
+            extra = config.pop("extra_special_tokens")
+            config["additional_special_tokens"] = extra or config.get(
+                "additional_special_tokens", []
+            )
+        config[STAMP], kind = (
+            vocabulary.version.fingerprint,
+            str(config.get("tokenizer_class") or ""),
+        )
+        is_plain = self.is_plain_bpe(vocabulary)
+        keeps_class = (
+            is_plain
+            and kind not in GENERIC_CLASSES
+            and bool(kind or (folder.config and folder.tokenizer))
+        )
+        if kind.startswith("Llama"):
+            # Told of a prefix, this class in transformers 4 wants a tokenizer.model. Beside
+            # byte-level tokens, both 4 and 5 take the file as it is.
+            keeps_class = config.pop("add_prefix_space", None) is not False or not is_plain
+        if keeps_class and "auto_map" not in given:
+            return config
+        usual = {**vocabulary.role_texts, "model_input_names": ["input_ids", "attention_mask"]}
+        usual |= {"padding_side": "left"} if kind.startswith(_LEFT_PADDING) else {}
+        return (defaults or usual) | config | {"tokenizer_class": GENERIC_CLASSES[0]}
+
+    def warnings(self, vocabulary: Vocabulary, folder: ModelFolder) -> list[str]:
+        return [*self.limits, *([] if self.is_plain_bpe(vocabulary) else _overriding(folder))]
 
     def as_file(self) -> Export:
         return Export(self._write_file, self._is_earlier_file, self.options)
@@ -68,35 +137,31 @@ class Form:
         return [*self.limits, *notes]
 
     def _write_folder(self, saved: Saved, path: Path, exporting: Exporting) -> Sequence[str]:
-        vocabulary, folder = saved.vocabulary, ModelFolder(path)
-        notes = require_fit(folder, vocabulary)
-        is_original = len(vocabulary) == vocabulary.own_start
-        if not is_original and (others := [n for n in _OLDER_FILES if (path / n).exists()]):
+        folder = ModelFolder(path)
+        notes = require_fit(folder, saved.vocabulary)
+        vocabulary = self.beside(saved.vocabulary, folder)
+        others = [file.name for pattern in OTHER_FORMS for file in sorted(path.glob(pattern))]
+        if others and len(vocabulary) > vocabulary.own_start:
             raise OutputError(
                 f"{path} holds {' and '.join(others)}, which some programs would read in place of "
                 f"{TOKENIZER}. Move that away first."
             )
-        stamp = {STAMP: vocabulary.version.fingerprint}
-        config = {"tokenizer_class": "PreTrainedTokenizerFast"} | self.config(vocabulary) | stamp
-        files = {TOKENIZER: self.serialize(vocabulary, exporting.add_bos)}
+        contents, files = self.tokenizer_files(vocabulary, folder), {}
+        if "add_bos" in self.options:
+            adding = self.content(vocabulary, True)["post_processor"] if exporting.add_bos else None
+            contents[TOKENIZER]["post_processor"] = adding
         if template := template_for(vocabulary, exporting, folder):
-            config["chat_template"] = template
+            contents[CONFIG]["chat_template"] = template
             if exporting.chat_template and (path / TEMPLATE).exists():  # transformers prefers it
                 files[TEMPLATE] = templates_by_name(template)["default"].encode()
         turn_end = end_of_turn(vocabulary, template)
         generation = with_token_ids(folder.read(GENERATION_CONFIG), vocabulary, turn_end)
-        if vocabulary.retired:
-            suppressed = generation.get("suppress_tokens") or ()
-            generation["suppress_tokens"] = sorted(vocabulary.retired.union(suppressed))
-        configs = {CONFIG: config, GENERATION_CONFIG: generation}
+        contents[GENERATION_CONFIG] = with_retired_suppressed(generation, vocabulary)
         if folder.config:
-            configs[MODEL_CONFIG] = with_token_ids(folder.config, vocabulary, turn_end) | stamp
-        files |= {
-            name: (json.dumps(each, indent=2) + "\n").encode() for name, each in configs.items()
-        }
-        write_together(path, files)
-        notes += [] if self.is_plain_bpe(vocabulary) else _overriding(folder)
-        return [*self.limits, *notes]
+            stamp = {STAMP: vocabulary.version.fingerprint}
+            contents[MODEL_CONFIG] = with_token_ids(folder.config, vocabulary, turn_end) | stamp
+        write_together(path, serialize_files(contents) | files)
+        return [*self.warnings(vocabulary, folder), *notes]
 
     def _is_earlier_file(self, path: Path, vocabulary: Vocabulary) -> bool:
         """Whether all the IDs of the file mean the same in `vocabulary`."""
@@ -115,6 +180,35 @@ class Form:
             return True
         require_fit(ModelFolder(folder), vocabulary)  # it can say more
         return False
+
+
+def with_retired_suppressed(generation: Json, vocabulary: Vocabulary) -> Json:
+    suppressed = sorted(vocabulary.retired.union(generation.get("suppress_tokens") or ()))
+    return generation | {"suppress_tokens": suppressed} if vocabulary.retired else generation
+
+
+def serialize_files(contents: dict[str, Json]) -> dict[str, bytes]:
+    return {
+        name: _serialize(content) if name == TOKENIZER else serialize_config(content)
+        for name, content in contents.items()
+    }
+
+
+def _serialize(tokenizer: Json) -> bytes:
+    return json.dumps(tokenizer, separators=(",", ":")).encode()
+
+
+def _renumbered(value: Any, ids: dict[str, int]) -> Any:
+    """A part of a tokenizer.json, with these IDs for the specials that it adds or pads with."""
+    if isinstance(value, list):
+        return [_renumbered(each, ids) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "pad_id" in value:
+        return value | {"pad_id": ids.get(value["pad_token"], value["pad_id"])}
+    if "ids" in value and "tokens" in value:
+        return value | {"ids": list(map(ids.get, value["tokens"], value["ids"]))}
+    return {key: _renumbered(each, ids) for key, each in value.items()}
 
 
 def _overriding(folder: ModelFolder) -> list[str]:

@@ -12,6 +12,7 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.extras import optional_module
 from tokstage.files import StrPath, write_whole
 from tokstage.formats import vocabulary_file
+from tokstage.formats.model_folder import OWN_TOKENIZER
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import AllowedSpecials, VersionRef, Vocabulary
 
@@ -52,7 +53,7 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc, valid-type]
     `split_special_tokens` is False, or a chat template wrote it.
     """
 
-    vocab_files_names = {"vocab_file": "tokstage.jsonl"}  # noqa: RUF012
+    vocab_files_names = {"vocab_file": OWN_TOKENIZER}  # noqa: RUF012
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
 
     def __init__(

@@ -11,9 +11,9 @@ from tokstage.extras import optional_module
 if TYPE_CHECKING:
     from tokstage.models.checking import check, stamp
     from tokstage.models.comparing import compare
+    from tokstage.models.embeddings import grow_embeddings
     from tokstage.models.growing import grow
     from tokstage.models.prompt_healing import PromptHealing
-    from tokstage.models.rows import grow_embeddings
     from tokstage.models.shared_rows import fold_rows, share_rows
 
 __all__ = [
@@ -33,8 +33,8 @@ _HOMES = {
     "check": ["checking"],
     "compare": ["comparing", "torch", "transformers"],
     "fold_rows": ["shared_rows", "torch"],
-    "grow": ["growing", "torch", "transformers"],
-    "grow_embeddings": ["rows", "torch"],
+    "grow": ["growing", "ml_dtypes", "transformers"],
+    "grow_embeddings": ["embeddings", "torch"],
     "share_rows": ["shared_rows", "torch"],
     "stamp": ["checking"],
 }

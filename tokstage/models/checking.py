@@ -6,14 +6,15 @@ from typing import Any
 
 from tokstage.errors import ModelError, ShardError
 from tokstage.files import StrPath
-from tokstage.formats.model_folder import (
-    MODEL_CONFIG,
-    STAMP,
-    ModelFolder,
+from tokstage.formats.model_fit import (
     fit_of,
+    rows_needed,
     stale_files,
     too_few_rows,
+    untrained_rows,
 )
+from tokstage.formats.model_folder import MODEL_CONFIG, STAMP, ModelFolder
+from tokstage.formats.weights import PICKLED, SINGLE_FILE
 from tokstage.shards.reading import Shards
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 
@@ -41,9 +42,12 @@ def check(tokenizer: Tokenizer, folder: StrPath, *, shards: StrPath | None = Non
     if not model.config:
         raise ModelError(f"There is no {model.path / MODEL_CONFIG}. Name a model's folder.")
     fit = fit_of(model, vocabulary_of(tokenizer))
-    version, rows, faults = fit.version, model.rows or model.stated_rows, fit.faults
-    if version and rows is not None and rows < len(version):
+    version, rows, faults = fit.version, model.rows, fit.faults
+    if version and rows is not None and rows < rows_needed(version):
         faults.append(too_few_rows(rows, version))
+    if not (model.weights or any(model.path.glob(PICKLED))):
+        faults.append(f"has no weights. Save them there as {SINGLE_FILE}, or fetch them again.")
+    faults += untrained_rows(model)
     way_out = "Export the model's version into the folder again."
     faults += (f"{fault} {way_out}" for fault in stale_files(model, fit))
     faults = [f"{model.path} {fault}" for fault in faults]
@@ -56,7 +60,7 @@ def check(tokenizer: Tokenizer, folder: StrPath, *, shards: StrPath | None = Non
     lacking = {
         "It has no stamp, so what it was trained on is not known.": STAMP not in model.config,
         "It has no tokenizer.": not (model.tokenizer or fit.tokenizer),
-        "It has no embedding in safetensors, so its rows were not counted.": model.rows is None,
+        "It has no embedding in safetensors, so its rows were not counted.": not model.embedding,
         "Its version is not known, so neither are its token IDs.": not version,
     }
     return Check(

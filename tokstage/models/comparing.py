@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NamedTuple, Unpack
 
@@ -20,6 +20,7 @@ from tokstage.files import StrPath
 from tokstage.formats.model_folder import STAMP
 from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
+from tokstage.models.source import source_named
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions
 from tokstage.options import ModelComparing, Reading
@@ -85,17 +86,22 @@ class ModelComparison:
 
 class _Model:
     def __init__(self, source: StrPath, device: Any) -> None:
-        folder = loading.folder_of(os.fspath(source))
+        self._name, folder = source, source_named(os.fspath(source))
         self.tokenizer = loading.load_tokenizer(folder)
         self.model = loading.load_to_run(folder, device)
         stamps = {each.get(STAMP) for each in (folder.config, folder.read(CONFIG))} - {None}
-        if len(stamps) > 1 or len(self.tokenizer) > len(self.model.get_input_embeddings().weight):
+        # A special may have no row, as in Gemma 3 1B. No text is read as one.
+        beyond = range(len(self.model.get_input_embeddings().weight), len(self.tokenizer))
+        specials = {
+            id for id, token in self.tokenizer.added_tokens_decoder.items() if token.special
+        }
+        if len(stamps) > 1 or not specials.issuperset(beyond):
             raise ModelError(
                 f"The tokenizer in {source} is not its model's. Run `tokstage model check`."
             )
         ends = (
             self.tokenizer.bos_token_id,
-            self.model.config.bos_token_id,
+            getattr(self.model.config.get_text_config(), "bos_token_id", None),
             self.tokenizer.eos_token_id,
         )
         self._opening = [id for id in ends if id is not None][:1] or self._encode("\n")
@@ -142,6 +148,7 @@ class _Model:
     def _run(self, ids: list[int]) -> Any:
         row = torch.tensor(ids, device=self.model.device)
         logits = self.model(row[None], use_cache=False).logits[0, :-1].float()
+        loading.require_finite(logits, os.fspath(self._name))
         return torch.nn.functional.cross_entropy(logits, row[1:], reduction="none")
 
     def _write(self, ids: list[int], known: dict[str, int], most: int, do_sample: bool) -> Answer:
@@ -181,7 +188,20 @@ def compare(
     sampled = passages_by_folder(found, 4 * PASSAGE_SIZE * comparing.passages)
     if not any(map(any, sampled.values())):
         raise empty_corpus(found, ())
-    models = first, second = _Model(original, device), _Model(grown, device)
+    with loading.within_memory(device):
+        models = _Model(original, device), _Model(grown, device)
+        comparison = _compared(models, sampled, prompts, comparing, progress)
+    return replace(comparison, skipped=found.skipped)
+
+
+def _compared(
+    models: tuple[_Model, _Model],
+    sampled: dict[str, list[str]],
+    prompts: list[str],
+    comparing: ModelComparing,
+    progress: Progress | None,
+) -> ModelComparison:
+    first, second = models
     folders = {
         name: _fitting(each, models)[: comparing.passages]
         for name, each in sampled.items()
@@ -221,8 +241,7 @@ def compare(
         grown_speed=second.speed,
         new_share=sum(each.new_ids for each in written) / sum(each.ids for each in written),
         answers=tuple(answers),
-        device=str(device),
-        skipped=found.skipped,
+        device=str(first.model.device),
     )
 
 

@@ -1,55 +1,48 @@
-"""Grows a model to the later IDs of its vocabulary, and writes it as a transformers folder."""
+"""Grows a model to the later IDs of its vocabulary, in a copy of its folder."""
 
-import json
 import os
+import shlex
 import time
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
-from tokstage.corpus.sources import Paths, Skipped
-from tokstage.errors import ModelError, OptionError, OutputError
-from tokstage.files import StrPath, draft_folder
-from tokstage.formats.export import Saved
-from tokstage.formats.model_folder import (
-    GENERATION_CONFIG,
-    MODEL_CONFIG,
-    STAMP,
-    ModelFolder,
-    fit_of,
-    form_of,
-    names_in,
-    token_ids,
-    too_few_rows,
-)
+from tokstage.corpus.sources import Corpus, Paths, Skipped
+from tokstage.errors import ModelError, OptionError
+from tokstage.extras import optional_module
+from tokstage.files import StrPath
+from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
+from tokstage.formats.model_folder import GENERATION_CONFIG, MODEL_CONFIG, STAMP
 from tokstage.formats.remap import read_remap
-from tokstage.formats.tokenizer_files import TEMPLATE
 from tokstage.formats.tokenizer_json import TWIN, Json
+from tokstage.formats.transformers_folder import with_retired_suppressed
+from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
-from tokstage.models import loading
-from tokstage.models.rows import (
-    Additions,
-    NewRows,
-    is_tied,
-    set_new_rows,
-    silence_retired,
-    starting_rows,
-    tables_of,
-)
-from tokstage.models.training_loop import train_rows
-from tokstage.models.training_step import input_start
-from tokstage.operations.export_import_rebase import export_for
+from tokstage.models import card, loading
+from tokstage.models.configs import Renumbering
+from tokstage.models.patching import FolderCopy, patched_copy
+from tokstage.models.rows import Additions, input_start, place_rows, quiet_start, silence_retired
+from tokstage.models.source import Source, source_named
+from tokstage.models.tokenizer_check import TokenizerCheck
 from tokstage.option_keywords import GrowKeywords, Texts
 from tokstage.option_parsing import GivenOptions
-from tokstage.options import Exporting, Reading, RowTraining
+from tokstage.options import Reading, RowTraining
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import STAGE_OF, Vocabulary
+
+if TYPE_CHECKING:
+    from tokstage.models.training_loop import Trained
+
+_CHECKED_TOKENS = 200  # of the new ones
 
 
 @dataclass(frozen=True)
@@ -70,6 +63,8 @@ class Grown:
     notes: tuple[str, ...]
     dropped: Dropped = field(default_factory=Dropped)
     skipped: tuple[Skipped, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The source's other copies of its weights or its tokenizer."""
 
 
 def grow(
@@ -82,136 +77,244 @@ def grow(
     progress: Progress | None = None,
     **options: Unpack[GrowKeywords],
 ) -> Grown:
-    """Writes `model`, a name or a folder, to `out`, with a row for each later ID of `tokenizer`.
+    """Copies `model`, a name or a folder, to `out`, with a row for each later ID of `tokenizer`.
 
     Only the new rows are trained, on the corpus. `options` are the flags of `tokstage model grow`.
     """
-    started, vocabulary = time.monotonic(), vocabulary_of(tokenizer)
+    started, ours = time.monotonic(), vocabulary_of(tokenizer)
     given = GivenOptions(options, RowTraining, Reading)
-    training, reading = given[RowTraining], given[Reading]
-    _ = vocabulary.token_bytes  # refuses a profile whose tokens have none
-    found = with_chat(find_corpus(corpus, reading, texts), training.chat_template, vocabulary)
+    training, found = given[RowTraining], find_corpus(corpus, given[Reading], texts)
+    _ = ours.token_bytes  # refuses a profile whose tokens have none
     if not found.named and (unused := training.changed().keys() - {"remap", "tied"}):
         raise OptionError(f"{training.flag(min(unused))} is for training. Give a corpus.")
-    device, folder = loading.device_named(training.device), loading.folder_of(os.fspath(model))
-    if Path(out).resolve().is_relative_to(folder.path.resolve()):
-        raise OutputError(f"{out} is within the model's own folder. Choose another --out.")
-    additions = Additions(vocabulary, _known_ids(folder, vocabulary, training.remap))
+    if found.named:
+        optional_module("torch", "models")
+    device = loading.device_named(training.device) if found.named else "cpu"
+    source = source_named(os.fspath(model))
 
-    with draft_folder(Path(out)) as draft:
+    with patched_copy(source, Path(out)) as copy:
+        known = _known_ids(copy, ours, training.remap)
+        additions = Additions(form_of(ours).beside(ours, source), known)
+        if found.named:
+            _require_trainable(copy)
+            found = with_chat(found, training.chat_template, additions.vocabulary)
+        if training.tied and not copy.is_tied:
+            raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
+        unties = copy.is_tied and copy.can_untie and not training.tied and bool(additions.parts)
+        is_tied = copy.is_tied and not unties
+        left_out = _write_all_but_weights(copy, additions, unties)
         trained = None
         if found.named and additions.parts:
-            running = loading.load_to_run(folder, device)
-            _require_tied(running, training)
-            trained = train_rows(running, additions, found, training, progress)
-            del running
-        grown = loading.load_as_saved(folder)
-        _require_tied(grown, training)
-        notes = _add_rows(grown, additions, trained and trained.rows, training.tied)
-        notes += _save(grown, folder, additions, draft)
-    new_rows = len(additions.parts)
-    return Grown(
-        path=os.fspath(out),
-        fingerprint=tokenizer.fingerprint,
-        vocab_size=len(vocabulary),
-        new_rows=new_rows,
-        trained_tokens=trained.tokens if trained else 0,
-        unseen_rows=trained.unseen if trained else new_rows,
-        tied=is_tied(grown),
-        device=str(device),
-        seconds=round(time.monotonic() - started, 1),
-        notes=tuple(note.replace(str(draft), str(out)) for note in notes),
-        dropped=trained.dropped if trained else Dropped(),
-        skipped=found.skipped,
-    )
+            trained = _train(
+                source, additions, found, replace(training, tied=is_tied), device, progress
+            )
+        untrained = source.weights.untrained_rows + (0 if trained else len(additions.parts))
+        edit = partial(_with_new_rows, additions, copy.rows, trained, is_tied)
+        copy.write_weights(additions.rows_after(copy.rows), edit, unties, untrained)
+        grown = Grown(
+            path=os.fspath(out),
+            fingerprint=tokenizer.fingerprint,
+            vocab_size=len(ours),
+            new_rows=len(additions.parts),
+            trained_tokens=trained.tokens if trained else 0,
+            unseen_rows=trained.unseen if trained else len(additions.parts),
+            tied=is_tied,
+            device=str(device),
+            seconds=round(time.monotonic() - started, 1),
+            notes=tuple(_notes(copy, additions, training, untrained, unties)),
+            dropped=trained.dropped if trained else Dropped(),
+            skipped=found.skipped,
+            left_out=tuple(left_out),
+        )
+        change = _change(source, additions, training, grown) | {"untied": unties}
+        card.record_change(source, copy.path, change, list(_summary(change)))
+    return grown
 
 
-def _known_ids(folder: ModelFolder, vocabulary: Vocabulary, remap: str | None) -> Array:
+def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, remap: str | None) -> Array:
     """The ID of each row that the model has been trained with."""
-    rows = folder.rows or folder.stated_rows or 0
+    source, _ = copy.source, copy.tables  # which refuses what is unclear
     if remap:
         known = read_remap(remap, vocabulary)
-        _require_mapped(folder, vocabulary, known, rows)
+        _require_mapped(source, vocabulary, known, copy.rows)
         return known
-    version, _, faults = fit_of(folder, vocabulary)
-    if version and rows < len(version):
-        faults.append(too_few_rows(rows, version))
+    version, _, faults = fit_of(source, vocabulary)
     if faults:
-        raise ModelError(f"{folder.path} {faults[0]} After a rebase, pass --remap.")
+        raise ModelError(f"{source.path} {faults[0]} After a rebase, pass --remap.")
     if not version:
         raise ModelError(
-            f"{folder.path} has neither a stamp nor a tokenizer, so its version is not known. "
+            f"{source.path} has neither a stamp nor a tokenizer, so its version is not known. "
             "Export that version into it: `tokstage db export DIR --format transformers --at N`."
         )
+    if copy.rows < rows_needed(version):
+        raise ModelError(
+            f"{source.path} has an embedding of {copy.rows:,} rows, too few for the "
+            f"{len(version):,} IDs of its own tokenizer. Give it the tokenizer that it learned."
+        )
     if len(version) == len(vocabulary) and not vocabulary.retired:
-        raise ModelError(f"{folder.path} has every ID already. Run `tokstage db extend` first.")
-    return np.arange(len(version))
+        usual = "has every ID already. Run `tokstage db extend` first."
+        raise ModelError(f"{source.path} {next(untrained_rows(source), usual)}")
+    return np.arange(min(len(version), copy.rows))
 
 
-def _require_mapped(folder: ModelFolder, vocabulary: Vocabulary, known: Array, rows: int) -> None:
+def _require_mapped(source: Source, vocabulary: Vocabulary, known: Array, rows: int) -> None:
     """The store before the rebase is not at hand, so only the tokenizer can vouch for the map."""
-    theirs = names_in(folder.tokenizer) if folder.tokenizer else []
+    theirs = names_in(source.tokenizer) if source.tokenizer else []
     ours = form_of(vocabulary).names(vocabulary, theirs)
     if rows < len(known) or [each.rstrip(TWIN) for each in theirs] != [
         ours[id].rstrip(TWIN) for id in known.tolist()
     ]:
         raise ModelError(
-            f"The tokenizer in {folder.path} is missing, or not the one that --remap maps. Export "
+            f"The tokenizer in {source.path} is missing, or not the one that --remap maps. Export "
             "the store that was rebased into that folder, and grow the model to all of it first."
         )
 
 
-def _require_tied(model: Any, training: RowTraining) -> None:
-    if training.tied and not is_tied(model):
-        raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
+def _require_trainable(copy: FolderCopy) -> None:
+    if obstacle := loading.why_not_causal(copy.source) or (
+        any("per_layer" in name for name in copy.tables) and "has a second embedding for each layer"
+    ):
+        raise ModelError(
+            f"{copy.source.path} {obstacle}, so tokstage cannot train its rows. Grow it with no "
+            "corpus, and then train it as you usually do."
+        )
 
 
-def _add_rows(
-    model: Any, additions: Additions, rows: NewRows | None, stays_tied: bool
-) -> list[str]:
-    embedding, head = tables_of(model)
-    notes = []
-    if rows is None and additions.parts:
-        notes.append("The new rows are untrained. Give a corpus, or train the model further.")
-    rows = rows or starting_rows(model, additions, input_start, stays_tied)
-    if is_tied(model) and not stays_tied:
-        head.weight = torch.nn.Parameter(embedding.weight.detach().clone())
-        for config in (model.config, model.config.get_text_config()):
-            config.tie_word_embeddings = False
-        notes.append(
-            f"The head is now untied from the embedding, which takes "
-            f"{head.weight.nbytes / 2**20:,.0f} MiB more memory. "
+def _write_all_but_weights(copy: FolderCopy, additions: Additions, unties: bool) -> list[str]:
+    """Gives the files that were left out."""
+    source, vocabulary = copy.source, additions.vocabulary
+    old_size = len(names_in(source.tokenizer)) if source.tokenizer else 0
+    ids = additions.ids[: max(old_size, len(additions.known))]  # some specials may have no row
+    renumbering = Renumbering(ids, len(vocabulary), copy.rows, additions.rows_after(copy.rows))
+    configs = copy.configs(renumbering, unties)
+    configs[MODEL_CONFIG][STAMP] = vocabulary.version.fingerprint
+    if vocabulary.retired:
+        stated = {k: v for k, v in configs[MODEL_CONFIG].items() if k.endswith("_token_id")}
+        generation = configs.get(GENERATION_CONFIG, stated)
+        configs[GENERATION_CONFIG] = with_retired_suppressed(generation, vocabulary)
+    left_out = copy.copy_other_files()
+    card.name_base_model(source, copy.path)
+    check = TokenizerCheck(source) if source.tokenizer else None
+    files = form_of(vocabulary).tokenizer_files(vocabulary, source, check and check.defaults)
+    copy.write(configs | files)
+    if check:
+        new = [id for id in additions.new_ids if STAGE_OF[vocabulary.kinds[id]]]
+        data = b" ".join(vocabulary.token_bytes[id] for id in new[:_CHECKED_TOKENS])
+        spelled = partial(_spelling, Tokenizer(vocabulary))
+        check.require_same(
+            copy.path,
+            len(vocabulary),
+            lambda before, after: spelled(ids[before].tolist()) == spelled(after),
+            [data.decode(errors="ignore")],
+        )
+    return left_out
+
+
+def _spelling(tokenizer: Tokenizer, ids: list[int]) -> list[int]:
+    """What is the same in every version: the original's IDs, or else the bytes and the specials."""
+    vocabulary = vocabulary_of(tokenizer)
+    if vocabulary.inherited:
+        return tokenizer.original_ids(ids)
+    return [each for id in ids for each in vocabulary.token_bytes[id] or [-1 - id]]
+
+
+def _train(
+    source: Source,
+    additions: Additions,
+    corpus: Corpus,
+    training: RowTraining,
+    device: Any,
+    progress: Progress | None,
+) -> "Trained":
+    from tokstage.models.training_loop import train_rows
+
+    with loading.within_memory(device):
+        model = loading.load_to_run(source, device)
+        return train_rows(model, additions, corpus, training, progress)
+
+
+def _with_new_rows(
+    additions: Additions,
+    rows: int,
+    trained: "Trained | None",
+    is_tied: bool,
+    role: Role,
+    table: NDArray[Any],
+) -> NDArray[Any]:
+    """`rows` is how many the table had."""
+    old, predicts = table[: len(additions.known)], is_tied or role != "embedding"
+    new = trained.rows.get(role) if trained else None
+    if new is None or new.shape[1:] != table.shape[1:]:
+        new = quiet_start(old, additions) if predicts else input_start(old, additions.parts)
+    place_rows(table, additions, new, rows)
+    if predicts:
+        silence_retired(table, additions.vocabulary)
+    return table
+
+
+def _notes(
+    copy: FolderCopy, additions: Additions, training: RowTraining, untrained: int, unties: bool
+) -> Iterator[str]:
+    if untrained:
+        yield f"{untrained:,} rows are untrained. Train the model and save it before you use it."
+    if unties:
+        yield (
+            "The head is now untied from the embedding, which adds one matrix of that size. "
             "--tied keeps them one, for a worse fit."
         )
-    set_new_rows(model, additions, rows)
-    silence_retired(model, additions.vocabulary)
-    return notes
+    elif copy.is_tied and not training.tied and not untrained and additions.parts:
+        yield (
+            "The head stays tied to the embedding, for a worse fit, since a program that serves "
+            "this kind of model might ignore a separate one."
+        )
+    yield from form_of(additions.vocabulary).warnings(additions.vocabulary, copy.source)
 
 
-def _save(model: Any, source: ModelFolder, additions: Additions, folder: Path) -> list[str]:
-    """The configs stay the source's, since an older transformers would misread a newer one's."""
+def _change(source: Source, additions: Additions, training: RowTraining, grown: Grown) -> Json:
     vocabulary = additions.vocabulary
-    try:
-        with loading.quietly():
-            model.save_pretrained(folder)
-    except OSError:
-        raise
-    except Exception as error:  # safetensors has a class of its own for a full disk
-        raise OSError(0, str(error)) from error
-    changes = {
-        "vocab_size": len(model.get_input_embeddings().weight),
-        "tie_word_embeddings": is_tied(model),
+    words = ["tokstage", "model", "grow", source.name or "MODEL"]
+    words += ["CORPUS", "--out", "DIR"] if grown.trained_tokens else ["--out", "DIR"]
+    for name, value in training.changed().items():
+        is_path = name == "remap" or (
+            name == "chat_template" and value not in ("chatml", "original")
+        )
+        words += [
+            training.flag(name),
+            *([] if value is True else ["FILE" if is_path else str(value)]),
+        ]
+    return {
+        "command": shlex.join(words),
+        "fingerprint": grown.fingerprint,
+        "old_vocab_size": len(additions.known),
+        "vocab_size": grown.vocab_size,
+        "added": dict(Counter(vocabulary.kinds[id] for id in additions.new_ids)),
+        "retired": len(vocabulary.retired),
+        "renumbered": bool(training.remap),
+        "trained_tokens": grown.trained_tokens,
+        "unseen_rows": grown.unseen_rows,
+        "left_out": list(grown.left_out),
     }
-    config: Json = source.config | changes | {STAMP: vocabulary.version.fingerprint}
-    if isinstance(config.get("text_config"), dict):
-        config["text_config"] = config["text_config"] | changes
-    configs = {MODEL_CONFIG: config, GENERATION_CONFIG: source.read(GENERATION_CONFIG)}
-    known = additions.known
-    for name, content in configs.items():
-        stops = [int(known[row]) for row in token_ids(content, "eos") if row in range(len(known))]
-        content = content | ({"eos_token_id": stops} if stops else {})
-        (folder / name).write_text(json.dumps(content), encoding="utf-8")
-    if isinstance(template := source.chat_template, str):
-        (folder / TEMPLATE).write_text(template, encoding="utf-8")
-    export = export_for(vocabulary.profile, "transformers")
-    return list(export.write(Saved(vocabulary), folder, Exporting(add_bos=source.adds_bos)))
+
+
+def _summary(change: Json) -> Iterator[str]:
+    added = ", ".join(f"{kind} {count:,}" for kind, count in change["added"].items())
+    yield (
+        f"It had {change['old_vocab_size']:,} IDs, and has {change['vocab_size']:,}. "
+        f"The new tokens, by kind: {added or 'none'}."
+    )
+    yield f"The vocabulary's fingerprint is `{change['fingerprint']}`."
+    if change["renumbered"]:
+        yield "Some old tokens have new IDs, after a rebase."
+    if change["retired"]:
+        yield f"{change['retired']:,} retired IDs are no longer written."
+    if change["trained_tokens"]:
+        yield (
+            f"Only the new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
+            f"use of {change['unseen_rows']:,}. `tokstage model compare` measures the result."
+        )
+    elif added:
+        yield "**The new rows are untrained.** Train the model before you use it."
+    if change["untied"]:
+        yield "The head is no longer tied to the embedding."
+    if change["left_out"]:
+        yield f"Left out, as they hold the old vocabulary: {', '.join(change['left_out'])}."

@@ -1,40 +1,27 @@
-"""Finds and loads a transformers model."""
+"""Loads a model or its tokenizer in transformers, and turns what goes wrong into one message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 
 from tokstage.errors import ModelError, OptionError
 from tokstage.extras import optional_module
-from tokstage.formats.hub import download, is_model_name
-from tokstage.formats.model_folder import MODEL_CONFIG, ModelFolder
+from tokstage.formats.model_folder import ModelFolder
+from tokstage.formats.tokenizer_files import CONFIG
 
-_WANTED = ["*.json", "*.jinja", "model*.safetensors"]
-_TYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
-def folder_of(source: str) -> ModelFolder:
-    """A model that is named is downloaded."""
-    path = Path(source)
-    if is_model_name(source) and download(source, MODEL_CONFIG, "models"):
-        hub = optional_module("huggingface_hub", "models")
-        try:
-            path = Path(
-                hub.snapshot_download(source, allow_patterns=_WANTED, ignore_patterns="*/*")
-            )
-        except Exception as error:  # its errors share no base
-            raise ModelError(f"{source} did not download ({error}). Try again.") from error
-    if not (folder := ModelFolder(path)).config:
-        raise ModelError(f"There is no {path / MODEL_CONFIG}. Give a model's folder or name.")
-    return folder
+def _torch() -> Any:
+    """Growing with no corpus does without it."""
+    return optional_module("torch", "models")
 
 
 def device_named(name: str | None) -> Any:
     """By default a GPU, if there is one."""
+    torch = _torch()
     try:
         found = (
             torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
@@ -45,29 +32,74 @@ def device_named(name: str | None) -> Any:
         raise OptionError(f"--device {name} cannot be used: {cause}. Try cpu or cuda.") from None
 
 
-def load_as_saved(folder: ModelFolder) -> Any:
-    """With no bit of any weight changed."""
-    return _load(folder, _TYPES.get(folder.embedding.get("dtype", ""), "auto"))
-
-
 def is_fast_in_bfloat16(device: Any) -> bool:
+    torch = _torch()
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
+def why_not_causal(folder: ModelFolder) -> str | None:
+    """It goes on from the folder's name."""
+    if folder.find("modules.json"):
+        return "is a model of sentence-transformers"
+    is_causal = folder.architecture.endswith(_CAUSAL) or not folder.architecture
+    if not is_causal or folder.config.get("is_encoder_decoder"):
+        return f"is a {folder.architecture}, and no causal model"
+    return None
+
+
 def load_to_run(folder: ModelFolder, device: Any) -> Any:
-    """In bfloat16 only if it was saved so and the device is fast at that."""
-    is_narrow = is_fast_in_bfloat16(device) and folder.embedding.get("dtype") == "BF16"
-    model = _load(folder, torch.bfloat16 if is_narrow else torch.float32)
+    """A causal model, in bfloat16 only if it was saved so and the device is fast at that."""
+    if obstacle := why_not_causal(folder):
+        raise ModelError(f"{folder.path} {obstacle}. Give a model that writes text.")
+    is_narrow = (
+        folder.embedding and folder.embedding.dtype == "BF16" and is_fast_in_bfloat16(device)
+    )
+    with explained(folder), quietly():
+        kind = getattr(transformers, folder.architecture, transformers.AutoModelForCausalLM)
+        model, found = kind.from_pretrained(
+            folder.path,
+            dtype="bfloat16" if is_narrow else "float32",
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := sorted(found["missing_keys"]):
+        raise ModelError(f"{folder.path} lacks the weights {missing[0]}. Fetch it again.")
     return model.to(device).eval().requires_grad_(False)
 
 
 def load_tokenizer(folder: ModelFolder) -> Any:
     """As its tokenizer.json says, whatever class AutoTokenizer would put in its place."""
     kind = transformers.PreTrainedTokenizerFast if folder.tokenizer else transformers.AutoTokenizer
-    with _explained(folder):
+    with explained(folder):
         return kind.from_pretrained(folder.path, trust_remote_code=False)
+
+
+def load_auto_tokenizer(folder: ModelFolder) -> Any:
+    """No code in the folder is run, so a tokenizer that has its own is taken from its file."""
+    if "auto_map" in folder.read(CONFIG):
+        return load_tokenizer(folder)
+    with explained(folder):
+        return transformers.AutoTokenizer.from_pretrained(folder.path, trust_remote_code=False)
+
+
+def require_finite(values: Any, subject: str) -> None:
+    if values.isnan().any() or values.isposinf().any():
+        raise ModelError(
+            f"{subject} gives numbers that are not finite, such as NaN. Check the model's weights."
+        )
+
+
+@contextmanager
+def within_memory(device: Any) -> Iterator[None]:
+    try:
+        yield
+    except _torch().OutOfMemoryError:
+        raise ModelError(
+            f"There is not enough memory on {device}. Free some, name a larger device, or pass "
+            "--device cpu."
+        ) from None
 
 
 def context_of(model: Any) -> int:
@@ -77,6 +109,7 @@ def context_of(model: Any) -> int:
 @contextmanager
 def seeded(device: Any, seed: int) -> Iterator[None]:
     """The caller's own random numbers go on afterwards as they would have."""
+    torch = _torch()
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed % 2**63)
         yield
@@ -95,22 +128,8 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _load(folder: ModelFolder, dtype: Any) -> Any:
-    if "quantization_config" in folder.config:
-        raise ModelError(f"{folder.path} is quantized. Give the model that it was made from.")
-    with _explained(folder), quietly():
-        model, found = transformers.AutoModelForCausalLM.from_pretrained(
-            folder.path, dtype=dtype, trust_remote_code=False, output_loading_info=True
-        )
-    if missing := sorted(found["missing_keys"]):
-        raise ModelError(
-            f"{folder.path} lacks the weights {missing[0]}. Give a causal model, whole."
-        )
-    return model
-
-
 @contextmanager
-def _explained(folder: ModelFolder) -> Iterator[None]:
+def explained(folder: ModelFolder) -> Iterator[None]:
     try:
         yield
     except MemoryError:

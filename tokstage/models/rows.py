@@ -1,38 +1,25 @@
-"""Gives a trained model rows for the tokens that an extension added."""
+"""The rows that a model gains for the tokens of an extension: where they go, and how they start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Finder
-from tokstage.errors import ModelError, VocabularyError
-from tokstage.files import StrPath
-from tokstage.formats.model_folder import STAMP, ModelFolder, is_padded
-from tokstage.formats.remap import map_between
 from tokstage.learn.pruning import Array
-from tokstage.models.checking import stamp
 from tokstage.operations.diff import encoded_by, older_ids
-from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import LONGEST_TOKEN, Vocabulary
-from tokstage.vocabulary.ancestry import contains
 
-Tensor = Any
+Table = NDArray[Any]
+"""An embedding, a head or its bias, of any floating type."""
 Parts = Sequence[Sequence[int]]
 """For each new token, the rows that write its text."""
-_LEAST_PADDING, _LARGEST_PADDING = 8, 128
-
-
-class NewRows(NamedTuple):
-    inputs: Tensor
-    outputs: Tensor
-    biases: Tensor = None
+_LARGEST_PADDING = 128
 
 
 @dataclass(frozen=True)
@@ -60,9 +47,21 @@ class Additions:
         return np.argsort(self.ids)
 
     @cached_property
+    def new_ids(self) -> list[int]:
+        return [int(id) for id in self.ids[len(self.known) :]]
+
+    def rows_after(self, rows: int, multiple: int | None = None) -> int:
+        """For a table of so many. Its padding is used first, and a padded one stays padded."""
+        multiple = multiple or (
+            min(rows & -rows, _LARGEST_PADDING) if rows > len(self.known) else 1
+        )
+        size = max(len(self.ids), rows)
+        return size + -size % multiple
+
+    @cached_property
     def parts(self) -> list[list[int]]:
         """For each new row, the known ones that write its text."""
-        new, old, ids = self.vocabulary, self.old, self.ids[len(self.known) :].tolist()
+        new, old, ids = self.vocabulary, self.old, self.new_ids
         if old is None:
             return [self.in_known_rows([id]) for id in ids]
         found = encoded_by(old, new, ids) if self.is_rebased else older_ids(old, new)
@@ -120,134 +119,41 @@ class Additions:
         return np.array(list(self._strings.values()))
 
 
-def grow_embeddings(
-    model: Any,
-    old: Tokenizer,
-    new: Tokenizer,
-    *,
-    pad_to_multiple_of: int | None = None,
-    remap: StrPath | None = None,
-) -> None:
-    """Resizes `model`, which was trained with `old`, in place for the later version `new`.
-
-    No old row changes. Rows that only padded the embedding are used first, and a padded embedding
-    stays padded. The model is stamped with `new`. If `new` came from rebasing `old`, `remap` is the
-    map that this wrote, and the old rows move to their new IDs.
-    """
-    before, after = vocabulary_of(old), vocabulary_of(new)
-    known = np.arange(len(before)) if remap is None else map_between(before, after, remap)
-    _check(model, before, after if remap is None else before)
-    additions = Additions(after, known, before, is_rebased=remap is not None)
-    rows = starting_rows(model, additions, mean_of_parts, is_tied(model))
-    set_new_rows(model, additions, rows, pad_to_multiple_of)
-    stamp(model, new)
+def mean_of_parts(table: Table, parts: Parts) -> Table:
+    means = [table[list(rows)].mean(0, np.float32) for rows in parts]
+    return np.array(means, np.float32).reshape(len(parts), *table.shape[1:])
 
 
-def tables_of(model: Any) -> tuple[Any, Any]:
-    """Its embedding and its head. Without a head, the embedding twice."""
-    embedding = model.get_input_embeddings()
-    return embedding, model.get_output_embeddings() or embedding
+def input_start(table: Table, parts: Parts) -> Table:
+    """A token is read much like its last part."""
+    last = table[[rows[-1] for rows in parts]].astype(np.float32)
+    return np.asarray(last + mean_of_parts(table, parts)) / 2
 
 
-def is_tied(model: Any) -> bool:
-    embedding, head = tables_of(model)
-    return head is not embedding and head.weight is embedding.weight
+def quiet_start(table: Table, additions: Additions) -> Table:
+    """Halfway from its parts to what the model hardly predicts. `table` has the known rows."""
+    return (mean_of_parts(table, additions.parts) + _quiet_row(table, additions.vocabulary)) / 2
 
 
-def mean_of_parts(rows: Tensor, parts: Parts) -> Tensor:
-    means = [rows[list(ids)].detach().float().mean(0) for ids in parts]
-    return torch.stack(means) if means else rows[:0].detach().float()
-
-
-def quiet_start(rows: Tensor, additions: Additions) -> Tensor:
-    """Halfway from its parts to what the model hardly predicts."""
-    return (mean_of_parts(rows, additions.parts) + _quiet_row(rows, additions.vocabulary)) / 2
-
-
-def _quiet_row(rows: Tensor, vocabulary: Vocabulary) -> Tensor:
+def _quiet_row(table: Table, vocabulary: Vocabulary) -> Table:
     """Our padding and unknown are never predicted. Of another's rows, only the mean is known."""
     roles = vocabulary.roles
-    quiet = [id for id in (roles.pad, roles.unk) if id in vocabulary.reserved_ids]
-    return (rows[quiet] if quiet else rows).detach().float().mean(0)
+    quiet = [id for id in (roles.pad, roles.unk) if id is not None and vocabulary.reserved_ids]
+    return np.asarray((table[quiet] if quiet else table).mean(0, np.float32))
 
 
-def starting_rows(
-    model: Any, additions: Additions, input_start: Callable[[Tensor, Parts], Tensor], tied: bool
-) -> NewRows:
-    """Before any training."""
-    inputs, outputs = (each.weight[: len(additions.known)] for each in tables_of(model))
-    outputs = quiet_start(outputs, additions)
-    if tied or not additions.parts:
-        return NewRows(outputs, outputs)
-    return NewRows(input_start(inputs, additions.parts), outputs)
+def place_rows(table: Table, additions: Additions, new: Table, rows: int) -> None:
+    """Moves each known row to its ID, and puts in the new ones. The table had so many `rows`."""
+    known = additions.known
+    table[max(len(additions.ids), rows) :] = _quiet_row(table[: len(known)], additions.vocabulary)
+    moved = np.flatnonzero(known != np.arange(len(known)))
+    table[known[moved]] = table[moved]
+    table[additions.new_ids] = new
 
 
-def set_new_rows(
-    model: Any, additions: Additions, new_rows: NewRows, multiple: int | None = None
-) -> None:
-    """Resizes the model, and moves every row to its ID."""
-    ids = additions.ids
-    rows, known = len(model.get_input_embeddings().weight), len(additions.known)
-    multiple = multiple or (min(rows & -rows, _LARGEST_PADDING) if rows > known else 1)
-    size = max(len(ids), rows)
-    size += -size % multiple
-    model.resize_token_embeddings(size, mean_resizing=False)
-    embedding, head = tables_of(model)
-    tables = {head.weight: new_rows.outputs, embedding.weight: new_rows.inputs}
-    if (bias := getattr(head, "bias", None)) is not None:
-        biases = new_rows.biases
-        tables[bias] = quiet_start(bias[:known], additions) if biases is None else biases
-    with torch.no_grad():
-        for table, new in tables.items():
-            old = table[:known]
-            table[max(len(ids), rows) :] = _quiet_row(old, additions.vocabulary)
-            table[torch.from_numpy(ids)] = torch.cat([old, new.to(table)])
-
-
-def silence_retired(model: Any, vocabulary: Vocabulary) -> None:
+def silence_retired(table: Table, vocabulary: Vocabulary) -> None:
     """A row that is the mean of the others is never the likeliest, nor likelier than 1 in all."""
-    _, head = tables_of(model)
-    retired = sorted(vocabulary.retired)
-    live = np.setdiff1d(np.arange(len(vocabulary)), retired)
-    with torch.no_grad():
-        for table in head.parameters() if retired else ():
-            table[retired] = table[torch.from_numpy(live)].float().mean(0).to(table)
-
-
-def _check(model: Any, old: Vocabulary, new: Vocabulary) -> None:
-    rows, stamped = len(model.get_input_embeddings().weight), getattr(model.config, STAMP, None)
-    if not contains(new, old):
-        raise VocabularyError(
-            f"The vocabulary {new.version.fingerprint[:12]} does not descend from "
-            f"{old.version.fingerprint[:12]}, so the model's rows would change their meaning. "
-            "Give the version that it was trained with first, and an extension of that second."
-        )
-    if rows < len(old):
-        raise VocabularyError(
-            f"The model has {rows:,} rows, too few for the {len(old):,} IDs of the old vocabulary. "
-            "Give the version that it was trained with."
-        )
-    between = [each.size for each in new.versions if len(old) < each.size < len(new)]
-    is_another = stamped or (rows in between and not is_padded(len(old), rows))
-    if is_another and not old.was_known_as(stamped):
-        raise ModelError(
-            f"The model was not trained on {old.version.fingerprint[:12]} but on another version, "
-            "so trained rows would be overwritten. Give that version as the old one, or say that "
-            "it is this one with tokstage.models.stamp(model, old)."
-        )
-    _require_no_added_token(model, old, rows)
-
-
-def _require_no_added_token(model: Any, old: Vocabulary, rows: int) -> None:
-    """`add_tokens` gives out IDs behind the store's back. The model's folder may tell of it."""
-    if not getattr(model, "name_or_path", None):
-        return
-    folder = ModelFolder(Path(model.name_or_path))
-    added = [each for each in folder.tokenizer.get("added_tokens", ()) if each["id"] >= len(old)]
-    is_resized = len(old) <= (folder.stated_rows or rows) < rows and rows % _LEAST_PADDING
-    if added or is_resized:
-        what = f"the token {added[0]['content']!r}" if added else "been resized for tokens"
-        raise ModelError(
-            f"The model has {what} beyond the old vocabulary's {len(old):,} IDs, whose rows would "
-            "be overwritten. Add tokens only with `tokstage db extend`, and give that version."
-        )
+    if retired := sorted(vocabulary.retired):
+        table[retired] = 0
+        total = table[: len(vocabulary)].sum(0, np.float32)
+        table[retired] = total / (len(vocabulary) - len(retired))

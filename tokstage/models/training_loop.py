@@ -12,9 +12,11 @@ from tokstage.corpus.reader import Dropped, Progress, Reader
 from tokstage.corpus.sources import Corpus, empty_corpus
 from tokstage.counts.sample import Sample
 from tokstage.engine.codec import codec_for, text_encoder
+from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
-from tokstage.models.loading import context_of, seeded
-from tokstage.models.rows import Additions, NewRows, quiet_start
+from tokstage.models.embeddings import as_table
+from tokstage.models.loading import context_of, require_finite, seeded
+from tokstage.models.rows import Additions, Table
 from tokstage.models.training_loss import DistilBatch, Memory, Runner
 from tokstage.models.training_step import InputStep, fit_outputs
 from tokstage.options import DEFAULT_TRAIN_TOKENS, RowTraining
@@ -30,7 +32,7 @@ _AT_ONCE = 32  # passages
 
 
 class Trained(NamedTuple):
-    rows: NewRows
+    rows: dict[Role, Table]
     tokens: int
     unseen: int
     dropped: Dropped
@@ -48,8 +50,7 @@ def train_rows(
     most = training.train_tokens or DEFAULT_TRAIN_TOKENS
     length = min(_LENGTH, context_of(model), most // PASSAGES)
     steps = most // (PASSAGES * length)
-    start = quiet_start(runner.head.weight[: runner.known], additions) if training.tied else None
-    step, memory = InputStep(runner, additions.parts, start), Memory()
+    step, memory = InputStep(runner, additions, training.tied), Memory()
 
     met, started, done = np.zeros(len(vocabulary), np.int64), time.monotonic(), 0.0
     batches = enumerate(training_batches(model, additions, ids, length, training.seed), 1)
@@ -62,11 +63,14 @@ def train_rows(
         if progress:
             progress(int(met.sum()), int(met.sum() / min(done, 1)))
 
-    rows = NewRows(step.rows, step.rows)
+    outputs, biases = step.rows, None
     if not training.tied:
         uses = torch.from_numpy(np.bincount(additions.rows[ids], minlength=len(met))).to(step.rows)
-        fitted = fit_outputs(runner, additions.parts, uses, memory.states, training.seed)
-        rows = NewRows(step.rows, *fitted)
+        outputs, biases = fit_outputs(runner, additions.parts, uses, memory.states, training.seed)
+    require_finite(torch.cat([step.rows, outputs]), "Training")
+    rows: dict[Role, Table] = {"embedding": as_table(step.rows), "head": as_table(outputs)}
+    if biases is not None:
+        rows["bias"] = as_table(biases)
     return Trained(rows, int(met.sum()), int(np.count_nonzero(met[runner.known :] == 0)), dropped)
 
 

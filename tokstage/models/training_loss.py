@@ -6,7 +6,8 @@ import torch
 
 from tokstage.errors import ModelError
 from tokstage.learn.pruning import Array
-from tokstage.models.rows import Tensor, tables_of
+from tokstage.models.embeddings import Tensor, tables_of
+from tokstage.models.loading import require_finite
 
 _LARGEST_MEMORY = 1 << 30
 
@@ -70,11 +71,22 @@ class Runner:
         self._factor = (getattr(config, "logit_scale", None) or 1) / (
             getattr(config, "logits_scaling", None) or 1
         )
-        logits, last = self(self.embedded(heaviest.view(1, 1)))
+        logits, last = self._trial(heaviest.view(1, 1))
         if not torch.allclose(
             self.finished(self.head(last).float())[..., :known], logits.float(), 0.03, 0.03
         ):
             raise ModelError("This model changes its logits in a way that tokstage cannot follow.")
+
+    def _trial(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        try:
+            logits, last = self(self.embedded(rows))
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise ModelError(
+                f"This model does not run from embeddings alone ({type(error).__name__}), so "
+                "tokstage cannot train its rows. Grow it with no corpus."
+            ) from error
+        require_finite(logits, "The model")
+        return logits, last
 
     def finished(self, products: Tensor) -> Tensor:
         """Some models scale or cap what their head gives."""

@@ -5,7 +5,8 @@ from functools import partial
 import torch
 from torch.nn.functional import normalize
 
-from tokstage.models.rows import Parts, Tensor, mean_of_parts
+from tokstage.models.embeddings import Tensor, as_table
+from tokstage.models.rows import Additions, Parts, input_start, mean_of_parts, quiet_start
 from tokstage.models.training_loss import (
     DistilBatch,
     Runner,
@@ -32,13 +33,8 @@ def features_of(rows: Tensor, parts: Parts) -> Tensor:
     """For each new token: its first, second, last but one and last parts, and their mean."""
     places = [[ids[0], ids[:2][-1], ids[-2:][0], ids[-1]] for ids in parts]
     picked = rows[torch.tensor(places, device=rows.device)].detach().float()
-    return torch.cat([picked, mean_of_parts(rows, parts)[:, None]], 1)
-
-
-def input_start(rows: Tensor, parts: Parts) -> Tensor:
-    """A token is read much like its last part."""
-    *_, last, mean = features_of(rows, parts).unbind(1)
-    return (last + mean) / 2
+    means = torch.from_numpy(mean_of_parts(as_table(rows), parts)).to(picked)
+    return torch.cat([picked, means[:, None]], 1)
 
 
 class _Descent:
@@ -91,13 +87,14 @@ def spectrum_of(moments: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class InputStep:
-    """One step of training for the new input rows. Given `tied_start`, they also learn to be
-    predicted."""
+    """One step of training for the new input rows. Tied ones also learn to be predicted."""
 
-    def __init__(self, runner: Runner, parts: Parts, tied_start: Tensor = None) -> None:
-        table = runner.embedding.weight[: runner.known]
-        self._runner, self._is_tied = runner, tied_start is not None
-        self.rows = tied_start if self._is_tied else input_start(table, parts)
+    def __init__(self, runner: Runner, additions: Additions, is_tied: bool) -> None:
+        table, parts = runner.embedding.weight[: runner.known], additions.parts
+        self._runner, self._is_tied = runner, is_tied
+        old = as_table(table)
+        start = quiet_start(old, additions) if is_tied else input_start(old, parts)
+        self.rows = torch.from_numpy(start).to(runner.device)
         length = float(table.norm(dim=1).float().mean())
         self._descent = _Descent(self.rows, features_of(table, parts), length)
         self._as_outputs = torch.optim.Adam([self.rows])

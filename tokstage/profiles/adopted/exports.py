@@ -1,21 +1,21 @@
 """An adopted vocabulary as its original's files, patched, and as GGUF for llama.cpp."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tokstage.errors import ModelError, VocabularyError
 from tokstage.formats.export import Saved
 from tokstage.formats.gguf import add_template, gguf_export, gguf_library, writing
-from tokstage.formats.model_folder import adds_bos, template_for, too_few_rows
-from tokstage.formats.tokenizer_json import PLAIN_SPECIAL, Json
+from tokstage.formats.model_fit import too_few_rows
+from tokstage.formats.model_folder import ModelFolder, adds_bos, template_for
 from tokstage.formats.transformers_folder import Form
 from tokstage.options import Exporting
+from tokstage.profiles.adopted.pipeline import SPACE
 from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary, as_adopted
 from tokstage.vocabulary import Vocabulary
 
-# With these, transformers would rebuild the tokenizer or look for other files.
-_DROPPED = ("tokenizer_class", "auto_map", "backend", "is_local", "name_or_path", "vocab_size")
 _NOTE = "llama.cpp splits a prompt by its own rules, so the model reads merges but no phrases."
 _TOKENS, _TYPES, _MERGES, _SCORES = (
     f"tokenizer.ggml.{key}" for key in ("tokens", "token_type", "merges", "scores")
@@ -23,27 +23,30 @@ _TOKENS, _TYPES, _MERGES, _SCORES = (
 _SCORE_STEP = 2**-20  # the least that float32 is sure to tell apart
 
 
-def _config(vocabulary: Vocabulary) -> Json:
-    original = as_adopted(vocabulary).original
-    config = {k: v for k, v in original.config.items() if k not in _DROPPED and k[-5:] != "_file"}
-    if isinstance(config.get("extra_special_tokens"), list):  # which only transformers 5 reads
-        config["additional_special_tokens"] = config.pop("extra_special_tokens")
-    config.setdefault("model_input_names", ["input_ids", "attention_mask"])
-    new = {
-        id: text for text, id in vocabulary.spellable_specials.items() if id >= len(original.names)
-    }
-    if new and "added_tokens_decoder" in config:
-        added = {str(id): {"content": text, **PLAIN_SPECIAL} for id, text in new.items()}
-        config["added_tokens_decoder"] = config["added_tokens_decoder"] | added
-    return config
+def _beside(any_vocabulary: Vocabulary, folder: ModelFolder) -> Vocabulary:
+    """Siblings, such as a base model and its chat model, share their tokens and little else."""
+    vocabulary = as_adopted(any_vocabulary)
+    if not folder.tokenizer:
+        return vocabulary
+    original = vocabulary.original
+    keys = () if original.pipeline.is_byte_level else ("normalizer", "pre_tokenizer")
+    tokenizer = original.tokenizer | {key: folder.tokenizer.get(key) for key in keys}
+    own = replace(original, tokenizer=tokenizer, config=folder.tokenizer_config)
+    return vocabulary if own == original else replace(vocabulary, original=own)
+
+
+def _is_plain_bpe(any_vocabulary: Vocabulary) -> bool:
+    vocabulary = as_adopted(any_vocabulary)
+    return not (vocabulary.original.pipeline.is_byte_level and vocabulary.phrases)
 
 
 FORM = Form(
     lambda vocabulary, _: as_adopted(vocabulary).tokenizer_json(),
-    _config,
+    lambda vocabulary: as_adopted(vocabulary).original.config,
     lambda vocabulary, _: as_adopted(vocabulary).names,
     options=(),
-    is_plain_bpe=lambda vocabulary: vocabulary.stages == 2,
+    is_plain_bpe=_is_plain_bpe,
+    beside=_beside,
 )
 FILE, FOLDER = FORM.as_file(), FORM.as_folder()
 
@@ -74,7 +77,7 @@ def _types_of(vocabulary: AdoptedVocabulary, types: Any) -> list[int]:
     is_byte_level = vocabulary.original.pipeline.is_byte_level
     by_kind = {"special": types.CONTROL} | ({} if is_byte_level else {"byte": types.BYTE})
     found = [by_kind.get(kind, types.NORMAL) for kind in vocabulary.kinds]
-    for id in (id for id, token in vocabulary.original.added.items() if not token["special"]):
+    for id in _found_in_text(vocabulary):
         found[id] = types.USER_DEFINED
     return [
         int(types.UNUSED if id in vocabulary.retired else each) for id, each in enumerate(found)
@@ -82,9 +85,28 @@ def _types_of(vocabulary: AdoptedVocabulary, types: Any) -> list[int]:
 
 
 def _names_of(vocabulary: AdoptedVocabulary) -> list[str]:
-    """llama.cpp would find a retired token by its name."""
-    retired = vocabulary.retired
-    return [f"[PAD{id}]" if id in retired else name for id, name in enumerate(vocabulary.names)]
+    names = vocabulary.names.copy()
+    for id in _found_in_text(vocabulary):
+        names[id] = vocabulary.written[id].decode()
+    for id in vocabulary.retired:  # llama.cpp would find it by its name
+        names[id] = f"[PAD{id}]"
+    return names
+
+
+def _found_in_text(vocabulary: AdoptedVocabulary) -> list[int]:
+    """The added tokens that llama.cpp is to look for, and to print, just as they are named.
+
+    Gemma's runs of `▁` are not among them: no text holds those, and its merges make them of spaces.
+    """
+    original = vocabulary.original
+    return [
+        id
+        for id, token in original.added.items()
+        if not token["special"]
+        and (
+            token["normalized"] or SPACE not in token["content"] or original.pipeline.is_byte_level
+        )
+    ]
 
 
 def _merges_of(vocabulary: AdoptedVocabulary) -> list[str]:
@@ -114,10 +136,16 @@ def _into_converted(
     try:
         reader = gguf.GGUFReader(source)
         values = {name: field.contents() for name, field in reader.fields.items()}
-        values |= _patched(vocabulary, values, source, gguf.TokenType)
+        if (parts := values.get("split.count", 1)) > 1:
+            raise ModelError(
+                f"{source} is one of {parts} parts of a model. Join them with "
+                "`llama-gguf-split --merge`, and give that file."
+            )
+        rows = {tensor.name: tensor.shape[-1] for tensor in reader.tensors}["token_embd.weight"]
+        values |= _patched(vocabulary, values, int(rows), source, gguf.TokenType)
     except (LookupError, ValueError) as error:
         raise ModelError(f"{source} is no whole GGUF model ({error}). Convert it again.") from error
-    replaced = ["GGUF.", "general.architecture", "tokstage."]
+    replaced = ["GGUF.", "split.", "general.architecture", "tokstage."]
     if exporting.chat_template:
         replaced += ["tokenizer.chat_template", "tokenizer.ggml.eot_token_id"]
     with writing(path, values["general.architecture"], vocabulary) as writer:
@@ -135,12 +163,12 @@ def _into_converted(
 
 
 def _patched(
-    vocabulary: AdoptedVocabulary, values: dict[str, Any], source: Path, types: Any
+    vocabulary: AdoptedVocabulary, values: dict[str, Any], rows: int, source: Path, types: Any
 ) -> dict[str, Any]:
     original, names, tokens = vocabulary.original, _names_of(vocabulary), values[_TOKENS]
     first, size = len(original.names), len(vocabulary)
-    if len(tokens) < size:
-        raise ModelError(f"{source} {too_few_rows(len(tokens), vocabulary)}")
+    if rows < size:
+        raise ModelError(f"{source} {too_few_rows(rows, vocabulary)}")
     for id, (ours, theirs) in enumerate(zip(names, tokens, strict=False)):
         is_padding = id in vocabulary.retired or (
             id >= first and values[_TYPES][id] == types.UNUSED
@@ -154,9 +182,10 @@ def _patched(
     def spliced(key: str, new: Sequence[Any]) -> dict[str, Any]:
         return {key: [*values[key][:first], *new, *values[key][size:]]}
 
-    patched = spliced(_TOKENS, names[first:]) | spliced(
-        _TYPES, _types_of(vocabulary, types)[first:]
-    )
+    kinds = _types_of(vocabulary, types)
+    patched = spliced(_TOKENS, names[first:]) | spliced(_TYPES, kinds[first:])
+    if len(patched[_TOKENS]) != rows:
+        raise ValueError(f"it has {len(tokens):,} tokens and {rows:,} rows")
     if _MERGES in values:
         patched[_MERGES] = _merges_of(vocabulary)
     if _SCORES in values:

@@ -1,0 +1,108 @@
+"""In transformers 4.57 and 5, `AutoTokenizer` treats a grown folder as it does the source."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from tests.profiles.adopted.tiny import NEW_TEXT
+from tests.stacks.originals import SOURCES, TEMPLATE, folder_of, of_maker
+from tests.stacks.programs import installed, run
+from tokstage import Store, Tokenizer, models
+
+pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
+
+READ = """
+import json, sys
+from transformers import AutoTokenizer
+texts, found = json.load(sys.stdin), []
+chat = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, texts)]
+for t in map(AutoTokenizer.from_pretrained, sys.argv[1:]):
+    names = "padding_side truncation_side model_max_length special_tokens_map chat_template"
+    settings = {name: getattr(t, name) for name in names.split()}
+    settings |= {"inputs": sorted(t("a")), "specials": sorted(t.all_special_ids)}
+    rows = [*t(texts)["input_ids"], t(*texts[:2])["input_ids"]]
+    rows += [t.apply_chat_template(chat, return_dict=False)] if t.chat_template else []
+    found.append([settings, rows, [t.decode(ids) for ids in rows]])
+print(json.dumps(found))
+"""
+TEXTS = [NEW_TEXT, " the quokka of the island", "తెలుగు భాష</s>and <s> so", "Hello"]
+LLAMA = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
+LLAMA |= {"unk_token": "<unk>", "add_bos_token": True, "chat_template": TEMPLATE}
+BYTE_LLAMA = {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True, "unk_token": None}
+BYTE_LLAMA |= {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "legacy": True}
+MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+PREPENDING = {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, MARKING]}
+GEMMA = {"tokenizer_class": "GemmaTokenizer", "pad_token": "<unk>", "mask_token": "<unk>"}
+AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
+AT_SPACES["invert"] = False
+
+# The tokenizer, the model's type, and what its maker has in tokenizer_config.json and tokenizer.json.
+FAMILIES = {
+    "GPT-2": ("gpt2", "gpt2", None, {}),
+    "SmolLM2": ("smollm2", "llama", None, {}),
+    "Pythia": ("pythia", "gpt_neox", None, {}),
+    "RoBERTa": ("roberta", "roberta", None, {}),
+    "Llama 2": ("sentencepiece", "llama", LLAMA, {"normalizer": PREPENDING, "pre_tokenizer": None}),
+    "Mistral": (
+        "sentencepiece",
+        "mistral",
+        LLAMA | {"add_prefix_space": True, "legacy": False},
+        {},
+    ),
+    "Gemma": (
+        "sentencepiece",
+        "gemma2",
+        LLAMA | GEMMA,
+        {"normalizer": MARKING, "pre_tokenizer": AT_SPACES},
+    ),
+    "DeepSeek": ("smollm2", "deepseek_v3", BYTE_LLAMA, {}),
+}
+
+
+def prepared(family):
+    name, kind, config, changes = FAMILIES[family]
+    installed("the real tokenizers", "makers")
+    source = folder_of(SOURCES[name](Path("original")))
+    shutil.copytree(source, "model", ignore=shutil.ignore_patterns("*.safetensors", "*.md"))
+    if name == "sentencepiece":
+        shutil.copy(of_maker("mistral_common/data/tokenizer.model.v1"), "model/tokenizer.model")
+        adding = [{"SpecialToken": {"id": "<s>", "type_id": 0}}]
+        first, second = ([{"Sequence": {"id": each, "type_id": 0}}] for each in "AB")
+        processor = {"type": "TemplateProcessing", "single": adding + first}
+        processor["pair"] = adding + first + adding + second
+        processor["special_tokens"] = {"<s>": {"id": "<s>", "ids": [1], "tokens": ["<s>"]}}
+        changes = changes | {"post_processor": processor}
+    if config:
+        Path("model/tokenizer_config.json").write_text(json.dumps(config))
+        Path("model/special_tokens_map.json").unlink(missing_ok=True)
+    file = Path("model/tokenizer.json")
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | changes))
+    store = Store.adopt("a.db", "model")
+    size = store.info().vocab_size
+    Path("model/config.json").write_text(json.dumps({"model_type": kind, "vocab_size": size}))
+    save_file({"embed_tokens.weight": np.ones((size, 2), "f4")}, "model/model.safetensors")
+    return store
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_only_the_new_ids_differ(family):
+    store, folders = prepared(family), ["model", "merges", "phrases"]
+    for stages, out in enumerate(folders[1:], 2):
+        store.extend(texts=[" ".join(TEXTS) * 3, NEW_TEXT], add=15, stages=stages)
+        models.grow(Tokenizer.load(store), "model", out=out)
+    tok = Tokenizer.load(store)
+    pythons = [
+        installed(venv, f"{venv}/bin/python") for venv in ("transformers-4", "transformers-5")
+    ]
+    for python in pythons:
+        (settings, rows, texts), *grown = run([python, "-c", READ, *folders], TEXTS)
+        sizes = [sum(map(len, rows))]
+        for new_settings, new_rows, new_texts in grown:
+            assert (new_settings, new_texts) == (settings, texts), python
+            assert list(map(tok.original_ids, new_rows)) == rows, python
+            sizes.append(sum(map(len, new_rows)))
+        assert sizes[0] > sizes[1] > sizes[2]

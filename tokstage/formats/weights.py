@@ -1,0 +1,182 @@
+"""A model's safetensors files, and which of their tensors have a row for each ID."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from tokstage.errors import ModelError
+from tokstage.extras import optional_module
+from tokstage.formats.hub import read_object
+from tokstage.formats.tokenizer_json import Json
+
+SINGLE_FILE, INDEX = "model.safetensors", "model.safetensors.index.json"
+PICKLED = "pytorch_model*.bin"
+"""The older form of the same files, which only torch reads."""
+UNTRAINED = "tokstage_untrained_rows"
+"""A count in the metadata of the embedding's file. Saving the model again leaves it out."""
+FLOATS = ("F64", "F32", "F16", "BF16")
+
+Role = Literal["embedding", "head", "bias"]
+"""Of a *table*: a tensor that has a row, or an entry, for each ID."""
+
+_HEADS = (
+    r"\w*lm_head(\.out_proj)?|embed_out|output|output_layer|output_projection|decoder|head"
+    r"|vocab_projector|proj_out"
+)
+_NAMES: dict[Role, str] = {
+    "embedding": r"(embed_tokens(_per_layer)?|embed_in|wte|shared|(\w+_)?embeddings?)\.weight",
+    "head": rf"({_HEADS})\.weight",
+    "bias": rf"({_HEADS}|predictions)\.bias|final_logits_bias",
+}
+# These may have the vocabulary's size by chance: 32,768 is a usual number of IDs and of positions.
+_OTHER_NAMES = re.compile(
+    r"(.*\.)?(\w*position\w*|wpe|rotary_emb)\b.*"
+    r"|.*\.\d+\.(.*\.)?(\w*proj\w*|\w*fc\d?|dense\w*|w[\dio]|\w*norm\w*)(\.weight|\.bias)?"
+)
+_BLOCK = 1 << 24  # values that are read at once
+
+
+class Header(NamedTuple):
+    file: Path
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class Weights:
+    """Those that transformers would load from a folder. At first only the headers are read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.index = folder, Json()
+        self.headers: dict[str, Header] = {}
+        self.metadata: dict[Path, dict[str, str]] = {}
+        """Of each file."""
+        for file in self._files():
+            self.headers |= headers_in(file)
+            with _opened(file) as opened:
+                self.metadata[file] = opened.metadata() or {}
+        if missing := sorted(self.index.get("weight_map", {}).keys() - self.headers.keys()):
+            raise ModelError(f"{folder} lacks the weights {missing[0]}. Fetch it again.")
+
+    def _files(self) -> list[Path]:
+        if (self.folder / SINGLE_FILE).is_file():
+            return [self.folder / SINGLE_FILE]
+        if not (self.folder / INDEX).is_file():
+            return []
+        self.index = read_object(self.folder / INDEX)
+        places = self.index.get("weight_map")
+        names = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+        if not names or any(Path(name).name != name for name in names):
+            raise ModelError(f"{self.folder / INDEX} lists no files beside it. Fetch it again.")
+        return [self.folder / name for name in names]
+
+    def __bool__(self) -> bool:
+        return bool(self.headers)
+
+    @property
+    def untrained_rows(self) -> int:
+        counts = (each.get(UNTRAINED, "") for each in self.metadata.values())
+        return max((int(count) for count in counts if count.isdecimal()), default=0)
+
+    def embedding(self, stated_rows: int | None) -> Header | None:
+        """Of the text: the one with so many rows, or else the longest."""
+        found = [
+            header
+            for name, header in self.headers.items()
+            if _role_of(name) == "embedding" and len(header.shape) == 2
+        ]
+        return max(found, key=lambda h: (h.shape[0] == stated_rows, h.shape[0]), default=None)
+
+    def tables(self, rows: int) -> dict[str, Role]:
+        """By name. Where it is unclear whether a tensor is one, it refuses."""
+        found: dict[str, Role] = {}
+        for name, (_, shape, dtype) in self.headers.items():
+            role = _role_of(name)
+            fits = math.prod(shape) == rows if role == "bias" else shape[:-1] == (rows,)
+            if role and fits and dtype in FLOATS:
+                found[name] = role
+            elif role and fits:
+                raise ModelError(
+                    f"{self.folder} is quantized. Give the model that it was made from."
+                )
+            elif (rows in shape and not _OTHER_NAMES.fullmatch(name)) or _must_be_table(name):
+                raise ModelError(
+                    f"{self.folder} has the tensor {name}, of shape {list(shape)}, and tokstage "
+                    f"cannot tell how that follows its {rows:,} rows. This model is not supported."
+                )
+        return found
+
+    def read(self, name: str, rows: int = 0) -> NDArray[Any]:
+        """With zeros after it, up to so many rows.
+
+        Mapped pages count as memory until the file is closed, so it is opened for each block.
+        """
+        optional_module("ml_dtypes", "models")  # which teaches NumPy bfloat16
+        file, shape, dtype = self.headers[name]
+        if dtype.startswith("F") and dtype not in FLOATS:
+            raise ModelError(f"{self.folder} is quantized. Give the model that it was made from.")
+        if not shape or 0 in shape:
+            with _opened(file) as opened:
+                return np.asarray(opened.get_tensor(name))
+        values, step = np.empty(0), max(_BLOCK // math.prod(shape[1:]), 1)
+        for start in range(0, shape[0], step):
+            with _opened(file) as opened:
+                block = opened.get_slice(name)[start : min(start + step, shape[0])]
+            if not start:
+                values = np.zeros((max(rows, shape[0]), *shape[1:]), block.dtype)
+            values[start : start + len(block)] = block
+        return values
+
+    def first_row(self, name: str) -> bytes:
+        optional_module("ml_dtypes", "models")
+        with _opened(self.headers[name].file) as opened:
+            return bytes(opened.get_slice(name)[:1].tobytes())
+
+
+def headers_in(file: Path) -> dict[str, Header]:
+    with _opened(file) as opened:
+        slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
+        return {name: Header(file, (*s.get_shape(),), s.get_dtype()) for name, s in slices.items()}
+
+
+def write_file(
+    path: Path,
+    tensors: dict[str, Any],
+    metadata: Mapping[str, str],
+    save: Callable[..., None] = save_file,
+) -> None:
+    """With the permissions of any other new file, where safetensors would make it private."""
+    path.touch()
+    mode = path.stat().st_mode
+    try:
+        save(tensors, path, {"format": "pt", **metadata})
+    except SafetensorError as error:  # such as a full disk
+        raise OSError(0, str(error)) from error
+    path.chmod(mode)
+
+
+def _role_of(name: str) -> Role | None:
+    if _OTHER_NAMES.fullmatch(name):
+        return None
+    return next((role for role, end in _NAMES.items() if re.search(rf"(^|\.)({end})$", name)), None)
+
+
+def _must_be_table(name: str) -> bool:
+    return name == "lm_head.weight" or name.endswith("embed_tokens_per_layer.weight")
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Any]:
+    try:
+        with safe_open(file, "np") as opened:
+            yield opened
+    except (OSError, SafetensorError):
+        fault = "damaged or cut short" if file.exists() else "missing"
+        raise ModelError(f"{file} is {fault}. Fetch it again.") from None

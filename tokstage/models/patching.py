@@ -1,0 +1,228 @@
+"""Changes a model's vocabulary and nothing else, in a copy of its folder.
+
+No model is loaded: that would pick one class, one precision and one idea of the keys.
+"""
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokstage.errors import ModelError, OutputError
+from tokstage.extras import optional_module
+from tokstage.files import draft_folder
+from tokstage.formats.model_folder import MODEL_CONFIG, serialize_config
+from tokstage.formats.tokenizer_files import CONFIG
+from tokstage.formats.tokenizer_json import Json
+from tokstage.formats.transformers_folder import serialize_files
+from tokstage.formats.weights import (
+    INDEX,
+    PICKLED,
+    SINGLE_FILE,
+    UNTRAINED,
+    Role,
+    Weights,
+    headers_in,
+    write_file,
+)
+from tokstage.models.configs import Renumbering, require_free_ids, untied
+from tokstage.models.loading import explained
+from tokstage.models.source import Source, is_stale
+
+Edit = Callable[[Role, NDArray[Any]], NDArray[Any]]
+"""Gives a table its new rows. It comes with zeros for any more, and may be changed in place."""
+
+# vLLM, SGLang and llama.cpp all use a separate head for these, as their sources show. For Gemma,
+# Command R, GPT-2, LFM2 and others, one of them would predict from the embedding instead.
+_CAN_UNTIE = ("granite", "llama", "mistral", "phi3", "qwen2", "qwen3", "starcoder2")
+_HEAD, _HEAD_FILE = "lm_head.weight", "model-head.safetensors"
+_PREDICTS = re.compile(r"CausalLM|LMHead|ConditionalGeneration|MaskedLM|PreTraining|Seq2Seq")
+
+
+@contextmanager
+def patched_copy(source: Source, out: Path) -> Iterator["FolderCopy"]:
+    """Yields a hidden copy to patch, which becomes `out` if the block succeeds."""
+    if out.resolve().is_relative_to(source.path.resolve()):
+        raise OutputError(f"{out} is within the model's own folder. Choose another --out.")
+    with draft_folder(out) as draft:
+        yield FolderCopy(source, draft)
+
+
+@dataclass
+class FolderCopy:
+    """Write its other files first and its weights last, so that what can fail does so early."""
+
+    source: Source
+    path: Path
+
+    @cached_property
+    def weights(self) -> Weights:
+        if not (weights := self.source.weights or self._converted()):
+            raise ModelError(f"There is no {self.source.path / SINGLE_FILE}. Fetch it again.")
+        return weights
+
+    @cached_property
+    def rows(self) -> int:
+        if not (embedding := self.weights.embedding(self.source.stated_rows)):
+            raise ModelError(
+                f"{self.source.path} has no tensor that tokstage knows as an embedding of tokens. "
+                "This model is not supported."
+            )
+        return embedding.shape[0]
+
+    @cached_property
+    def tables(self) -> dict[str, Role]:
+        return self.weights.tables(self.rows)
+
+    @cached_property
+    def is_tied(self) -> bool:
+        """Whether its embedding is its head too. Most classes have a default that is not saved."""
+        stated = self.source.setting("tie_word_embeddings")
+        if stated is False:
+            return False
+        if heads := self._named("head"):
+            first_rows = map(self.weights.first_row, self._named("embedding"))
+            return self.weights.first_row(heads[0]) in first_rows
+        return bool(
+            _PREDICTS.search(self.source.architecture) if self.source.architecture else stated
+        )
+
+    @property
+    def can_untie(self) -> bool:
+        config = self.source.config
+        is_known = config.get("model_type") in _CAN_UNTIE and "auto_map" not in config
+        return is_known and len(self._named("embedding")) == 1
+
+    def copy_other_files(self) -> list[str]:
+        """All but the weights. Gives the names of those that would be stale, which are left out."""
+        left_out = set(self.source.not_downloaded)
+        for file in _files_in(self.source.path):
+            name = file.relative_to(self.source.path).as_posix()
+            if file in self.weights.metadata or (name == INDEX and self.weights.index):
+                continue
+            if stale := is_stale(name):
+                left_out.add(stale)
+                continue
+            if not os.access(file, os.R_OK):
+                raise ModelError(f"{file} cannot be read. Fetch it again, or move it away.")
+            self._require_no_table(file)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, self.path / name)
+        return sorted(left_out)
+
+    def configs(self, renumbering: Renumbering, unties: bool) -> dict[str, Json]:
+        """Each but the tokenizer's, by name, with the new sizes and IDs."""
+        names = {file.name for file in self.source.path.glob("*config*.json")} - {CONFIG}
+        configs = {name: self.source.read(name) for name in sorted(names) if not is_stale(name)}
+        for name, config in configs.items():
+            require_free_ids(config, renumbering, self.source.path / name)
+        configs = {name: renumbering.applied_to(config) for name, config in configs.items()}
+        config = renumbering.with_sizes(configs[MODEL_CONFIG])
+        return configs | {MODEL_CONFIG: untied(config) if unties else config}
+
+    def write(self, contents: dict[str, Json]) -> None:
+        """Those files that have changed."""
+        changed = {name: each for name, each in contents.items() if each != self.source.read(name)}
+        for name, data in serialize_files(changed).items():
+            (self.path / name).write_bytes(data)
+
+    def write_weights(self, rows: int, edit: Edit, unties: bool, untrained_rows: int) -> None:
+        """One file is in memory at a time, and those with no table are only copied."""
+        weights, embedding = self.weights, self._named("embedding")[0]
+        files = {file.name: dict[str, str]() for file in weights.metadata}
+        for name, header in weights.headers.items():
+            files[header.file.name][name] = name
+        roles = self.tables.copy()
+        if unties and not self._named("head"):
+            files.setdefault(_HEAD_FILE if weights.index else SINGLE_FILE, {})[_HEAD] = embedding
+            roles[_HEAD] = "head"
+        more_values = more_bytes = 0
+        for file, origins in files.items():
+            if roles.keys().isdisjoint(origins):
+                if weights.folder != self.path:
+                    shutil.copyfile(weights.folder / file, self.path / file)
+                continue
+            tensors = {
+                name: self._edited(origin, roles[name], rows, edit)
+                if name in roles
+                else weights.read(name)
+                for name, origin in origins.items()
+            }
+            for name in roles.keys() & origins:
+                before = math.prod(weights.headers[name].shape) if name in weights.headers else 0
+                more_values += tensors[name].size - before
+                more_bytes += (tensors[name].size - before) * tensors[name].itemsize
+            metadata = weights.metadata.get(weights.folder / file, {}).copy()
+            if untrained_rows and embedding in origins:
+                metadata[UNTRAINED] = str(untrained_rows)
+            write_file(self.path / file, tensors, metadata)
+            del tensors
+        if weights.index:
+            places = {name: file for file, names in files.items() for name in names}
+            self._write_index(places, {"total_size": more_bytes, "total_parameters": more_values})
+
+    def _named(self, role: Role) -> list[str]:
+        return [name for name, own in self.tables.items() if own == role]
+
+    def _edited(self, name: str, role: Role, rows: int, edit: Edit) -> NDArray[Any]:
+        if role != "bias":
+            return edit(role, self.weights.read(name, rows))
+        bias = self.weights.read(name)  # which may be one row of a matrix
+        padded = np.pad(bias.ravel(), (0, max(rows - bias.size, 0)))
+        return edit(role, padded).reshape(*bias.shape[:-1], -1)
+
+    def _write_index(self, places: dict[str, str], growth: dict[str, int]) -> None:
+        index = self.weights.index
+        totals = index.get("metadata") or {}
+        totals = totals | {key: int(totals[key]) + n for key, n in growth.items() if key in totals}
+        content = index | {"metadata": totals, "weight_map": index["weight_map"] | places}
+        (self.path / INDEX).write_bytes(serialize_config(content))
+
+    def _require_no_table(self, file: Path) -> None:
+        headers = headers_in(file) if file.suffix == ".safetensors" else {}
+        if name := next((name for name in headers if self.rows in headers[name].shape), None):
+            raise ModelError(
+                f"{file} is not among the model's weights, and its tensor {name} seems to have a "
+                "row for each ID. Merge it into the model, or move it away."
+            )
+
+    def _converted(self) -> Weights:
+        """Pickled weights as safetensors in the copy, each with its name, type and bytes."""
+        files = sorted(file for file in self.source.path.glob(PICKLED) if _is_main(file.name))
+        places, size = dict[str, str](), 0
+        for number, file in enumerate(files, 1):
+            torch = optional_module("torch", "models")
+            part = f"model-{number:05}-of-{len(files):05}.safetensors"
+            name = part if len(files) > 1 else SINGLE_FILE
+            with explained(self.source):
+                tensors = torch.load(file, "cpu", weights_only=True)
+                # safetensors takes no two that share their memory, as tied ones do.
+                tensors = {key: tensors.pop(key).contiguous().clone() for key in list(tensors)}
+            save_file = optional_module("safetensors.torch", "models").save_file
+            write_file(self.path / name, tensors, {}, save_file)
+            places |= dict.fromkeys(tensors, name)
+            size += sum(tensor.nbytes for tensor in tensors.values())
+        if len(files) > 1:
+            index = {"metadata": {"total_size": size}, "weight_map": places}
+            (self.path / INDEX).write_bytes(serialize_config(index))
+        return Weights(self.path)
+
+
+def _is_main(name: str) -> bool:
+    """Not a variant, such as pytorch_model.fp16.bin."""
+    return not fnmatch(name, "*.*.*")
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder, followlinks=True):
+        yield from (Path(parent, name) for name in sorted(names))

@@ -135,6 +135,53 @@ def test_a_template_that_loops_over_parts_gets_them():
     assert tok.decode(ids).endswith("][and]")
 
 
+LOOP = "{% for m in messages %}{% set mine = m.role == 'assistant' %}"
+REWRITING = {
+    "reasoning only in the last turn": (
+        LOOP + "<|turn|>{{ m.role }}:{{ '<think></think>' if mine and loop.last }}{{ m.content }}"
+        "</s>{% endfor %}{{ '<|turn|>assistant:' if add_generation_prompt }}",
+        "<b>so</s><think></think>so</s>",
+    ),
+    "a prompt that opens the reasoning": (
+        LOOP + "<|turn|>{{ m.role }}:{{ m.content }}</s>{% endfor %}"
+        "{{ '<|turn|>assistant:<think>' if add_generation_prompt }}",
+        "<b>so</s>so</s>",
+    ),
+    "another end for the last turn": (
+        LOOP + "<|turn|>{{ m.role }}:{{ m.content }}{{ '<|return|>' if mine and loop.last else "
+        "'</s>' }}{% endfor %}{{ '<|turn|>assistant' if add_generation_prompt }}",
+        ":<b>so</s>:so<|return|>",
+    ),
+    "a header that moves to the last question": (
+        LOOP + "{{ 'Tools. ' if m == messages[-1 - (messages[-1].role != 'user')] }}"
+        "{{ m.content + '</s>' if mine else '[INST]' + m.content + '[/INST]' }}{% endfor %}",
+        "<b>so</s>so</s>",
+    ),
+    "no end but the next turn's special": (
+        LOOP + "<|turn|>{{ m.role }}:{{ m.content }}{% endfor %}"
+        "{{ '<|turn|>assistant:' if add_generation_prompt }}",
+        "<b>so<|turn|>so<s>",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", REWRITING)
+def test_a_template_that_rewrites_its_turns_gets_the_right_mask(kind):
+    source, expected = REWRITING[kind]
+    config = saved("gpt-2") / "tokenizer_config.json"
+    config.write_text(json.dumps({"eos_token": "<s>", "chat_template": source}))
+    store = Store.adopt("a.db", "original")
+    store.extend(specials=["<|return|>"])
+    tok, turns = (
+        Tokenizer.load(store),
+        zip(["user", "assistant"] * 2, ["so", "<b>so", "a", "so"], strict=True),
+    )
+    name = as_lines([{"messages": [{"role": role, "content": text} for role, text in turns]}])
+    shards = write_shards(tok, name, out="s", chat_template="original", loss_mask=True)
+    (ids,), (mask,) = shards.arrays(), shards.masks()
+    assert tok.decode(ids[mask == 1], show_special=True) == expected
+
+
 def test_a_template_with_no_generation_block_gets_the_right_mask_or_a_refusal():
     prompt = "{% if add_generation_prompt %}{{ '<|turn|>assistant\n' }}{% endif %}"
     config = saved("gpt-2") / "tokenizer_config.json"
@@ -144,7 +191,8 @@ def test_a_template_with_no_generation_block_gets_the_right_mask_or_a_refusal():
     name = as_lines([{"messages": [{"role": role, "content": text} for role, text in turns]}])
     shards = write_shards(tok, name, out="s", chat_template="original", loss_mask=True)
     assert said(tok, shards) == ["we play</s>so</s>"]
-    for source in (TEMPLATE, "{{ messages | length }}" + TEMPLATE + prompt):
+    counting = TEMPLATE.replace("m.content", "m.content + ' ' * (messages[-1].content | length)")
+    for source in (TEMPLATE, counting + prompt):
         Path("t.jinja").write_text(source)
         with pytest.raises(OptionError, match="cannot tell what the assistant writes"):
             write_shards(tok, name, out="t", chat_template="t.jinja", loss_mask=True)

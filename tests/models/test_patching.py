@@ -41,6 +41,7 @@ def edit(path, **changes):
 
 def save_model(tensors=(), rows=SIZE, **config):
     saved("llama-bpe", "model")
+    edit("model/tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
     save_file({EMBEDDING: random(rows, 8), **dict(tensors)}, "model/model.safetensors")
     usual = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": rows}
     usual |= {"tie_word_embeddings": True, "bos_token_id": 0, "eos_token_id": SIZE - 3}
@@ -310,7 +311,7 @@ def test_what_is_unclear_is_refused_in_one_line(cli, make, cause):
     [
         ("tokenizer_config.json", {"padding_side": "left"}, "its padding_side"),
         ("tokenizer_config.json", {"eos_token": "<s>"}, "its special_tokens_map"),
-        ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, "the IDs of 'Hello"),
+        ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, "the IDs of .Hello"),
     ],
 )
 def test_nothing_is_published_that_auto_tokenizer_reads_otherwise(

@@ -1,6 +1,7 @@
 """Real tokenizers: from Hugging Face, or converted from the packages of their makers."""
 
 import json
+import subprocess
 from importlib import import_module
 from pathlib import Path
 
@@ -56,6 +57,19 @@ def sentencepiece():
         of_maker("mistral_common/data/tokenizer.model.v1").read_bytes()
     )
     return module("transformers").LlamaTokenizer.from_pretrained("spm")
+
+
+def as_converted_for_the_hub(folder, legacy=False):
+    """Mistral's tokenizer, as transformers 4 wrote those of Llama 2 and Mistral."""
+    code = "import sys, transformers; _, file, folder, legacy = sys.argv; "
+    code += (
+        "t = transformers.LlamaTokenizerFast(file, legacy=bool(legacy), add_prefix_space=True); "
+    )
+    code += "t.save_pretrained(folder)"
+    file = of_maker("mistral_common/data/tokenizer.model.v1")
+    python = installed("transformers 4", "transformers-4/bin/python")
+    subprocess.run([python, "-c", code, file, folder, "legacy" if legacy else ""], check=True)
+    return Path(folder)
 
 
 def saved(make, folder):

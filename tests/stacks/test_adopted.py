@@ -118,6 +118,16 @@ def test_llama_cpp_gives_the_ids_of_stage_2_and_decodes_phrases(real, corpora, r
                 assert theirs == [id for some in parts for id in some]
 
 
+@pytest.mark.parametrize("language", ["tel", "amh", "sin"])
+def test_a_script_that_was_spelled_in_bytes_takes_under_half_the_ids(corpora, language):
+    store = Store.adopt("a.db", SOURCES["sentencepiece"]("original"))
+    store.extend(corpora / f"udhr/train/{language}.txt", add=2000)
+    tok, text = Tokenizer.load(store), (corpora / f"udhr/test/{language}.txt").read_text()
+    ids, before = tok.encode(text), reference("original")(text)
+    assert tok.original_ids(ids) == before
+    assert len(ids) < len(before) / 2
+
+
 def as_the_converter_writes(grown, plain, store):
     """The same model with version 1's tokenizer, and padding for the other rows."""
     gguf, size = module("gguf"), store.info(at=1).vocab_size

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from tests.profiles.adopted.tiny import NEW_TEXT
-from tests.stacks.originals import SOURCES, TEMPLATE, folder_of, of_maker
+from tests.stacks.originals import SOURCES, TEMPLATE, as_converted_for_the_hub, folder_of
 from tests.stacks.programs import installed, run
 from tokstage import Store, Tokenizer, models
 
@@ -35,7 +35,6 @@ LLAMA |= {"unk_token": "<unk>", "add_bos_token": True, "chat_template": TEMPLATE
 BYTE_LLAMA = {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True, "unk_token": None}
 BYTE_LLAMA |= {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "legacy": True}
 MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
-PREPENDING = {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, MARKING]}
 GEMMA = {"tokenizer_class": "GemmaTokenizer", "pad_token": "<unk>", "mask_token": "<unk>"}
 AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
 AT_SPACES["invert"] = False
@@ -46,7 +45,7 @@ FAMILIES = {
     "SmolLM2": ("smollm2", "llama", None, {}),
     "Pythia": ("pythia", "gpt_neox", None, {}),
     "RoBERTa": ("roberta", "roberta", None, {}),
-    "Llama 2": ("sentencepiece", "llama", LLAMA, {"normalizer": PREPENDING, "pre_tokenizer": None}),
+    "Llama 2": ("sentencepiece, legacy", "llama", LLAMA, {}),
     "Mistral": (
         "sentencepiece",
         "mistral",
@@ -66,16 +65,11 @@ FAMILIES = {
 def prepared(family):
     name, kind, config, changes = FAMILIES[family]
     installed("the real tokenizers", "makers")
-    source = folder_of(SOURCES[name](Path("original")))
-    shutil.copytree(source, "model", ignore=shutil.ignore_patterns("*.safetensors", "*.md"))
-    if name == "sentencepiece":
-        shutil.copy(of_maker("mistral_common/data/tokenizer.model.v1"), "model/tokenizer.model")
-        adding = [{"SpecialToken": {"id": "<s>", "type_id": 0}}]
-        first, second = ([{"Sequence": {"id": each, "type_id": 0}}] for each in "AB")
-        processor = {"type": "TemplateProcessing", "single": adding + first}
-        processor["pair"] = adding + first + adding + second
-        processor["special_tokens"] = {"<s>": {"id": "<s>", "ids": [1], "tokens": ["<s>"]}}
-        changes = changes | {"post_processor": processor}
+    if name.startswith("sentencepiece"):
+        as_converted_for_the_hub("model", legacy=name.endswith("legacy"))
+    else:
+        source = folder_of(SOURCES[name](Path("original")))
+        shutil.copytree(source, "model", ignore=shutil.ignore_patterns("*.safetensors", "*.md"))
     if config:
         Path("model/tokenizer_config.json").write_text(json.dumps(config))
         Path("model/special_tokens_map.json").unlink(missing_ok=True)
@@ -101,7 +95,11 @@ def test_only_the_new_ids_differ(family):
     for python in pythons:
         (settings, rows, texts), *grown = run([python, "-c", READ, *folders], TEXTS)
         sizes = [sum(map(len, rows))]
-        for new_settings, new_rows, new_texts in grown:
+        for out, (new_settings, new_rows, new_texts) in zip(folders[1:], grown, strict=True):
+            if (family, out, python) == ("Pythia", "phrases", pythons[0]):
+                # Its class has this default only in 5, and the generic class is told of it.
+                settings["special_tokens_map"]["pad_token"] = "<|padding|>"
+                settings["specials"].append(1)
             assert (new_settings, new_texts) == (settings, texts), python
             assert list(map(tok.original_ids, new_rows)) == rows, python
             sizes.append(sum(map(len, new_rows)))

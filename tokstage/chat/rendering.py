@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from itertools import accumulate, count
 from typing import Any
 
 from jinja2 import TemplateError
 from jinja2.exceptions import SecurityError
 
+from tokstage.chat.answers import AnswerFinder
 from tokstage.chat.templates import ChatTemplate, template_for_tools, template_named
 from tokstage.corpus.records import CALLS, ROLES, BadRecord, BadRecordError, Chat, Message
 from tokstage.errors import OptionError, warn
@@ -106,31 +108,15 @@ class _Renderer:
         if self.template.marks_generation:
             return self.template.render(messages, generation_marks=list(_SWITCHES), **variables)
         parts, done = list[str](), 0
-        for at in (n for n, message in enumerate(messages) if message["role"] == "assistant"):
-            prompt = self.template.render(messages[:at], add_generation_prompt=True, **variables)
-            turn = self.template.render(messages[: at + 1], **variables)
-            answer = self._up_to_its_end(turn[len(prompt) :])
-            content = messages[at].get("content")
-            start = content.strip()[:1] if isinstance(content, str) else ""
-            if not (
-                whole.startswith(prompt + answer)
-                and answer.lstrip().startswith(start)
-                and len(prompt) >= done
-            ):
-                raise OptionError(
-                    f"--loss-mask cannot tell what the assistant writes: under "
-                    f"{self.template.name}, an answer does not follow its prompt as it is. "
-                    "In a copy, put {% generation %} and {% endgeneration %} around each answer "
-                    "and its end."
-                )
-            parts += whole[done : len(prompt)], _OPENING, answer, _CLOSING
-            done = len(prompt) + len(answer)
+        render = partial(self.template.render, **variables)
+        for start, end in self._answers.spans(messages, render, whole):
+            parts += whole[done:start], _OPENING, whole[start:end], "" if end is None else _CLOSING
+            done = len(whole) if end is None else end
         return "".join([*parts, whole[done:]])
 
-    def _up_to_its_end(self, turn: str) -> str:
-        """Without what follows the special that ends it."""
-        end = self.template.end_of_turn_among(self._specials)
-        return "".join(turn.partition(end)[:2]) if end else turn
+    @cached_property
+    def _answers(self) -> AnswerFinder:
+        return AnswerFinder(self.template, self._specials)
 
 
 class SpecialEscaper:

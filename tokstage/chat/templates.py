@@ -54,7 +54,7 @@ CHATML = r"""
 _LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
 _ANSWER = "The answer"
 _SYSTEM_TURN = {"role": "system", "content": "a"}
-_USER_TURN = {"role": "user", "content": "b"}
+_USER_TURN = {"role": "user", "content": "The question"}
 _TOOL = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
 _LARGEST_TEMPLATE = 1 << 20
 
@@ -119,6 +119,14 @@ class ChatTemplate:
     @cached_property
     def marks_generation(self) -> bool:
         return bool(re.search(r"\{%[-+]?\s*generation\s*[-+]?%\}", self.source))
+
+    @cached_property
+    def opens_an_answer(self) -> bool:
+        """Whether a prompt ends where the assistant begins to write, and not before its name."""
+        question = self._trial().rpartition(_ANSWER)[0].rpartition(_USER_TURN["content"])[2]
+        return "add_generation_prompt" in self.source or not re.search(
+            r"(?i)\b(assistant|model)\b", question
+        )
 
     def end_of_turn_among(self, specials: Iterable[str]) -> str:
         """The special that follows what the assistant says, if any."""

@@ -33,6 +33,7 @@ FAMILIES = {
             "sentencepiece", SHAPE | {"query_pre_attn_scalar": 16, "num_hidden_layers": 6}
         ),
     ),
+    "Llama": ("LlamaForCausalLM", Architecture("sentencepiece", SHAPE)),
     "Phi-3": ("Phi3ForCausalLM", Architecture("sentencepiece", SHAPE)),
     "Phi-4": ("Phi3ForCausalLM", Architecture("gpt2", SHAPE)),
     "Qwen 3": ("Qwen3ForCausalLM", Architecture("smollm2", SHAPE | {"tie_word_embeddings": True})),
@@ -60,8 +61,10 @@ def test_the_manuals_route_gives_a_model_that_predicts_as_in_transformers(family
     store.extend(texts=[SAID * 3, SAID], add=60)
     tok = Tokenizer.load(store)
     models.grow(tok, "original", texts=[SAID * 3], out="grown", train_tokens=200)
+    if family == "Llama":  # as many fine-tuned ones come
+        Path("original/tokenizer.model").unlink()
 
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/families.md").read_text())
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/model-folders.md").read_text())
     (route,) = (each for each in blocks if "convert_hf_to_gguf.py" in each)
     Path("llama.cpp").symlink_to(source)
     script = f'PATH="{Path(sys.executable).parent}:$PATH"\n{route}'

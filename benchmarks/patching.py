@@ -38,7 +38,7 @@ def _save_llama(folder: Path, rows: int, is_tied: bool) -> None:
     files += [] if is_tied else [{"lm_head": (rows, width)}]
     layers = _FILES - len(files)
     files += ({f"model.layers.{n}.{key}": layer[key] for key in layer} for n in range(layers))
-    places = {}
+    places = dict[str, str]()
     for number, shapes in enumerate(files, 1):
         name = f"model-{number:05}-of-{_FILES:05}.safetensors"
         tensors = {

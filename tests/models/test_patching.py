@@ -338,7 +338,8 @@ def test_a_full_disk_or_a_kill_leaves_out_as_it_was(cli, monkeypatch):
     Path("grown").mkdir()
     before = files_here()
     code = "import os, sys, tokstage.models.card as card; from tokstage.commands import main; "
-    code += "sys.modules['torch'] = None; card.record_change = lambda *_: os.kill(os.getpid(), 9); main()"
+    code += "sys.modules['torch'] = None; "
+    code += "card.record_change = lambda *_: os.kill(os.getpid(), 9); main()"
     assert subprocess.run([sys.executable, "-c", code, *GROW]).returncode == -signal.SIGKILL
     assert not any(Path("grown").iterdir())
     monkeypatch.setattr("tokstage.models.patching.write_file", fail)

@@ -39,7 +39,7 @@ GEMMA = {"tokenizer_class": "GemmaTokenizer", "pad_token": "<unk>", "mask_token"
 AT_SPACES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
 AT_SPACES["invert"] = False
 
-# The tokenizer, the model's type, and what its maker has in tokenizer_config.json and tokenizer.json.
+# The tokenizer, the model's type, and what it has in tokenizer_config.json and tokenizer.json.
 FAMILIES = {
     "GPT-2": ("gpt2", "gpt2", None, {}),
     "SmolLM2": ("smollm2", "llama", None, {}),

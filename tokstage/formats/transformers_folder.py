@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tokstage.errors import MALFORMED, OutputError
 from tokstage.files import is_blank, write_together, write_whole
@@ -22,20 +21,15 @@ from tokstage.formats.model_folder import (
     with_token_ids,
 )
 from tokstage.formats.tokenizer_files import (
-    ADDED_FILE,
-    ADDED_KEY,
     CONFIG,
-    GENERIC_CLASSES,
     OTHER_FORMS,
     TEMPLATE,
 )
 from tokstage.formats.tokenizer_json import Json
+from tokstage.formats.tokenizer_patching import patched_config, patched_files
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary, templates_by_name
 
-# With these, transformers would look for other files.
-_DROPPED = ("auto_map", "backend", "is_local", "name_or_path", "vocab_size")
-_LEFT_PADDING = ("Llama", "CodeLlama", "Gemma", "Cohere")  # of the classes of transformers
 # Beside these, AutoTokenizer takes its own class whatever the folder names.
 _OVERRIDING_TYPES = (
     "qwen2",
@@ -73,53 +67,11 @@ class Form:
 
         `defaults` are settings that its class of transformers has without being told.
         """
-        content, own = self.content(vocabulary, False), folder.tokenizer
-        theirs = {token["content"]: token for token in own.get("added_tokens", ())}
-        added = [theirs.get(t["content"], t) | {"id": t["id"]} for t in content["added_tokens"]]
-        ids = {token["content"]: token["id"] for token in added}
-        kept = {key: own[key] for key in ("padding", "truncation", "post_processor") if key in own}
-        config = self._config_beside(vocabulary, folder, defaults or {})
-        if ADDED_KEY in config:
-            listed = {token["content"]: token for token in config[ADDED_KEY].values()}
-            config[ADDED_KEY] = {
-                str(t["id"]): listed.get(t["content"]) or {key: t[key] for key in t if key != "id"}
-                for t in added
-            }
-        files = {
-            TOKENIZER: content | _renumbered(kept, ids) | {"added_tokens": added},
-            CONFIG: config,
-        }
-        if named := folder.read(ADDED_FILE):
-            files[ADDED_FILE] = {text: ids[text] for text in named if text in ids}
-        return files
-
-    def _config_beside(self, vocabulary: Vocabulary, folder: ModelFolder, defaults: Json) -> Json:
         given = folder.read(CONFIG) if folder.tokenizer else self.config(vocabulary)
-        config = {k: v for k, v in given.items() if k not in _DROPPED and not k.endswith("_file")}
-        if isinstance(config.get("extra_special_tokens"), list):  # which only transformers 5 reads
-            extra = config.pop("extra_special_tokens")
-            config["additional_special_tokens"] = extra or config.get(
-                "additional_special_tokens", []
-            )
-        config[STAMP], kind = (
-            vocabulary.version.fingerprint,
-            str(config.get("tokenizer_class") or ""),
-        )
         is_plain = self.is_plain_bpe(vocabulary)
-        keeps_class = (
-            is_plain
-            and kind not in GENERIC_CLASSES
-            and bool(kind or (folder.config and folder.tokenizer))
-        )
-        if kind.startswith("Llama"):
-            # Told of a prefix, this class in transformers 4 wants a tokenizer.model. Beside
-            # byte-level tokens, both 4 and 5 take the file as it is.
-            keeps_class = config.pop("add_prefix_space", None) is not False or not is_plain
-        if keeps_class and "auto_map" not in given:
-            return config
-        usual = {**vocabulary.role_texts, "model_input_names": ["input_ids", "attention_mask"]}
-        usual |= {"padding_side": "left"} if kind.startswith(_LEFT_PADDING) else {}
-        return (defaults or usual) | config | {"tokenizer_class": GENERIC_CLASSES[0]}
+        config = patched_config(given, folder, is_plain, defaults or vocabulary.role_texts)
+        stamp = {STAMP: vocabulary.version.fingerprint}
+        return patched_files(folder, self.content(vocabulary, False), config | stamp)
 
     def warnings(self, vocabulary: Vocabulary, folder: ModelFolder) -> list[str]:
         return [*self.limits, *([] if self.is_plain_bpe(vocabulary) else _overriding(folder))]
@@ -196,19 +148,6 @@ def serialize_files(contents: dict[str, Json]) -> dict[str, bytes]:
 
 def _serialize(tokenizer: Json) -> bytes:
     return json.dumps(tokenizer, separators=(",", ":")).encode()
-
-
-def _renumbered(value: Any, ids: dict[str, int]) -> Any:
-    """A part of a tokenizer.json, with these IDs for the specials that it adds or pads with."""
-    if isinstance(value, list):
-        return [_renumbered(each, ids) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if "pad_id" in value:
-        return value | {"pad_id": ids.get(value["pad_token"], value["pad_id"])}
-    if "ids" in value and "tokens" in value:
-        return value | {"ids": list(map(ids.get, value["tokens"], value["ids"]))}
-    return {key: _renumbered(each, ids) for key, each in value.items()}
 
 
 def _overriding(folder: ModelFolder) -> list[str]:

@@ -127,12 +127,13 @@ def mean_of_parts(table: Table, parts: Parts) -> Table:
 def input_start(table: Table, parts: Parts) -> Table:
     """A token is read much like its last part."""
     last = table[[rows[-1] for rows in parts]].astype(np.float32)
-    return np.asarray(last + mean_of_parts(table, parts)) / 2
+    return np.asarray((last + mean_of_parts(table, parts)) / 2)
 
 
 def quiet_start(table: Table, additions: Additions) -> Table:
     """Halfway from its parts to what the model hardly predicts. `table` has the known rows."""
-    return (mean_of_parts(table, additions.parts) + _quiet_row(table, additions.vocabulary)) / 2
+    quiet = _quiet_row(table, additions.vocabulary)
+    return np.asarray((mean_of_parts(table, additions.parts) + quiet) / 2)
 
 
 def _quiet_row(table: Table, vocabulary: Vocabulary) -> Table:

@@ -109,6 +109,50 @@ def test_every_other_file_is_copied_and_stale_copies_are_listed(cli):
     assert not Path("grown/generation_config.json").exists()
 
 
+def test_copies_under_other_names_are_told_from_parts_of_the_model(cli):
+    save_model()
+    store = extended()
+    store.export("model/exported", format="transformers")
+    store.export("model/ours.jsonl")
+    shutil.copy("tokstage.db", "model")
+    saved("gemma", "model/speech_tokenizer")
+    Path("model/final").mkdir()
+    shutil.copy("model/config.json", "model/final")
+    save_file({"a": random(3, 3)}, "model/model_mtp.safetensors")
+    kept = ["speech_tokenizer/tokenizer.json", "model_mtp.safetensors", "vocoder.onnx", "notes.db"]
+    kept += ["consolidated_results.csv", "params.json", "data_config.json", "train.jsonl"]
+    for name in (*kept[2:], "speech_tokenizer/q4.gguf"):
+        Path("model", name).write_text('[{"name": "a"}]')
+    left_out = json.loads(cli(*GROW, "--json").stdout)["left_out"]
+    assert left_out == [
+        "exported/tokenizer.json",
+        "exported/tokenizer_config.json",
+        "final/",
+        "ours.jsonl",
+        "speech_tokenizer/q4.gguf",
+        "tokstage.db",
+    ]
+    assert all(
+        Path("grown", name).read_bytes() == Path("model", name).read_bytes() for name in kept
+    )
+
+
+def test_retired_ids_are_suppressed_new_ones_are_not_and_no_setting_is_lost():
+    settings = {"do_sample": True, "temperature": 0.5, "suppress_tokens": [5, *range(SIZE, 384)]}
+    save_model(
+        rows=384, model_type="own", eos_token_id=None, text_config={"eos_token_id": 7}, **settings
+    )
+    store = extended()
+    store.retire(ids=[SIZE + 3])
+    models.grow(Tokenizer.load(store), "model", out="grown")
+    settings |= {
+        "bos_token_id": 0,
+        "eos_token_id": 7,
+        "suppress_tokens": [5, *range(SIZE + 3, 384)],
+    }
+    assert read("grown/generation_config.json") == settings
+
+
 def test_weights_in_several_files_keep_their_places_and_their_index_is_right():
     save_model()
     Path("model/model.safetensors").unlink()
@@ -206,6 +250,8 @@ def test_a_rebase_maps_every_id_in_every_config():
     for name in ("generation_config.json", "processor_config.json"):
         assert read(f"joined/{name}") == settings(stop, word)
     assert read("joined/added_tokens.json") == {"<|stop|>": stop}
+    new_ids = read("joined/tokstage.json")["changes"][-1]["new_ids"]
+    assert sorted([*new_ids, *np.load("map.npy")]) == list(range(joined.vocab_size))
     assert "--remap FILE" in Path("joined/README.md").read_text()
 
 
@@ -253,6 +299,11 @@ def cut_short(path):
     Path(path).write_bytes(Path(path).read_bytes()[:-9])
 
 
+def with_pickles(name):
+    Path("model/model.safetensors").unlink()
+    edit("model/pytorch_model.bin.index.json", weight_map={EMBEDDING: name})
+
+
 def with_index(**places):
     Path("model/model.safetensors").rename("model/a.safetensors")
     edit("model/model.safetensors.index.json", weight_map={EMBEDDING: "a.safetensors", **places})
@@ -263,6 +314,8 @@ def with_index(**places):
     [
         (lambda: cut_short("model/model.safetensors"), "is damaged or cut short"),
         (lambda: Path("model/model.safetensors").unlink(), "model.safetensors"),
+        (lambda: Path("model/model.safetensors").rename("model/pytorch_model.bin"), "cut short"),
+        (lambda: with_pickles("a.bin"), "a.bin is missing"),
         (lambda: with_index(b="b.safetensors"), "b.safetensors is missing"),
         (lambda: with_index(b="a.safetensors"), "lacks the weights b"),
         (lambda: with_index(b="../b.safetensors"), "lists no files beside it"),
@@ -290,6 +343,7 @@ def test_damaged_weights_fail_a_check_and_a_growth(cli, damage, cause):
         (lambda: save_model(quantization_config={"bits": 4}), "is quantized"),
         (lambda: save_model(rows=384, image_token_id=SIZE + 1), f"ID {SIZE + 1} as image_token_id"),
         (lambda: save_model(audio_config={"vocab_offset": 300}), "counts on a range of IDs"),
+        (lambda: (save_model(), edit("model/tokstage.json", changes=3)), "no list of changes"),
         (lambda: save_model(rows=300), "too few for the 329 IDs of its own tokenizer"),
         (
             lambda: (save_model(), save_file({"w": random(8, SIZE)}, "model/draft.safetensors")),

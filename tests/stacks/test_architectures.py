@@ -186,6 +186,7 @@ def test_pickled_weights_become_safetensors(extended, parts):
     if parts > 1:
         index = {"metadata": {}, "weight_map": places}
         Path("pickled/pytorch_model.bin.index.json").write_text(json.dumps(index))
+    torch.save({key: tensor + 1 for key, tensor in weights}, "pickled/pytorch_model_ema.bin")
     grown = models.grow(new, "pickled", texts=[NEW_TEXT * 3], out="grown", train_tokens=200)
     assert set(places.values()) <= set(grown.left_out)
     assert not list(Path("grown").glob("*.bin*"))

@@ -61,7 +61,7 @@ def grow(
             ids = counted(grown.trained_tokens, "ID")
             rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
         if grown.left_out:
-            rows.append(("Left out", f"{', '.join(grown.left_out)} (of the old vocabulary)"))
+            rows.append(("Left out", f"{', '.join(grown.left_out)} (which would be out of date)"))
         print_fields([*rows, ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:

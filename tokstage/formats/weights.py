@@ -2,6 +2,7 @@
 
 import math
 import re
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from tokstage.formats.hub import read_object
 from tokstage.formats.tokenizer_json import Json
 
 SINGLE_FILE, INDEX = "model.safetensors", "model.safetensors.index.json"
-PICKLED = "pytorch_model*.bin"
+PICKLED, PICKLED_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.json"
 """The older form of the same files, which only torch reads."""
 UNTRAINED = "tokstage_untrained_rows"
 """A count in the metadata of the embedding's file. Saving the model again leaves it out."""
@@ -54,28 +55,16 @@ class Weights:
     """Those that transformers would load from a folder. At first only the headers are read."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.index = folder, Json()
+        self.folder, (files, self.index) = folder, _listed(folder, SINGLE_FILE, INDEX)
         self.headers: dict[str, Header] = {}
         self.metadata: dict[Path, dict[str, str]] = {}
         """Of each file."""
-        for file in self._files():
+        for file in files:
             self.headers |= headers_in(file)
             with _opened(file) as opened:
                 self.metadata[file] = opened.metadata() or {}
         if missing := sorted(self.index.get("weight_map", {}).keys() - self.headers.keys()):
             raise ModelError(f"{folder} lacks the weights {missing[0]}. Fetch it again.")
-
-    def _files(self) -> list[Path]:
-        if (self.folder / SINGLE_FILE).is_file():
-            return [self.folder / SINGLE_FILE]
-        if not (self.folder / INDEX).is_file():
-            return []
-        self.index = read_object(self.folder / INDEX)
-        places = self.index.get("weight_map")
-        names = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
-        if not names or any(Path(name).name != name for name in names):
-            raise ModelError(f"{self.folder / INDEX} lists no files beside it. Fetch it again.")
-        return [self.folder / name for name in names]
 
     def __bool__(self) -> bool:
         return bool(self.headers)
@@ -140,6 +129,32 @@ class Weights:
             return bytes(opened.get_slice(name)[:1].tobytes())
 
 
+def pickled_files(folder: Path) -> list[Path]:
+    """Those that transformers would load from a folder with no safetensors."""
+    files, _ = _listed(folder, PICKLED, PICKLED_INDEX)
+    for file in files:
+        if not file.is_file():
+            raise _damaged(file)
+        with file.open("rb") as opened:  # an archive, or in the oldest form a bare pickle
+            if opened.read(1) != b"\x80" and not zipfile.is_zipfile(opened):
+                raise _damaged(file)
+    return files
+
+
+def _listed(folder: Path, single: str, index: str) -> tuple[list[Path], Json]:
+    """The one file, or else those of the index; and that index."""
+    if (folder / single).is_file():
+        return [folder / single], {}
+    if not (folder / index).is_file():
+        return [], {}
+    content = read_object(folder / index)
+    places = content.get("weight_map")
+    names = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+    if not names or any(Path(name).name != name for name in names):
+        raise ModelError(f"{folder / index} lists no files beside it. Fetch it again.")
+    return [folder / name for name in names], content
+
+
 def headers_in(file: Path) -> dict[str, Header]:
     with _opened(file) as opened:
         slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
@@ -178,5 +193,9 @@ def _opened(file: Path) -> Iterator[Any]:
         with safe_open(file, "np") as opened:
             yield opened
     except (OSError, SafetensorError):
-        fault = "damaged or cut short" if file.exists() else "missing"
-        raise ModelError(f"{file} is {fault}. Fetch it again.") from None
+        raise _damaged(file) from None
+
+
+def _damaged(file: Path) -> ModelError:
+    fault = "damaged or cut short" if file.exists() else "missing"
+    return ModelError(f"{file} is {fault}. Fetch it again.")

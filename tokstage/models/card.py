@@ -15,8 +15,10 @@ from tokstage.models.source import Source
 CARD, RECORD = "README.md", "tokstage.json"
 
 
-def name_base_model(source: Source, copy: Path) -> None:
-    """In the metadata of the copy's card. A local folder has no name to give."""
+def prepare(source: Source, copy: Path) -> None:
+    """Does early what can fail, and names the base model in the card, if it has a name."""
+    if not isinstance(source.read(RECORD).get("changes", []), list):
+        raise ModelError(f"{source.path / RECORD} has no list of changes. Move it away.")
     if not source.name:
         return
     cards = optional_module("huggingface_hub.repocard", "models")

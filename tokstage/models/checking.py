@@ -14,7 +14,7 @@ from tokstage.formats.model_fit import (
     untrained_rows,
 )
 from tokstage.formats.model_folder import MODEL_CONFIG, STAMP, ModelFolder
-from tokstage.formats.weights import PICKLED, SINGLE_FILE
+from tokstage.formats.weights import SINGLE_FILE, pickled_files
 from tokstage.shards.reading import Shards
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 
@@ -45,7 +45,7 @@ def check(tokenizer: Tokenizer, folder: StrPath, *, shards: StrPath | None = Non
     version, rows, faults = fit.version, model.rows, fit.faults
     if version and rows is not None and rows < rows_needed(version):
         faults.append(too_few_rows(rows, version))
-    if not (model.weights or any(model.path.glob(PICKLED))):
+    if not (model.weights or pickled_files(model.path)):
         faults.append(f"has no weights. Save them there as {SINGLE_FILE}, or fetch them again.")
     faults += untrained_rows(model)
     way_out = "Export the model's version into the folder again."

@@ -6,12 +6,15 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from transformers import GenerationConfig
+
 from tokstage.errors import ModelError
 from tokstage.formats.model_folder import text_config_in
 from tokstage.formats.tokenizer_json import Json
 from tokstage.learn.pruning import Array
 
-_IDS = re.compile(r"\w*token_(id|ids|index)|(begin_)?suppress_tokens|(bad|force)_words_ids")
+_SUPPRESSED = re.compile(r"(begin_)?suppress_tokens")
+_IDS = re.compile(rf"\w*token_(id|ids|index)|(bad|force)_words_ids|{_SUPPRESSED.pattern}")
 # Lists of pairs, and the place of the IDs in each.
 _PAIRS = {"sequence_bias": 0, "forced_decoder_ids": 1}
 _SIZES = re.compile(r"\w*vocab_size\w*|n_vocab")
@@ -29,10 +32,17 @@ class Renumbering(NamedTuple):
     old_rows: int
     rows: int
 
+    @property
+    def gained(self) -> range:
+        """The places that had no token, and now have one."""
+        return range(len(self.ids), self.size)
+
     def applied_to(self, config: Json) -> Json:
         config = deepcopy(config)
         for part in self.parts_of(config):
             for key, value in part.items():
+                if _SUPPRESSED.fullmatch(key) and isinstance(value, list):  # padding, until now
+                    value = [id for id in value if id not in self.gained]
                 part[key] = _with_ids(key, value, self._new_id)
         return config
 
@@ -59,7 +69,6 @@ class Renumbering(NamedTuple):
 
 def require_free_ids(config: Json, renumbering: Renumbering, path: Path) -> None:
     """Refuses a config that already means something by an ID that the model is to gain."""
-    gained = range(len(renumbering.ids), renumbering.size)
     for key, value in _settings_in(config):
         if _RANGES.fullmatch(key) and value:
             raise ModelError(
@@ -70,11 +79,19 @@ def require_free_ids(config: Json, renumbering: Renumbering, path: Path) -> None
         for key, value in part.items():
             named: list[int] = []
             _with_ids(key, value, named.append)
-            if taken := [id for id in named if id in gained and "suppress" not in key]:
+            taken = [id for id in named if id in renumbering.gained]
+            if taken and not _SUPPRESSED.fullmatch(key):
                 raise ModelError(
                     f"{path} has the ID {taken[0]} as {key}, but the tokenizer lacks it, and the "
                     "store gave it to a new token. Add it to the tokenizer, and adopt that."
                 )
+
+
+def generation_settings(config: Json) -> Json:
+    """Those that transformers takes from a model's config, if it has no config for generation."""
+    known = GenerationConfig().to_dict().keys() - {"transformers_version"}
+    settings = (*text_config_in(config).items(), *config.items())
+    return {key: value for key, value in settings if key in known and value is not None}
 
 
 def untied(config: Json) -> Json:
@@ -96,6 +113,6 @@ def _with_ids(key: str, value: Any, change: Callable[[int], object]) -> Any:
             return list(map(changed, ids))
         return change(ids) if type(ids) is int else ids
 
-    if key in _PAIRS and isinstance(value, list):
+    if key in _PAIRS and isinstance(value, list) and all(isinstance(p, list) for p in value):
         return [[changed(v) if at == _PAIRS[key] else v for at, v in enumerate(p)] for p in value]
     return changed(value) if _IDS.fullmatch(key) else value

@@ -28,7 +28,7 @@ from tokstage.formats.transformers_folder import with_retired_suppressed
 from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models import card, loading
-from tokstage.models.configs import Renumbering
+from tokstage.models.configs import Renumbering, generation_settings
 from tokstage.models.patching import FolderCopy, patched_copy
 from tokstage.models.rows import Additions, input_start, place_rows, quiet_start, silence_retired
 from tokstage.models.source import Source, source_named
@@ -189,11 +189,10 @@ def _write_all_but_weights(copy: FolderCopy, additions: Additions, unties: bool)
     configs = copy.configs(renumbering, unties)
     configs[MODEL_CONFIG][STAMP] = vocabulary.version.fingerprint
     if vocabulary.retired:
-        stated = {k: v for k, v in configs[MODEL_CONFIG].items() if k.endswith("_token_id")}
-        generation = configs.get(GENERATION_CONFIG, stated)
+        generation = configs.get(GENERATION_CONFIG) or generation_settings(configs[MODEL_CONFIG])
         configs[GENERATION_CONFIG] = with_retired_suppressed(generation, vocabulary)
     left_out = copy.copy_other_files()
-    card.name_base_model(source, copy.path)
+    card.prepare(source, copy.path)
     check = TokenizerCheck(source) if source.tokenizer else None
     files = form_of(vocabulary).tokenizer_files(vocabulary, source, check and check.defaults)
     copy.write(configs | files)
@@ -267,6 +266,11 @@ def _notes(
             "The head stays tied to the embedding, for a worse fit, since a program that serves "
             "this kind of model might ignore a separate one."
         )
+    if "auto_map" in copy.source.tokenizer_config:
+        yield (
+            "Warning: the tokenizer's own code would read the old vocabulary, so the result does "
+            "not use it. Check any text that it treats in a way of its own."
+        )
     yield from form_of(additions.vocabulary).warnings(additions.vocabulary, copy.source)
 
 
@@ -293,6 +297,7 @@ def _change(source: Source, additions: Additions, training: RowTraining, grown: 
         "trained_tokens": grown.trained_tokens,
         "unseen_rows": grown.unseen_rows,
         "left_out": list(grown.left_out),
+        "new_ids": additions.new_ids,
     }
 
 
@@ -317,4 +322,4 @@ def _summary(change: Json) -> Iterator[str]:
     if change["untied"]:
         yield "The head is no longer tied to the embedding."
     if change["left_out"]:
-        yield f"Left out, as they hold the old vocabulary: {', '.join(change['left_out'])}."
+        yield f"Left out, as they would be out of date: {', '.join(change['left_out'])}."

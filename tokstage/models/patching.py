@@ -8,9 +8,8 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstage.errors import ModelError, OutputError
+from tokstage.errors import ModelError, OutputError, VocabularyError
 from tokstage.extras import optional_module
 from tokstage.files import draft_folder
 from tokstage.formats.model_folder import MODEL_CONFIG, serialize_config
@@ -27,17 +26,18 @@ from tokstage.formats.tokenizer_json import Json
 from tokstage.formats.transformers_folder import serialize_files
 from tokstage.formats.weights import (
     INDEX,
-    PICKLED,
     SINGLE_FILE,
     UNTRAINED,
     Role,
     Weights,
     headers_in,
+    pickled_files,
     write_file,
 )
 from tokstage.models.configs import Renumbering, require_free_ids, untied
 from tokstage.models.loading import explained
-from tokstage.models.source import Source, is_stale
+from tokstage.models.source import Source
+from tokstage.models.stale_files import is_another_copy, stale_by_name
 
 Edit = Callable[[Role, NDArray[Any]], NDArray[Any]]
 """Gives a table its new rows. It comes with zeros for any more, and may be changed in place."""
@@ -106,24 +106,29 @@ class FolderCopy:
     def copy_other_files(self) -> list[str]:
         """All but the weights. Gives the names of those that would be stale, which are left out."""
         left_out = set(self.source.not_downloaded)
-        for file in _files_in(self.source.path):
-            name = file.relative_to(self.source.path).as_posix()
-            if file in self.weights.metadata or (name == INDEX and self.weights.index):
-                continue
-            if stale := is_stale(name):
-                left_out.add(stale)
-                continue
-            if not os.access(file, os.R_OK):
-                raise ModelError(f"{file} cannot be read. Fetch it again, or move it away.")
-            self._require_no_table(file)
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, self.path / name)
+        for parent, folders, files in os.walk(self.source.path, followlinks=True):
+            for path in [Path(parent, each) for each in (*folders, *files)]:
+                name = path.relative_to(self.source.path).as_posix() + (
+                    "/" if path.is_dir() else ""
+                )
+                if path in self.weights.metadata or (name == INDEX and self.weights.index):
+                    continue
+                if stale_by_name(name) or is_another_copy(path, self.source):
+                    left_out.add(name)
+                    folders[:] = (each for each in folders if each != path.name)
+                elif path.is_dir():
+                    (self.path / name).mkdir()
+                else:
+                    self._require_plain_file(path)
+                    shutil.copyfile(path, self.path / name)
         return sorted(left_out)
 
     def configs(self, renumbering: Renumbering, unties: bool) -> dict[str, Json]:
         """Each but the tokenizer's, by name, with the new sizes and IDs."""
-        names = {file.name for file in self.source.path.glob("*config*.json")} - {CONFIG}
-        configs = {name: self.source.read(name) for name in sorted(names) if not is_stale(name)}
+        configs = {MODEL_CONFIG: self.source.config}
+        for name in {file.name for file in self.source.path.glob("*config*.json")} - {CONFIG}:
+            with suppress(VocabularyError):  # no program takes it for a config, so it is copied
+                configs[name] = self.source.read(name)
         for name, config in configs.items():
             require_free_ids(config, renumbering, self.source.path / name)
         configs = {name: renumbering.applied_to(config) for name, config in configs.items()}
@@ -188,7 +193,9 @@ class FolderCopy:
         content = index | {"metadata": totals, "weight_map": index["weight_map"] | places}
         (self.path / INDEX).write_bytes(serialize_config(content))
 
-    def _require_no_table(self, file: Path) -> None:
+    def _require_plain_file(self, file: Path) -> None:
+        if not (file.is_file() and os.access(file, os.R_OK)):
+            raise ModelError(f"{file} cannot be read. Fetch it again, or move it away.")
         headers = headers_in(file) if file.suffix == ".safetensors" else {}
         if name := next((name for name in headers if self.rows in headers[name].shape), None):
             raise ModelError(
@@ -198,7 +205,7 @@ class FolderCopy:
 
     def _converted(self) -> Weights:
         """Pickled weights as safetensors in the copy, each with its name, type and bytes."""
-        files = sorted(file for file in self.source.path.glob(PICKLED) if _is_main(file.name))
+        files = pickled_files(self.source.path)
         places, size = dict[str, str](), 0
         for number, file in enumerate(files, 1):
             torch = optional_module("torch", "models")
@@ -216,13 +223,3 @@ class FolderCopy:
             index = {"metadata": {"total_size": size}, "weight_map": places}
             (self.path / INDEX).write_bytes(serialize_config(index))
         return Weights(self.path)
-
-
-def _is_main(name: str) -> bool:
-    """Not a variant, such as pytorch_model.fp16.bin."""
-    return not fnmatch(name, "*.*.*")
-
-
-def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder, followlinks=True):
-        yield from (Path(parent, name) for name in sorted(names))

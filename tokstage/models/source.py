@@ -1,42 +1,16 @@
-"""The model that a command starts from: its folder, and which of its files a copy leaves out."""
+"""The model that a command starts from: a folder, or a download from Hugging Face."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from tokstage.errors import ModelError
 from tokstage.extras import optional_module
 from tokstage.formats.hub import download, is_model_name
-from tokstage.formats.model_folder import MODEL_CONFIG, OWN_TOKENIZER, ModelFolder, text_config_in
-from tokstage.formats.tokenizer_files import OTHER_FORMS
-from tokstage.formats.weights import PICKLED
-
-# Other copies of the weights or the tokenizer, and the records of git and of a download.
-_STALE_FOLDERS = (
-    ".cache",
-    ".git",
-    "checkpoint-*",
-    "coreml",
-    "metal",
-    "onnx",
-    "openvino",
-    "original",
-)
-_STALE_FILES = (
-    *OTHER_FORMS,
-    OWN_TOKENIZER,
-    "pytorch_model*.bin*",
-    "tf_model*.h5*",
-    "flax_model*.msgpack*",
-    "rust_model.ot",
-    "consolidated*",
-    "params.json",
-    "optimizer.pt",
-    *(f"*.{ending}" for ending in ("ckpt*", "gguf", "nemo", "onnx*", "tflite")),
-)
-_OTHER_SAFETENSORS = "model*.safetensors*"
+from tokstage.formats.model_folder import MODEL_CONFIG, ModelFolder, text_config_in
+from tokstage.formats.weights import PICKLED, PICKLED_INDEX
+from tokstage.models.stale_files import NOT_TO_DOWNLOAD, stale_by_name
 
 
 @dataclass(frozen=True)
@@ -63,13 +37,6 @@ def source_named(name: str) -> Source:
     return source
 
 
-def is_stale(name: str) -> str | None:
-    """For the path of a file within a model, beside its weights: the name of what to leave out."""
-    top, is_folder, _ = name.partition("/")
-    patterns = _STALE_FOLDERS if is_folder else (*_STALE_FILES, _OTHER_SAFETENSORS)
-    return top + is_folder if any(fnmatchcase(top, each) for each in patterns) else None
-
-
 def _downloaded(name: str) -> Source:
     hub = optional_module("huggingface_hub", "models")
 
@@ -80,11 +47,11 @@ def _downloaded(name: str) -> Source:
             cause = type(error).__name__
             raise ModelError(f"{name} did not download ({cause}). Check the network.") from error
 
-    path = fetch(ignore_patterns=[*_STALE_FILES, *(f"{each}/*" for each in _STALE_FOLDERS)])
+    path = fetch(ignore_patterns=NOT_TO_DOWNLOAD)
     if not ModelFolder(path).weights:
-        fetch(allow_patterns=[PICKLED + "*"])
+        fetch(allow_patterns=[PICKLED, PICKLED_INDEX, "pytorch_model-*-of-*.bin"])
     listed = []
     with suppress(Exception):  # offline, the cache does not know what else there is
         listed = hub.list_repo_files(name)
-    stale = (is_stale(each) for each in listed if not (path / each).exists())
+    stale = (stale_by_name(each) for each in listed if not (path / each).exists())
     return Source(path, name, tuple(filter(None, stale)))

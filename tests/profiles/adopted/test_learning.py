@@ -110,7 +110,7 @@ def test_a_listed_word_is_one_token_in_running_text_and_may_hold_digits(cli, kin
     cli("db", "extend", "--tokens=words.txt")
     tok = Tokenizer.load(store)
     for word in DRUGS:
-        for before in ("got\n", "got ")[: 1 + word[0].isalpha()]:
+        for before in ("got\n", "got "):
             assert len(tok.encode(before + word)) == len(tok.encode(before.rstrip(" "))) + 1
     original, draw = reference("original"), random.Random(0)
     pieces = [*DRUGS, *PIECES, *"1234", " of the", "  ", "\U00011de0"]

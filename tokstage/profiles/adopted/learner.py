@@ -116,8 +116,9 @@ def _required(vocabulary: Vocabulary, counts: Counts, growth: Growth) -> list[En
 def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
     """A word comes with the merges that lead up to it, alone and as it stands after a space."""
     maker = StreamMaker(base, base.stages == 3, threads=1, joins_digits=True)
-    spaced = {" " + text: None for text in texts if _starts_with_word(text)}
-    texts = [*dict.fromkeys(texts) | spaced]
+    spaced = [" " + text for text in texts if unicode_classes()[ord(text[0])] == "W"]
+    spaced = [text for text in spaced if base.stages == 3 or len(maker.split(text)) == 1]
+    texts = list(dict.fromkeys([*texts, *spaced]))
     texts = [t for t in texts if t not in base.retired_texts and len(maker.encode(t)) != 1]
     if not texts:
         return []
@@ -136,11 +137,6 @@ def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
             raise unfit_token(failed[0], "is more than a word to this tokenizer", way_out)
         raise unfit_token(failed[0], "is nothing that this tokenizer's merges can reach", "Part it")
     return entries
-
-
-def _starts_with_word(text: str) -> bool:
-    """One of a script that is written with spaces."""
-    return text[0].isalpha() and unicode_classes()[ord(text[0])] == "W"
 
 
 def _with_phrases(base: AdoptedVocabulary, merges: list[Entry], texts: list[str]) -> list[Entry]:

@@ -180,6 +180,13 @@ def test_a_head_is_untied_only_where_every_stack_would_use_it(kind):
     assert (HEAD in load_file("grown/model.safetensors")) != is_tied
 
 
+def test_a_model_with_no_head_is_tied_whatever_its_outer_config_says():
+    save_model(
+        model_type="own", tie_word_embeddings=False, text_config={"tie_word_embeddings": True}
+    )
+    assert models.grow(Tokenizer.load(extended()), "model", out="grown").tied
+
+
 def test_sizes_are_patched_in_nested_configs_and_nothing_else_is():
     text = {"vocab_size": 384, "unpadded_vocab_size": SIZE, "max_position_embeddings": 384}
     more = {"text_config": text, "audio_config": {"vocab_size": 340, "eos_token_id": SIZE + 1}}

@@ -154,7 +154,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_a_model_is_never_lost(tra
         other.export("a.gguf", format="gguf", model=folder / "model")
     weights = Path("model/model.safetensors")
     weights.write_bytes(weights.read_bytes()[:-9])
-    with pytest.raises(VocabularyError, match="not a whole checkpoint"):
+    with pytest.raises(VocabularyError, match=r"model\.safetensors is damaged or cut short"):
         store.export("a.gguf", format="gguf", model="model")
     with pytest.raises(OptionError, match="holds a model"):
         store.export(folder / "model.gguf", format="gguf")

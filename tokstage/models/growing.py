@@ -18,7 +18,6 @@ from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Paths, Skipped
 from tokstage.errors import ModelError, OptionError
-from tokstage.extras import optional_module
 from tokstage.files import StrPath
 from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
 from tokstage.formats.model_folder import GENERATION_CONFIG, MODEL_CONFIG, STAMP
@@ -87,8 +86,6 @@ def grow(
     _ = ours.token_bytes  # refuses a profile whose tokens have none
     if not found.named and (unused := training.changed().keys() - {"remap", "tied"}):
         raise OptionError(f"{training.flag(min(unused))} is for training. Give a corpus.")
-    if found.named:
-        optional_module("torch", "models")
     device = loading.device_named(training.device) if found.named else "cpu"
     source = source_named(os.fspath(model))
 
@@ -171,9 +168,10 @@ def _require_mapped(source: Source, vocabulary: Vocabulary, known: Array, rows: 
 
 
 def _require_trainable(copy: FolderCopy) -> None:
-    if obstacle := loading.why_not_causal(copy.source) or (
-        any("per_layer" in name for name in copy.tables) and "has a second embedding for each layer"
-    ):
+    obstacle = loading.why_not_causal(copy.source)
+    if any("per_layer" in name for name in copy.tables):
+        obstacle = "has a second embedding for each layer"
+    if obstacle:
         raise ModelError(
             f"{copy.source.path} {obstacle}, so tokstage cannot train its rows. Grow it with no "
             "corpus, and then train it as you usually do."
@@ -279,13 +277,9 @@ def _change(source: Source, additions: Additions, training: RowTraining, grown: 
     words = ["tokstage", "model", "grow", source.name or "MODEL"]
     words += ["CORPUS", "--out", "DIR"] if grown.trained_tokens else ["--out", "DIR"]
     for name, value in training.changed().items():
-        is_path = name == "remap" or (
-            name == "chat_template" and value not in ("chatml", "original")
-        )
-        words += [
-            training.flag(name),
-            *([] if value is True else ["FILE" if is_path else str(value)]),
-        ]
+        is_file = name in ("remap", "chat_template") and value not in ("chatml", "original")
+        shown = "FILE" if is_file else str(value)
+        words += [training.flag(name)] if value is True else [training.flag(name), shown]
     return {
         "command": shlex.join(words),
         "fingerprint": grown.fingerprint,

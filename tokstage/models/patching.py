@@ -88,14 +88,11 @@ class FolderCopy:
     def is_tied(self) -> bool:
         """Whether its embedding is its head too. Most classes have a default that is not saved."""
         stated = self.source.setting("tie_word_embeddings")
-        if stated is False:
-            return False
         if heads := self._named("head"):
             first_rows = map(self.weights.first_row, self._named("embedding"))
-            return self.weights.first_row(heads[0]) in first_rows
-        return bool(
-            _PREDICTS.search(self.source.architecture) if self.source.architecture else stated
-        )
+            return stated is not False and self.weights.first_row(heads[0]) in first_rows
+        architecture = self.source.architecture  # which has no other head, if it predicts tokens
+        return bool(_PREDICTS.search(architecture) if architecture else stated)
 
     @property
     def can_untie(self) -> bool:
@@ -108,9 +105,8 @@ class FolderCopy:
         left_out = set(self.source.not_downloaded)
         for parent, folders, files in os.walk(self.source.path, followlinks=True):
             for path in [Path(parent, each) for each in (*folders, *files)]:
-                name = path.relative_to(self.source.path).as_posix() + (
-                    "/" if path.is_dir() else ""
-                )
+                name = path.relative_to(self.source.path).as_posix()
+                name += "/" if path.is_dir() else ""
                 if path in self.weights.metadata or (name == INDEX and self.weights.index):
                     continue
                 if stale_by_name(name) or is_another_copy(path, self.source):

@@ -45,6 +45,12 @@ def edit(name, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def with_template_files(source):
+    Path("model/additional_chat_templates").mkdir()
+    for name in ("chat_template", "additional_chat_templates/tool_use"):
+        Path("model", f"{name}.jinja").write_text(source)
+
+
 def test_an_export_stamps_the_model_and_makes_it_stop_and_touches_nothing_else(cli, store):
     save_model(384)
     Path("model/generation_config.json").write_text('{"temperature": 0.5, "eos_token_id": 2}')
@@ -86,6 +92,7 @@ def test_an_export_stamps_the_model_and_makes_it_stop_and_touches_nothing_else(c
             lambda: edit("tokenizer_config.json", chat_template="<|x|>{{ messages }}"),
             "--special '<|x|>'",
         ),
+        (lambda: with_template_files("<|x|>{{ messages }}"), "--special '<|x|>'"),
         (lambda: edit("tokenizer_config.json", tokstage_fingerprint="ab"), "another stamp"),
         (lambda: edit("tokenizer.json", pre_tokenizer=None), "other rules for splitting"),
         (

@@ -23,7 +23,7 @@ from tokstage.formats.model_folder import (
 from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.formats.tokenizer_json import TWIN, Json, steps_of
 from tokstage.formats.vocabulary_file import parse, read_text
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import Vocabulary, templates_by_name
 from tokstage.vocabulary.ancestry import ancestor, contains
 from tokstage.vocabulary.profile import Profile
 
@@ -208,12 +208,9 @@ def stale_files(folder: ModelFolder, fit: Fit) -> Iterator[str]:
         yield f"has a tokenizer of {len(fit.tokenizer):,} IDs that is not its model's version."
     elif not version.version.is_known_as(folder.read(CONFIG).get(STAMP, fingerprint)):
         yield f"has another stamp in {CONFIG} than its model's."
-    template, turn_end = folder.chat_template, None
+    template, turn_end = templates_by_name(folder.chat_template).get("default"), None
     # A pretrained model's template is its maker's affair, but for the specials that we added.
-    if (
-        isinstance(template, str)
-        and max(version.special_ids.values(), default=-1) >= version.own_start
-    ):
+    if template and max(version.special_ids.values(), default=-1) >= version.own_start:
         try:
             if not version.inherited:
                 ChatTemplate("of the model", version.role_texts, template).require_specials(version)

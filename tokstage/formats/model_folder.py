@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokstage.chat.templates import CHATML, ChatTemplate, template_named
+from tokstage.chat.templates import CHATML, ChatTemplate, read_template, template_named
 from tokstage.errors import MALFORMED, ModelError, VocabularyError
 from tokstage.formats.hub import TOKENIZER, read_object
 from tokstage.formats.tokenizer_files import CONFIG, read_tokenizer, template_in_files
@@ -70,7 +70,7 @@ class ModelFolder:
     @property
     def chat_template(self) -> Any:
         """A source, or a list of named ones."""
-        return template_in_files(self.find) or self.read(CONFIG).get("chat_template")
+        return template_in_files(self.find, read_template) or self.read(CONFIG).get("chat_template")
 
     @cached_property
     def weights(self) -> Weights:

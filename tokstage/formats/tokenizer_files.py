@@ -59,20 +59,20 @@ def read_tokenizer(content: Json, find: Find) -> tuple[Json, Json]:
         for role, usual in _USUAL_ROLES.items():
             if text := next(filter(specials.__contains__, usual), None):
                 config.setdefault(role, text)
-    if template := template_in_files(find):
+    if template := template_in_files(find, _text_of):
         config["chat_template"] = template
     return content | {"added_tokens": added}, config
 
 
-def template_in_files(find: Find) -> Any:
+def template_in_files(find: Find, read: Callable[[Path], str]) -> Any:
     """A source, or a list of named ones. transformers prefers it to a config's."""
     if not (usual := find(TEMPLATE)):
         return None
     if not (for_tools := find(_TOOL_TEMPLATE)):
-        return _text_of(usual)
+        return read(usual)
     return [
-        {"name": "default", "template": _text_of(usual)},
-        {"name": "tool_use", "template": _text_of(for_tools)},
+        {"name": "default", "template": read(usual)},
+        {"name": "tool_use", "template": read(for_tools)},
     ]
 
 

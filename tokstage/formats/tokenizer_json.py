@@ -50,7 +50,7 @@ def frame(vocabulary: Vocabulary, added: Iterable[int], add_bos: bool) -> Json:
         "added_tokens": [
             {"id": id, "content": vocabulary.text(id), **PLAIN_SPECIAL} for id in added
         ],
-        "post_processor": _adding_bos(vocabulary) if add_bos else None,
+        "post_processor": adding_bos(vocabulary) if add_bos else None,
     }
 
 
@@ -68,7 +68,8 @@ def without_merges(names: list[str], **settings: object) -> Json:
     return {"type": "BPE", **settings, "ignore_merges": True, "vocab": ids, "merges": []}
 
 
-def _adding_bos(vocabulary: Vocabulary) -> Json:
+def adding_bos(vocabulary: Vocabulary) -> Json:
+    """The post-processor that starts each text with <BOS>."""
     special = vocabulary.text(id := vocabulary.role("bos"))
 
     def text(name: str, type_id: int) -> list[Json]:

@@ -25,7 +25,7 @@ from tokstage.formats.tokenizer_files import (
     OTHER_FORMS,
     TEMPLATE,
 )
-from tokstage.formats.tokenizer_json import Json
+from tokstage.formats.tokenizer_json import Json, adding_bos
 from tokstage.formats.tokenizer_patching import patched_config, patched_files
 from tokstage.options import Exporting
 from tokstage.vocabulary import Vocabulary, templates_by_name
@@ -100,7 +100,7 @@ class Form:
             )
         contents, files = self.tokenizer_files(vocabulary, folder), {}
         if "add_bos" in self.options:
-            adding = self.content(vocabulary, True)["post_processor"] if exporting.add_bos else None
+            adding = adding_bos(vocabulary) if exporting.add_bos else None
             contents[TOKENIZER]["post_processor"] = adding
         if template := template_for(vocabulary, exporting, folder):
             contents[CONFIG]["chat_template"] = template

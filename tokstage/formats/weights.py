@@ -92,9 +92,7 @@ class Weights:
             if role and fits and dtype in FLOATS:
                 found[name] = role
             elif role and fits:
-                raise ModelError(
-                    f"{self.folder} is quantized. Give the model that it was made from."
-                )
+                raise quantized(self.folder)
             elif (rows in shape and not _OTHER_NAMES.fullmatch(name)) or _must_be_table(name):
                 raise ModelError(
                     f"{self.folder} has the tensor {name}, of shape {list(shape)}, and tokstage "
@@ -110,7 +108,7 @@ class Weights:
         optional_module("ml_dtypes", "models")  # which teaches NumPy bfloat16
         file, shape, dtype = self.headers[name]
         if dtype.startswith("F") and dtype not in FLOATS:
-            raise ModelError(f"{self.folder} is quantized. Give the model that it was made from.")
+            raise quantized(self.folder)
         if not shape or 0 in shape:
             with _opened(file) as opened:
                 return np.asarray(opened.get_tensor(name))
@@ -127,6 +125,10 @@ class Weights:
         optional_module("ml_dtypes", "models")
         with _opened(self.headers[name].file) as opened:
             return bytes(opened.get_slice(name)[:1].tobytes())
+
+
+def quantized(model: object) -> ModelError:
+    return ModelError(f"{model} is quantized. Give the model that it was made from.")
 
 
 def pickled_files(folder: Path) -> list[Path]:

@@ -49,7 +49,7 @@ class Renumbering(NamedTuple):
     def with_sizes(self, config: Json) -> Json:
         """Some configs state the size without its padding too, and some leave it to a default."""
         config = deepcopy(config)
-        for part in list(self.parts_of(config)):
+        for part in self.parts_of(config):
             for key in filter(_SIZES.fullmatch, part):
                 if part[key] in range(len(self.ids), self.old_rows + 1):
                     part[key] = self.rows if part[key] == self.old_rows else self.size

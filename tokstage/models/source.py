@@ -9,7 +9,7 @@ from tokstage.errors import ModelError
 from tokstage.extras import optional_module
 from tokstage.formats.hub import download, is_model_name
 from tokstage.formats.model_folder import MODEL_CONFIG, ModelFolder, text_config_in
-from tokstage.formats.weights import PICKLED, PICKLED_INDEX
+from tokstage.formats.weights import PICKLED, PICKLED_INDEX, quantized
 from tokstage.models.stale_files import NOT_TO_DOWNLOAD, stale_by_name
 
 
@@ -33,7 +33,7 @@ def source_named(name: str) -> Source:
             f"There is no {source.path / MODEL_CONFIG}. Give a model's folder or name."
         )
     if source.setting("quantization_config"):
-        raise ModelError(f"{name} is quantized. Give the model that it was made from.")
+        raise quantized(name)
     return source
 
 

@@ -49,11 +49,14 @@ def is_another_copy(path: Path, model: ModelFolder) -> bool:
             return _has_same_tokens(ModelFolder(path.parent), model)
         if path.name == "params.json":  # Mistral's and Meta's config, for `consolidated.*`
             return "vocab_size" in ModelFolder(path.parent).read(path.name)
-        with path.open("rb") as file:
-            head = file.read(_HEAD_SIZE) if path.suffix == ".jsonl" else b""
-        if path.suffix == ".db" or is_vocabulary_file(head.decode(errors="ignore")):
+        if path.suffix == ".db" or (path.suffix == ".jsonl" and is_vocabulary_file(_head_of(path))):
             return bool(load_vocabulary(path))  # a store also holds words of its corpus
     return False
+
+
+def _head_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_HEAD_SIZE).decode(errors="ignore")
 
 
 def _is_same_model(folder: ModelFolder, model: ModelFolder) -> bool:

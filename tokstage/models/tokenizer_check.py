@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class TokenizerCheck:
         yield from (f"its {key}" for key in _SETTINGS if getattr(old, key) != getattr(new, key))
         if len(new) > size:
             yield "the number of its IDs"
-        specials = [text for text in old.get_added_vocab() if text in new.get_added_vocab()]
+        specials = list(filter(new.get_added_vocab().__contains__, old.get_added_vocab()))
         samples = {
             **{f"the IDs of {text[:30]!r}": [text] for text in (*_TEXTS, *texts)},
             "the IDs of a pair of texts": list(_TEXTS[:2]),
@@ -68,12 +69,14 @@ class TokenizerCheck:
             samples["the IDs of a chat"] = [chat]
         for name, sample in samples.items():
             # Some classes put other rules in place of a file's. The model learned the file's.
-            if not any(_is_alike(each, new, sample, agree) for each in self._readings()):
+            if not (
+                _is_alike(old, new, sample, agree) or _is_alike(self._as_filed, new, sample, agree)
+            ):
                 yield name
 
-    def _readings(self) -> Iterator[Any]:
-        yield self._old
-        yield load_tokenizer(self._source)
+    @cached_property
+    def _as_filed(self) -> Any:
+        return load_tokenizer(self._source)
 
 
 def _is_alike(old: Any, new: Any, sample: list[str], agree: Agree) -> bool:

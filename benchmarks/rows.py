@@ -15,10 +15,11 @@ from benchmarks.measuring import print_table
 from tokstage import Store, Tokenizer, models
 from tokstage.corpus.finding import find_corpus
 from tokstage.models import loading
+from tokstage.models.comparing import ModelComparison
 from tokstage.models.embeddings import as_table, tables_of
+from tokstage.models.row_training import sampled_ids
 from tokstage.models.rows import mean_of_parts
 from tokstage.models.source import source_named
-from tokstage.models.training_loop import sampled_ids
 from tokstage.models.training_loss import Runner
 from tokstage.options import Reading
 from tokstage.tokenizer import vocabulary_of
@@ -94,6 +95,7 @@ def main() -> None:
         found = models.compare(
             arguments.model, folder, tests, passages=arguments.passages, device=arguments.device
         )
+        assert isinstance(found, ModelComparison)
         cells = ["{:+.1%} ({:+.1%} to {:+.1%})".format(p.loss, *p.interval) for p in found.folders]
         return [name, ", ".join(f"{part.ids_saved:.1%}" for part in found.folders), *cells]
 

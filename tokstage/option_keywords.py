@@ -35,6 +35,7 @@ class BuildKeywords(ReadingKeywords, total=False):
     specials: Iterable[str]
     allowed_special: Iterable[str]
     chat_template: StrPath | None
+    answers: bool
     min_count: int
     allow_secrets: bool
     digits: Literal[1, 2, 3, "any"] | None
@@ -89,6 +90,7 @@ class RetireKeywords(ReadingKeywords, total=False):
 
 
 class GrowKeywords(ReadingKeywords, total=False):
+    adapter: bool
     train_tokens: int | None
     minutes: float | None
     seed: int
@@ -101,4 +103,6 @@ class GrowKeywords(ReadingKeywords, total=False):
 class ModelCompareKeywords(ReadingKeywords, total=False):
     max_loss: float | None
     passages: int
+    chat_template: StrPath | None
+    records: int
     device: str | None

@@ -16,6 +16,7 @@ from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 150_000
+PASSES = 2
 DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if there is one."
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
@@ -59,6 +60,11 @@ class Growth(Options):
         (), "A special that the corpus spells, which is not learned as text; or `all`. Repeatable."
     )
     chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
+    answers: bool = option(
+        False,
+        "adopted: learn long phrases from what the assistant writes, such as JSON or tool calls.",
+        topic="profile",
+    )
     min_count: int = option(
         2, "Give no token to what occurs less often than this. mse-glm takes 1.", least=1
     )
@@ -159,6 +165,10 @@ class Growth(Options):
         sizes = [flag_of(n) for n in ("vocab_size", "add", "words") if getattr(self, n) is not None]
         if len(sizes) > 1:
             raise OptionError(f"{' and '.join(sizes)} each set the size. Give only one of them.")
+        if self.answers and not self.chat_template:
+            raise OptionError("--answers needs --chat-template, which says who writes what.")
+        if self.answers and (self.stages == 2 or not sizes):
+            raise OptionError("--answers learns phrases. Give it --add 100, and no --stages 2.")
         if self.stages not in (None, 2, 3):
             raise OptionError(f"--stages must be 2 or 3, not {self.stages}.")
         if self.digits is not None:
@@ -358,10 +368,15 @@ class Exporting(Options):
 
 @dataclass(frozen=True)
 class RowTraining(Options):
-    """How a model's new rows are trained."""
+    """How a grown model is trained."""
 
+    adapter: bool = option(
+        False, "Also train a LoRA, and merge it. On chats it learns what the assistant writes."
+    )
     train_tokens: int | None = option(
-        None, f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}.", least=16
+        None,
+        f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}, or with --adapter {PASSES} passes.",
+        least=16,
     )
     minutes: float | None = option(None, "Train for this long instead.", metavar="M")
     seed: int = option(0, "Chooses the passages.", least=0)
@@ -385,13 +400,23 @@ class ModelComparing(Options):
     """How two models are set side by side."""
 
     max_loss: float | None = option(
-        None, "Exit 1 if some folder's bits per byte grow by more.", metavar="PERCENT"
+        None,
+        "Exit 1 if some folder's bits per byte grow by more, or exact answers fall by more points.",
+        metavar="PERCENT",
     )
     passages: int = option(64, "Passages to read from each top folder.", least=1, most=100_000)
+    chat_template: str | None = option(
+        None, "Have both answer each chat's last turn, under this template.", metavar=CHAT_TEMPLATES
+    )
+    records: int = option(500, "With --chat-template: the most chats to answer.", least=1)
     device: str | None = option(None, DEVICE_HELP)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.chat_template and "passages" in self.given:
+            raise OptionError("--passages is for plain text. With --chat-template, pass --records.")
+        if "records" in self.given and not self.chat_template:
+            raise OptionError("--records is for chats. Pass --chat-template, or --passages.")
         if self.max_loss is not None and math.isnan(self.max_loss):
             raise OptionError("--max-loss must be a number, such as 2.")
 

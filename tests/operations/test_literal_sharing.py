@@ -114,5 +114,5 @@ def test_a_store_of_format_1_is_read_and_extended_without_an_upgrade():
     lineage = "SELECT * FROM lineage ORDER BY token_id, path"
     assert store.extend(texts=["Quixotic quizzes"], add=30).new_version
     before = store.sql(lineage), store.sql("SELECT * FROM vocabulary")
-    assert (store.verify(), Store.upgrade(store)) == ([], ("0001", "0003"))
+    assert (store.verify(), Store.upgrade(store)) == ([], ("0001", "0004"))
     assert (store.sql(lineage), store.sql("SELECT * FROM vocabulary")) == before

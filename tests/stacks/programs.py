@@ -6,17 +6,15 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from benchmarks import serving
 
 HOME = os.environ.get("TOKSTAGE_STACKS")
 
@@ -93,37 +91,9 @@ def xgrammar(folder, texts):
     return [(ids, b"".join(table[id] for id in ids).decode()) for ids in theirs(texts)["input_ids"]]
 
 
-@contextmanager
 def llama_server(model):
-    """Yields a function that posts JSON to a server of its own on this machine."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     program = installed("llama.cpp", "llama.cpp/bin/llama-server")
-    flags = ["--host", "127.0.0.1", "--port", str(port), "--jinja", "-ctk", "f32", "-ctv", "f32"]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def post(path, **content):
-        data = json.dumps(content).encode() if content else None
-        url, headers = f"http://127.0.0.1:{port}/{path}", {"Content-Type": "application/json"}
-        with opener.open(urllib.request.Request(url, data, headers), timeout=300) as response:
-            return json.load(response)
-
-    log = Path("llama.log")
-    with (
-        log.open("w") as file,
-        subprocess.Popen([program, "-m", model, *flags], stderr=file) as server,
-    ):
-        try:
-            for _ in range(600):
-                assert server.poll() is None, log.read_text(errors="replace")[-2000:]
-                with suppress(OSError):
-                    post("health")
-                    break
-                time.sleep(0.1)
-            yield post
-        finally:
-            server.kill()
+    return serving.llama_server(program, model, "-ctk", "f32", "-ctv", "f32")
 
 
 def llama_cpp(folder, texts):

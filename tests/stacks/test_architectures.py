@@ -124,6 +124,20 @@ def test_training_changes_no_more_and_the_result_can_be_compared(extended, name)
     assert scores.ids_saved > 0
 
 
+@pytest.mark.parametrize("name", TRAINED)
+def test_an_adapter_is_merged_into_the_tensors_under_their_own_names(extended, name):
+    torch, (_, new) = module("torch"), prepared(extended, name)
+    texts = NEW_TEXT.splitlines()
+    models.grow(new, "model", texts=texts, out="grown", adapter=True, train_tokens=400)
+    before, after = tensors_in("model"), tensors_in("grown")
+    assert after.keys() - before.keys() <= {"lm_head.weight"}
+    same_shape = [key for key in before if before[key].shape == after[key].shape]
+    changed = [key for key in same_shape if not torch.equal(before[key], after[key])]
+    assert changed
+    assert [key for key in changed if "vision" in key or before[key].dim() != 2] == []
+    assert loaded(name, "grown")(torch.tensor([new.encode(NEW_TEXT)]))[0].isfinite().all()
+
+
 @pytest.mark.parametrize("name", NOT_TRAINED)
 def test_training_that_does_not_suit_the_model_is_refused(cli, extended, name):
     prepared(extended, name)

@@ -76,7 +76,7 @@ def test_a_new_revision_loses_no_guard_check_or_row(cli, store, add_revision):
     before = content()
     add_revision("guards_lifted(op.get_bind())", list(schema.metadata.tables))
     assert "db upgrade" in cli("db", "info", code=1).stderr
-    assert "went from format 0003" in cli("db", "upgrade").stderr
+    assert "went from format 0004" in cli("db", "upgrade").stderr
     assert content() == before
     assert store.verify() == []
     assert rows(store.path, "SELECT count(extra) FROM tokens") == [(0,)]

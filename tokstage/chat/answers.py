@@ -80,7 +80,7 @@ class AnswerFinder:
 
     def _refusal(self) -> OptionError:
         return OptionError(
-            f"--loss-mask cannot tell what the assistant writes: under {self._template.name}, an "
+            f"tokstage cannot tell what the assistant writes: under {self._template.name}, an "
             "answer does not follow its prompt. In a copy, put {% generation %} and "
             "{% endgeneration %} around each answer and its end."
         )

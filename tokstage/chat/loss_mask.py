@@ -4,23 +4,21 @@ Until the shards are written, an ID that counts has its highest bit set. So the 
 the ID does, through splitting and shuffling.
 """
 
-import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstage.engine.codec import Codec
+from tokstage.engine.codec import Codec, codec_for
 from tokstage.engine.interface import Ids, replace_escaped
-from tokstage.text.chunks import CHUNK_SIZE, COUNTED, SPECIAL_MARK, UNCOUNTED
+from tokstage.text.chunks import CHUNK_SIZE, COUNTED, SPECIAL_MARK, SWITCH
 from tokstage.vocabulary import Vocabulary
 
 COUNTS = np.uint32(1 << 31)
 MASKED_TYPE = np.dtype("<u4")
-
-_SWITCH = re.compile(b"([%b%b])" % (COUNTED, UNCOUNTED))
 
 
 class MaskingEncoder:
@@ -49,27 +47,61 @@ class MaskingEncoder:
             blocks, head = iter(document), b""
             while len(head) < CHUNK_SIZE and (block := next(blocks, None)) is not None:
                 head += block
-            parts = _SWITCH.split(b"".join([head, *blocks])) if _SWITCH.search(head) else None
+            parts = SWITCH.split(b"".join([head, *blocks])) if SWITCH.search(head) else None
             waiting.append(parts)
             return [b"".join(parts[::2])] if parts else chain([head], blocks)
 
         held: list[Ids] = []
-        for ids, size in self._encoded(map(without_switches, documents), eos=True, threads=threads):
+        plain = map(without_switches, documents)
+        for ids, size in self._codec.encode(
+            plain, eos=True, threads=threads, allowed=self._allowed, marked=self._marked
+        ):
             held.append(ids)
             if (parts := waiting[0]) is None or size is not None:
                 whole = np.frombuffer(b"".join(held), np.uint32)
-                marks = COUNTS if parts is None else self._mask(whole, parts) * COUNTS
-                yield memoryview((whole | marks).tobytes()).cast("I"), size
+                yield memoryview(self._with_mask(whole, parts).tobytes()).cast("I"), size
                 held.clear()
             if size is not None:
                 waiting.popleft()
 
-    def _encoded(
-        self, documents: Iterable[Iterable[bytes]], eos: bool = False, threads: int = 1
-    ) -> Iterator[tuple[Ids, int | None]]:
-        return self._codec.encode(
-            documents, eos=eos, allowed=self._allowed, marked=self._marked, threads=threads
+    def encode_apart(self, document: bytes) -> NDArray[np.uint32]:
+        """As a server encodes a prompt, and a model writes its answer: no ID spans a switch."""
+        parts, before, found = [COUNTED, *SWITCH.split(document)], b"", []
+        for state, text in zip(parts[::2], parts[1::2], strict=True):
+            found.append(self._ids_after(before, text) | (COUNTS if state == COUNTED else 0))
+            before = text or before
+        return np.concatenate(found)
+
+    def _ids_after(self, before: bytes, text: bytes) -> NDArray[np.uint32]:
+        """SentencePiece may put a space at the start and after a special, but never elsewhere."""
+        if not (before and text):
+            return self._ids_of(text, self._codec)
+        if before.endswith(SPECIAL_MARK):
+            special = before[before.rindex(SPECIAL_MARK, 0, -1) :]
+            return self._ids_of(special + text, self._codec)[1:]
+        head, mark, rest = text.partition(SPECIAL_MARK)
+        return np.append(
+            self._ids_of(head, self._unprefixed), self._ids_of(mark + rest, self._codec)
         )
+
+    def _ids_of(self, text: bytes, codec: Codec) -> NDArray[np.uint32]:
+        encoded = codec.encode([[text]], allowed=self._allowed, marked=self._marked) if text else ()
+        return np.frombuffer(b"".join(ids for ids, _ in encoded), np.uint32)
+
+    @cached_property
+    def _unprefixed(self) -> Codec:
+        vocabulary = self._vocabulary.without_prefix()
+        return self._codec if vocabulary is self._vocabulary else codec_for(vocabulary)
+
+    def _with_mask(self, ids: NDArray[np.uint32], parts: list[bytes] | None) -> NDArray[np.uint32]:
+        """`ids` end with the end of a text. A long phrase could join a prompt to its answer, so
+        then they are made again."""
+        if parts is None:
+            return ids | COUNTS
+        if not self._vocabulary.is_for_answers:
+            return ids | self._mask(ids, parts) * COUNTS
+        end = ids[-1:] | (COUNTS if parts[-2] == COUNTED else 0)
+        return np.concatenate([self.encode_apart(b"".join(parts)), end])
 
     def _mask(self, ids: NDArray[np.uint32], parts: list[bytes]) -> NDArray[np.bool_]:
         """An ID counts if any of its text does. `parts` are text and switches in turns."""
@@ -103,8 +135,7 @@ class MaskingEncoder:
                 rest = SPECIAL_MARK + SPECIAL_MARK.join(pieces[-2:])
             else:
                 base, rest = 0, text
-            before = b"".join(some for some, _ in self._encoded([[rest]]))
-            places.append(base + int(self._widths_of(np.frombuffer(before, np.uint32)).sum()))
+            places.append(base + int(self._widths_of(self._ids_of(rest, self._codec)).sum()))
         return places
 
     def _widths_of(self, ids: NDArray[np.uint32]) -> NDArray[np.int64]:

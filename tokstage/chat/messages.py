@@ -1,14 +1,16 @@
 """Reads a corpus as chats: the messages of each record, their roles and their tools."""
 
+import heapq
 import json
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tokstage.corpus.reader import Batch, Reader
+from tokstage.corpus.reader import Batch, Dropped, Reader
 from tokstage.corpus.records import (
     CALLS,
     CHAT_FIELDS,
@@ -25,7 +27,11 @@ from tokstage.corpus.records import (
 from tokstage.corpus.sources import Corpus
 from tokstage.errors import CorpusError, OptionError
 from tokstage.options import DEFAULT_FIELD
+from tokstage.text.chunks import COUNTED, SPECIAL_MARK, UNCOUNTED
 from tokstage.vocabulary import Vocabulary
+
+if TYPE_CHECKING:  # Jinja is slow to import
+    from tokstage.chat.rendering import ChatFormat, ChatMode
 
 _MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content|value)["']""")
 _ROLE_SPELLED = {
@@ -51,22 +57,73 @@ class _ChatRecords:
 
 
 def with_chat(
-    corpus: Corpus, template: str | None, vocabulary: Vocabulary, is_masked: bool = False
+    corpus: Corpus, template: str | None, vocabulary: Vocabulary, mode: "ChatMode" = "whole"
 ) -> Corpus:
     """The corpus with its chats as `template` writes them, if there is one."""
     if template is None:
         return corpus
     from tokstage.chat.rendering import ChatFormat
 
+    chat = ChatFormat.named(template, vocabulary, mode)
+    _require_chats(corpus)
+    return replace(corpus, chat=_ChatRecords(chat, chat.specials, chat.sources))
+
+
+def _require_chats(corpus: Corpus) -> None:
     if corpus.reading.strip_markdown:
         raise OptionError("--strip-markdown would strip what --chat-template writes. Choose one.")
-    chat = ChatFormat(template, vocabulary, is_masked)
     if not _may_hold_a_chat(corpus):
         raise CorpusError(
             "The corpus is all plain text, and --chat-template needs messages. "
             "Leave it out, or pass --field or --input-format."
         )
-    return replace(corpus, chat=_ChatRecords(chat, chat.specials, chat.sources))
+
+
+class Turn(NamedTuple):
+    prompt: str
+    answer: str
+    """Without its specials."""
+
+
+def last_turns(
+    corpus: Corpus, formats: Sequence["ChatFormat"], most: int
+) -> tuple[list[list[Turn]], Dropped]:
+    """For each format, the last answers of the same chats. Of too many, a sample by content."""
+
+    def write(chat: Chat) -> list[tuple[str, bytes]]:
+        if not any(message.fields["role"] == "assistant" for message in chat.messages):
+            return []
+        return [(json.dumps([_last_turn(each(chat)) for each in formats]), COUNTED)]
+
+    _require_chats(corpus)
+    reader = Reader(replace(corpus, chat=_ChatRecords(write, (), {})))
+    written = (text for text in map(b"".join, reader.documents()) if text.endswith(COUNTED))
+    sample = heapq.nsmallest(most, enumerate(written), key=lambda pair: zlib.crc32(pair[1]))
+    if not sample:
+        raise no_answers("a comparison")
+    by_chat = [json.loads(text.removesuffix(COUNTED)) for _, text in sorted(sample)]
+    return [[Turn(*turn) for turn in own] for own in zip(*by_chat, strict=True)], reader.dropped
+
+
+def _last_turn(stretches: Iterable[tuple[str, bytes]]) -> Turn:
+    whole, prompt, answer, state = "", "", "", UNCOUNTED
+    for text, marker in stretches:
+        answer += text if state == COUNTED else ""
+        whole += text
+        if marker == COUNTED:
+            prompt, answer = whole, ""
+        if marker in (COUNTED, UNCOUNTED):
+            state = marker
+        else:
+            whole += marker.strip(SPECIAL_MARK).decode()
+    return Turn(prompt, answer)
+
+
+def no_answers(needer: str) -> CorpusError:
+    return CorpusError(
+        f"No chat has a message of the assistant, which {needer} needs. Add its answers, under "
+        "the role assistant."
+    )
 
 
 def _may_hold_a_chat(corpus: Corpus) -> bool:

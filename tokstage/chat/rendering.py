@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import accumulate, count
-from typing import Any
+from typing import Any, Literal, Self
 
 from jinja2 import TemplateError
 from jinja2.exceptions import SecurityError
@@ -17,6 +17,10 @@ from tokstage.corpus.records import CALLS, ROLES, BadRecord, BadRecordError, Cha
 from tokstage.errors import OptionError, warn
 from tokstage.text.chunks import COUNTED, UNCOUNTED, with_marks
 from tokstage.vocabulary import Vocabulary
+
+ChatMode = Literal["whole", "masked", "answers"]
+"""`masked` puts what the assistant writes between `COUNTED` and `UNCOUNTED`. So does `answers`,
+which also refuses a chat whose calls the template would lose."""
 
 _ESCAPE = "\ufdd0"  # a noncharacter
 _OPENING, _CLOSING = _ESCAPE + "(", _ESCAPE + ")"
@@ -37,13 +41,19 @@ _MOST_OUTLINES = 4096
 
 
 class ChatFormat:
-    """A template with a vocabulary's specials, which writes chats for the encoder."""
+    """A template with a tokenizer's specials, which writes chats for the encoder."""
 
-    def __init__(self, name: str, vocabulary: Vocabulary, is_masked: bool = False) -> None:
-        """With `is_masked`, what the assistant writes stands between `COUNTED` and `UNCOUNTED`."""
-        self.specials = list(vocabulary.spellable_specials)
+    def __init__(
+        self, templates: Iterable[ChatTemplate], specials: Sequence[str], mode: ChatMode
+    ) -> None:
+        """A second template is for the chats that have tools."""
+        self.specials = specials
+        self._renderers = [_Renderer(each, specials, mode) for each in templates]
+
+    @classmethod
+    def named(cls, name: str, vocabulary: Vocabulary, mode: ChatMode = "whole") -> Self:
         templates = template_named(name, vocabulary), template_for_tools(name, vocabulary)
-        self._renderers = [_Renderer(each, self.specials, is_masked) for each in templates if each]
+        return cls(filter(None, templates), list(vocabulary.spellable_specials), mode)
 
     @property
     def sources(self) -> dict[str, str]:
@@ -59,21 +69,23 @@ class ChatFormat:
 
 
 class _Renderer:
-    def __init__(self, template: ChatTemplate, specials: Sequence[str], is_masked: bool) -> None:
-        self.template, self._specials, self._is_masked = template, specials, is_masked
+    def __init__(self, template: ChatTemplate, specials: Sequence[str], mode: ChatMode) -> None:
+        self.template, self._specials, self._mode = template, specials, mode
         self._forms, self._escaper = MessageForms(template), SpecialEscaper(specials, _SWITCHES)
         self._warned = set[str]()
 
     def write(self, chat: Chat) -> Iterator[tuple[str, bytes]]:
-        if self._is_masked:
+        if self._mode != "whole":
             self._require_known_roles(chat)
+        if self._mode == "answers":
+            self._require_calls(chat)
         messages = self._escaper.escape(self._forms.messages_of(chat))
         variables = {"tools": self._escaper.escape(chat.tools)}
         try:
             rendered = self.template.render(messages, **variables)
             self._forms.require_words(chat.messages, self._escaper.unescaped(rendered))
             self._warn_of_losses(messages, variables)
-            if self._is_masked:
+            if self._mode != "whole":
                 rendered = _CLOSING + self._with_switches(messages, variables, rendered)
         except SecurityError as error:
             raise OptionError(
@@ -90,8 +102,16 @@ class _Renderer:
         """Any other might be the assistant's, and nothing that it says would count."""
         for role in (message.fields["role"] for message in chat.messages):
             if role not in ROLES:
-                fault = f"--loss-mask cannot tell whether the role {role[:40]!r} is the assistant"
+                fault = f"tokstage cannot tell whether the role {role[:40]!r} is the assistant"
                 way_out = "Rename it to system, user, assistant or tool, or pass --errors skip."
+                raise BadRecordError(BadRecord(fault, way_out))
+
+    def _require_calls(self, chat: Chat) -> None:
+        """Or the model would learn to answer with nothing."""
+        for name in (CALLS, "function_call"):
+            if name not in self.template.source and any(m.fields.get(name) for m in chat.messages):
+                fault = f"the template {self.template.name} leaves out the field {name}"
+                way_out = f"Give --chat-template chatml, which writes {CALLS}, or a file."
                 raise BadRecordError(BadRecord(fault, way_out))
 
     def _warn_of_losses(self, messages: list[Any], variables: dict[str, Any]) -> None:

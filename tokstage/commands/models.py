@@ -26,6 +26,7 @@ from tokstage.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokstage.models.comparing import ModelComparison
+    from tokstage.models.comparing_answers import AnswerComparison
 
 _MODEL_HELP = "A model's name on Hugging Face, or its folder."
 
@@ -44,7 +45,7 @@ def grow(
     quiet: Quiet = False,
     **options: Unpack[GrowKeywords],
 ) -> None:
-    """Copy a model with rows for the store's later IDs, and train only those."""
+    """Copy a model with rows for the store's later IDs, and train those, or an adapter too."""
     tokenizer = Tokenizer.load(db, at)
     with progress_bar("Training", quiet, in_bytes=False) as progress:
         grown = models.grow(tokenizer, model, corpus, out=out, progress=progress, **options)
@@ -56,7 +57,7 @@ def grow(
     if not as_json:
         put(visible(f"Grew {model} into {out}: {counted(grown.vocab_size, 'ID')}"))
         unseen = f"training met no use of {grown.unseen_rows:,}"
-        rows = [("New rows", f"{grown.new_rows:,}; {unseen}")]
+        rows = [("New rows", f"{grown.new_rows:,}; {unseen}" if grown.new_rows else "none")]
         if grown.trained_tokens:
             ids = counted(grown.trained_tokens, "ID")
             rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
@@ -80,22 +81,48 @@ def compare(
     quiet: Quiet = False,
     **options: Unpack[ModelCompareKeywords],
 ) -> None:
-    """Measure two models on the same held-out text: IDs, bits per byte and speed."""
+    """Measure two models on the same held-out text or chats: IDs, quality and speed."""
     reading = Reading(encoding=options.get("encoding"))
     asked = listed_texts(prompts, reading, input_format="text", separator="\n") if prompts else []
     with progress_bar("Comparing", quiet, in_bytes=False) as progress:
         found = models.compare(original, grown, corpus, prompts=asked, progress=progress, **options)
+    from tokstage.models.comparing_answers import AnswerComparison
+
     if as_json:
         print_json(found)
+    elif isinstance(found, AnswerComparison):
+        _print_answers(found)
     else:
         _print_comparison(found)
     report_skipped(() if quiet else found.skipped)
-    if not found.ok:
+    if isinstance(found, AnswerComparison):
+        report_dropped(found.dropped)
+        if not found.ok:
+            raise ModelError(
+                f"The exact answers fell by {-100 * found.change:.1f} points, which is past "
+                "--max-loss. Train on more chats, or add fewer IDs."
+            )
+    elif not found.ok:
         worst = max(found.folders, key=lambda scores: scores.loss)
         raise ModelError(
             f"On {worst.folder} the bits per byte grew by {worst.loss:.2%}, which is past "
             "--max-loss. Train for longer, or add fewer IDs."
         )
+
+
+def _print_answers(found: "AnswerComparison") -> None:
+    before, after = found.original, found.grown
+    low, high = (100 * each for each in found.interval)
+    change = f"{100 * found.change:+.1f} points (95% interval: {low:+.1f} to {high:+.1f})"
+    speeds = f"{before.answers_a_second:.2f} → {after.answers_a_second:.2f}"
+    print_fields(
+        [
+            ("Chats", f"{len(found.answers):,}"),
+            ("Exact answers", f"{before.exact:.1%} → {after.exact:.1%}, {change}"),
+            ("IDs an answer", f"{before.ids:.1f} → {after.ids:.1f}"),
+            ("Answers a second", f"{speeds}, one at a time on {found.device}"),
+        ]
+    )
 
 
 def _print_comparison(found: "ModelComparison") -> None:

@@ -28,7 +28,7 @@ from tokstage.counts.sample import GAP, Sample
 from tokstage.engine import current_engine, interface
 from tokstage.engine.reference.counting import pack_rows
 from tokstage.options import Resources
-from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of
+from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of, counted_parts
 from tokstage.text.splitting import Scheme
 from tokstage.threads import batched, map_in_order, thread_count
 
@@ -62,6 +62,8 @@ class CountSpec:
     """What these match is not counted. `HOLE` must then be among the specials."""
     cuts_secrets: bool = False
     """Whether only the characters of a key, a card number or an address are counted."""
+    only_answers: bool = False
+    """Whether a chat, which then has switches, counts only where the assistant writes."""
 
 
 def count_corpus(
@@ -99,23 +101,28 @@ def count_documents(
     def groups() -> Iterator[Group]:
         for found in documents:
             if not isinstance(found, Batch):
-                yield from chunks(found)
+                yield from _groups_in(found, spec, chunk_size)
             elif spec.specials or spec.tells_documents_apart:
-                yield from (group for text in found for group in chunks([text]))
+                yield from (each for text in found for each in _groups_in([text], spec, chunk_size))
             else:
                 yield Group(found)
 
-    def chunks(blocks: Document) -> Iterator[Group]:
-        """A document is known by its start, so its copies are one document."""
-        number = 0
-        blocks = with_holes(blocks, spec.ignored) if spec.ignored else blocks
-        for stretch in SplitAt(blocks, spec.specials):
+    return _count(groups(), spec, resources, chunk_size)
+
+
+def _groups_in(document: Document, spec: CountSpec, chunk_size: int) -> Iterator[Group]:
+    """A document is known by its start, and a chat's answers by all of it. So copies are one."""
+    number, parts = 0, [document]
+    if spec.only_answers:
+        whole = b"".join(document)
+        number, parts = zlib.crc32(whole), [[answer] for answer in counted_parts(whole)]
+    for blocks in parts:
+        kept = with_holes(blocks, spec.ignored) if spec.ignored else blocks
+        for stretch in SplitAt(kept, spec.specials):
             for chunk in chunks_of(spec.scheme, stretch, chunk_size):
                 if spec.tells_documents_apart and not number:
                     number = zlib.crc32(chunk.data)
                 yield Group([chunk], number)
-
-    return _count(groups(), spec, resources, chunk_size)
 
 
 def _count(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tokstage.chat.templates import template_named
 from tokstage.errors import MALFORMED, OutputError
 from tokstage.files import is_blank, write_together, write_whole
 from tokstage.formats.export import Export, Saved
@@ -132,6 +133,22 @@ class Form:
             return True
         require_fit(ModelFolder(folder), vocabulary)  # it can say more
         return False
+
+
+def write_template(path: Path, vocabulary: Vocabulary, name: str) -> None:
+    """Makes it the only one in a model's folder, and has the model stop where its turns end."""
+    folder, source = ModelFolder(path), template_named(name, vocabulary).source
+    generation = with_token_ids(
+        folder.read(GENERATION_CONFIG) or {"eos_token_id": folder.config.get("eos_token_id")},
+        vocabulary,
+        end_of_turn(vocabulary, source),
+    )
+    config = folder.read(CONFIG) | {"chat_template": source}
+    for pattern in ("chat_template.*", "additional_chat_templates/*"):
+        for file in path.glob(pattern):
+            file.unlink()
+    files = serialize_files({CONFIG: config, GENERATION_CONFIG: generation})
+    write_together(path, files | {TEMPLATE: source.encode()})
 
 
 def with_retired_suppressed(generation: Json, vocabulary: Vocabulary) -> Json:

@@ -15,6 +15,9 @@ from tokstage.vocabulary.validation import fault_in_name, fault_in_retirements, 
 FORMAT = "tokstage-vocabulary"
 _WITH_ORIGINAL = 3
 """The format version in which line 2 holds a pretrained tokenizer."""
+_NEWEST = 4
+"""A version that needs a later format than line 1 names says so itself, so that line stays."""
+_UPGRADE = "If a newer release wrote it, upgrade tokstage."
 _HEAD_SIZE, _LARGEST_FILE = 4096, 1 << 30
 
 Record = dict[str, Any]
@@ -41,7 +44,9 @@ def _records(vocabulary: Vocabulary) -> Iterator[Record]:
     start = 0
     for version in vocabulary.versions:
         yield from (_token_record(vocabulary, id) for id in range(start, version.size))
-        yield _version_record(version)
+        needed = vocabulary.format_for(range(start, version.size))
+        later = {"format_version": needed} if needed > profile.file_format else {}
+        yield _version_record(version) | later
         start = version.size
 
 
@@ -156,7 +161,7 @@ def _begin(
         raise _LineError(line, "not the first line of a vocabulary file")
     if not (profile := profile_for(name)) or version != profile.file_format:
         fault = f"this release does not know format {version} with the profile {name}"
-        raise _LineError(line, fault, "If a newer release wrote it, upgrade tokstage.")
+        raise _LineError(line, fault, _UPGRADE)
     if version != _WITH_ORIGINAL:
         return line, empty_vocabulary(profile)
     line, record = next(records, (line, {}))
@@ -197,6 +202,8 @@ def _with_details(old: Vocabulary, entries: list[Entry], line: int, closing: Rec
 def _close_version(
     old: Vocabulary, tokens: list[tuple[int, Record]], line: int, closing: Record
 ) -> Vocabulary:
+    if (needed := closing.pop("format_version", _NEWEST)) != _NEWEST:
+        raise _LineError(line, f"this release does not know format {needed!r:.20}", _UPGRADE)
     stages, name = closing.get("stages"), closing.get("name")
     if (
         type(stages) is not int

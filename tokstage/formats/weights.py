@@ -121,10 +121,10 @@ class Weights:
             values[start : start + len(block)] = block
         return values
 
-    def first_row(self, name: str) -> bytes:
+    def first_row(self, name: str) -> NDArray[np.float64]:
         optional_module("ml_dtypes", "models")
         with _opened(self.headers[name].file) as opened:
-            return bytes(opened.get_slice(name)[:1].tobytes())
+            return np.asarray(opened.get_slice(name)[:1], np.float64)
 
 
 def quantized(model: object) -> ModelError:

@@ -18,8 +18,8 @@ from tokstage.engine.interface import BARRIER, Passages, Pool, Search
 from tokstage.threads import map_at_once
 
 Array = NDArray[Any]
-PLACES = 3
-"""The column of `weigh` that counts the passages in which a candidate is used."""
+USES, PLACES = 2, 3
+"""The columns of `weigh` that count a candidate's uses, and the passages that they are in."""
 REPEAT = 0.5
 """The worth of a use after the first in one place, which says less about other text."""
 

@@ -15,11 +15,12 @@ from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Paths, Skipped, empty_corpus
 from tokstage.counts.sample import passages_by_folder
-from tokstage.errors import ModelError
+from tokstage.errors import ModelError, OptionError
 from tokstage.files import StrPath
 from tokstage.formats.model_folder import STAMP
 from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
+from tokstage.models.comparing_answers import AnswerComparison, compare_answers
 from tokstage.models.source import source_named
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions
@@ -179,12 +180,22 @@ def compare(
     prompts: Iterable[str] = (),
     progress: Progress | None = None,
     **options: Unpack[ModelCompareKeywords],
-) -> ModelComparison:
-    """Each model is a name or a folder. `options` are the flags of `tokstage model compare`."""
+) -> ModelComparison | AnswerComparison:
+    """Each model is a name or a folder. `options` are the flags of `tokstage model compare`.
+
+    With a `chat_template` it compares their answers, and otherwise how they read plain text.
+    """
     given = GivenOptions(options, ModelComparing, Reading)
     comparing, reading = given[ModelComparing], given[Reading]
     prompts = [prompts] if isinstance(prompts, str) else list(prompts)
     found, device = find_corpus(corpus, reading, texts), loading.device_named(comparing.device)
+    if comparing.chat_template:
+        if prompts:
+            raise OptionError(
+                "With --chat-template the chats are the prompts. Leave --prompts out."
+            )
+        folders = [source_named(os.fspath(each)) for each in (original, grown)]
+        return compare_answers(folders, found, comparing, progress)
     sampled = passages_by_folder(found, 4 * PASSAGE_SIZE * comparing.passages)
     if not any(map(any, sampled.values())):
         raise empty_corpus(found, ())

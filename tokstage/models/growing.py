@@ -8,22 +8,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.chat.messages import with_chat
+from tokstage.chat.rendering import ChatMode
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Paths, Skipped
 from tokstage.errors import ModelError, OptionError
+from tokstage.extras import optional_module
 from tokstage.files import StrPath
 from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
 from tokstage.formats.model_folder import GENERATION_CONFIG, MODEL_CONFIG, STAMP
 from tokstage.formats.remap import read_remap
 from tokstage.formats.tokenizer_json import TWIN, Json
-from tokstage.formats.transformers_folder import with_retired_suppressed
+from tokstage.formats.transformers_folder import with_retired_suppressed, write_template
 from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models import card, loading
@@ -32,14 +34,12 @@ from tokstage.models.patching import FolderCopy, patched_copy
 from tokstage.models.rows import Additions, input_start, place_rows, quiet_start, silence_retired
 from tokstage.models.source import Source, source_named
 from tokstage.models.tokenizer_check import TokenizerCheck
+from tokstage.models.training_loop import UNTRAINED, Trained
 from tokstage.option_keywords import GrowKeywords, Texts
 from tokstage.option_parsing import GivenOptions
 from tokstage.options import Reading, RowTraining
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
-
-if TYPE_CHECKING:
-    from tokstage.models.training_loop import Trained
 
 _CHECKED_TOKENS = 200  # of the new ones
 
@@ -78,7 +78,8 @@ def grow(
 ) -> Grown:
     """Copies `model`, a name or a folder, to `out`, with a row for each later ID of `tokenizer`.
 
-    Only the new rows are trained, on the corpus. `options` are the flags of `tokstage model grow`.
+    The new rows are trained on the corpus, and with `adapter` the other weights too. `options` are
+    the flags of `tokstage model grow`.
     """
     started, ours = time.monotonic(), vocabulary_of(tokenizer)
     given = GivenOptions(options, RowTraining, Reading)
@@ -87,39 +88,44 @@ def grow(
     if not found.named and (unused := training.changed().keys() - {"remap", "tied"}):
         raise OptionError(f"{training.flag(min(unused))} is for training. Give a corpus.")
     device = loading.device_named(training.device) if found.named else "cpu"
+    if training.adapter:
+        optional_module("peft", "models")
     source = source_named(os.fspath(model))
 
     with patched_copy(source, Path(out)) as copy:
-        known = _known_ids(copy, ours, training.remap)
+        known = _known_ids(copy, ours, training)
         additions = Additions(form_of(ours).beside(ours, source), known)
         if found.named:
             _require_trainable(copy)
-            found = with_chat(found, training.chat_template, additions.vocabulary)
+            mode: ChatMode = "answers" if training.adapter else "whole"
+            found = with_chat(found, training.chat_template, additions.vocabulary, mode)
         if training.tied and not copy.is_tied:
             raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
         unties = copy.is_tied and copy.can_untie and not training.tied and bool(additions.parts)
         is_tied = copy.is_tied and not unties
         left_out = _write_all_but_weights(copy, additions, unties)
-        trained = None
-        if found.named and additions.parts:
-            trained = _train(
-                source, additions, found, replace(training, tied=is_tied), device, progress
-            )
-        untrained = source.weights.untrained_rows + (0 if trained else len(additions.parts))
+        if _takes_template(training):
+            write_template(copy.path, additions.vocabulary, str(training.chat_template))
+        trained = UNTRAINED
+        if found.named and (additions.parts or training.adapter):
+            training_now = replace(training, tied=is_tied)
+            trained = _train(copy, additions, found, training_now, device, progress)
+        tokens, seen = int(trained.met.sum()), int(np.count_nonzero(trained.met[len(known) :]))
+        untrained = source.weights.untrained_rows + (0 if tokens else len(additions.parts))
         edit = partial(_with_new_rows, additions, copy.rows, trained, is_tied)
-        copy.write_weights(additions.rows_after(copy.rows), edit, unties, untrained)
+        copy.write_weights(additions.rows_after(copy.rows), edit, unties, untrained, trained.deltas)
         grown = Grown(
             path=os.fspath(out),
             fingerprint=tokenizer.fingerprint,
             vocab_size=len(ours),
             new_rows=len(additions.parts),
-            trained_tokens=trained.tokens if trained else 0,
-            unseen_rows=trained.unseen if trained else len(additions.parts),
+            trained_tokens=tokens,
+            unseen_rows=len(additions.parts) - seen,
             tied=is_tied,
             device=str(device),
             seconds=round(time.monotonic() - started, 1),
             notes=tuple(_notes(copy, additions, training, untrained, unties)),
-            dropped=trained.dropped if trained else Dropped(),
+            dropped=trained.dropped,
             skipped=found.skipped,
             left_out=tuple(left_out),
         )
@@ -128,11 +134,16 @@ def grow(
     return grown
 
 
-def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, remap: str | None) -> Array:
+def _takes_template(training: RowTraining) -> bool:
+    """An adapter teaches the model its template, so that one must be served with it."""
+    return training.adapter and training.chat_template not in (None, "original")
+
+
+def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining) -> Array:
     """The ID of each row that the model has been trained with."""
     source, _ = copy.source, copy.tables  # which refuses what is unclear
-    if remap:
-        known = read_remap(remap, vocabulary)
+    if training.remap:
+        known = read_remap(training.remap, vocabulary)
         _require_mapped(source, vocabulary, known, copy.rows)
         return known
     version, _, faults = fit_of(source, vocabulary)
@@ -148,7 +159,7 @@ def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, remap: str | None) -> A
             f"{source.path} has an embedding of {copy.rows:,} rows, too few for the "
             f"{len(version):,} IDs of its own tokenizer. Give it the tokenizer that it learned."
         )
-    if len(version) == len(vocabulary) and not vocabulary.retired:
+    if len(version) == len(vocabulary) and not (vocabulary.retired or training.adapter):
         usual = "has every ID already. Run `tokstage db extend` first."
         raise ModelError(f"{source.path} {next(untrained_rows(source), usual)}")
     return np.arange(min(len(version), copy.rows))
@@ -216,31 +227,35 @@ def _spelling(tokenizer: Tokenizer, ids: list[int]) -> list[int]:
 
 
 def _train(
-    source: Source,
+    copy: FolderCopy,
     additions: Additions,
     corpus: Corpus,
     training: RowTraining,
     device: Any,
     progress: Progress | None,
-) -> "Trained":
-    from tokstage.models.training_loop import train_rows
-
+) -> Trained:
     with loading.within_memory(device):
-        model = loading.load_to_run(source, device)
+        model = loading.load_to_run(copy.source, device)
+        if training.adapter:
+            from tokstage.models.adapter import train_adapter
+
+            return train_adapter(model, copy.weights, additions, corpus, training, progress)
+        from tokstage.models.row_training import train_rows
+
         return train_rows(model, additions, corpus, training, progress)
 
 
 def _with_new_rows(
     additions: Additions,
     rows: int,
-    trained: "Trained | None",
+    trained: Trained,
     is_tied: bool,
     role: Role,
     table: NDArray[Any],
 ) -> NDArray[Any]:
     """`rows` is how many the table had."""
     old, predicts = table[: len(additions.known)], is_tied or role != "embedding"
-    new = trained.rows.get(role) if trained else None
+    new = trained.rows.get(role)
     if new is None or new.shape[1:] != table.shape[1:]:
         new = quiet_start(old, additions) if predicts else input_start(old, additions.parts)
     place_rows(table, additions, new, rows)
@@ -264,6 +279,10 @@ def _notes(
             "The head stays tied to the embedding, for a worse fit, since a program that serves "
             "this kind of model might ignore a separate one."
         )
+    if _takes_template(training):
+        yield "The result has the chat template that it was trained with, in place of its own."
+    if additions.vocabulary.is_for_answers and not (training.adapter or untrained):
+        yield "Warning: rows alone do not teach a model the phrases of answers. Pass --adapter."
     if "auto_map" in copy.source.tokenizer_config:
         yield (
             "Warning: the tokenizer's own code would read the old vocabulary, so the result does "
@@ -288,6 +307,7 @@ def _change(source: Source, additions: Additions, training: RowTraining, grown: 
         "added": dict(Counter(vocabulary.kinds[id] for id in additions.new_ids)),
         "retired": len(vocabulary.retired),
         "renumbered": bool(training.remap),
+        "adapter": training.adapter,
         "trained_tokens": grown.trained_tokens,
         "unseen_rows": grown.unseen_rows,
         "left_out": list(grown.left_out),
@@ -307,8 +327,9 @@ def _summary(change: Json) -> Iterator[str]:
     if change["retired"]:
         yield f"{change['retired']:,} retired IDs are no longer written."
     if change["trained_tokens"]:
+        what = "A LoRA, which is merged, and any" if change["adapter"] else "Only the"
         yield (
-            f"Only the new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
+            f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
             f"use of {change['unseen_rows']:,}. `tokstage model compare` measures the result."
         )
     elif added:

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +41,8 @@ from tokstage.models.stale_files import is_another_copy, stale_by_name
 
 Edit = Callable[[Role, NDArray[Any]], NDArray[Any]]
 """Gives a table its new rows. It comes with zeros for any more, and may be changed in place."""
+Deltas = Mapping[str, Callable[[], NDArray[Any]]]
+"""What an adapter adds to other tensors, by their names."""
 
 # vLLM, SGLang and llama.cpp all use a separate head for these, as their sources show. For Gemma,
 # Command R, GPT-2, LFM2 and others, one of them would predict from the embedding instead.
@@ -89,8 +91,8 @@ class FolderCopy:
         """Whether its embedding is its head too. Most classes have a default that is not saved."""
         stated = self.source.setting("tie_word_embeddings")
         if heads := self._named("head"):
-            first_rows = map(self.weights.first_row, self._named("embedding"))
-            return stated is not False and self.weights.first_row(heads[0]) in first_rows
+            first, *others = map(self.weights.first_row, [heads[0], *self._named("embedding")])
+            return stated is not False and any(np.array_equal(first, each) for each in others)
         architecture = self.source.architecture  # which has no other head, if it predicts tokens
         return bool(_PREDICTS.search(architecture) if architecture else stated)
 
@@ -137,8 +139,10 @@ class FolderCopy:
         for name, data in serialize_files(changed).items():
             (self.path / name).write_bytes(data)
 
-    def write_weights(self, rows: int, edit: Edit, unties: bool, untrained_rows: int) -> None:
-        """One file is in memory at a time, and those with no table are only copied."""
+    def write_weights(
+        self, rows: int, edit: Edit, unties: bool, untrained_rows: int, deltas: Deltas
+    ) -> None:
+        """One file is in memory at a time, and those with no change are only copied."""
         weights, embedding = self.weights, self._named("embedding")[0]
         files = {file.name: dict[str, str]() for file in weights.metadata}
         for name, header in weights.headers.items():
@@ -149,14 +153,14 @@ class FolderCopy:
             roles[_HEAD] = "head"
         more_values = more_bytes = 0
         for file, origins in files.items():
-            if roles.keys().isdisjoint(origins):
+            if origins.keys().isdisjoint([*roles, *deltas]):
                 if weights.folder != self.path:
                     shutil.copyfile(weights.folder / file, self.path / file)
                 continue
             tensors = {
                 name: self._edited(origin, roles[name], rows, edit)
                 if name in roles
-                else weights.read(name)
+                else self._merged(name, deltas)
                 for name, origin in origins.items()
             }
             for name in roles.keys() & origins:
@@ -181,6 +185,10 @@ class FolderCopy:
         bias = self.weights.read(name)  # which may be one row of a matrix
         padded = np.pad(bias.ravel(), (0, max(rows - bias.size, 0)))
         return edit(role, padded).reshape(*bias.shape[:-1], -1)
+
+    def _merged(self, name: str, deltas: Deltas) -> NDArray[Any]:
+        tensor = self.weights.read(name)
+        return (tensor + deltas[name]()).astype(tensor.dtype) if name in deltas else tensor
 
     def _write_index(self, places: dict[str, str], growth: dict[str, int]) -> None:
         index = self.weights.index

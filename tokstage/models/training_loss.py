@@ -10,6 +10,7 @@ from tokstage.models.embeddings import Tensor, tables_of
 from tokstage.models.loading import require_finite
 
 _LARGEST_MEMORY = 1 << 30
+_ALL = slice(None)
 
 
 class DistilBatch(NamedTuple):
@@ -100,11 +101,16 @@ class Runner:
         fresh = torch.nn.functional.embedding((rows - self.known).clamp(min=0), new) * self._scale
         return torch.where((rows >= self.known)[..., None], fresh.to(inputs), inputs)
 
-    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The known rows' logits, and what the head read."""
+    def __call__(self, inputs: Tensor, at: Tensor = _ALL, **more: Tensor) -> tuple[Tensor, Tensor]:
+        """The known rows' logits at some positions, and what the head read there."""
         read: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, given: read.append(given[0])):
-            found = self.model(inputs_embeds=inputs, use_cache=False)
+
+        def only_those(_: Any, given: tuple[Tensor]) -> Tensor:
+            read.append(given[0][:, at])
+            return read[-1]
+
+        with self.head.register_forward_pre_hook(only_those):
+            found = self.model(inputs_embeds=inputs, use_cache=False, **more)
         return found.logits[..., : self.known], read[0]
 
 

@@ -53,7 +53,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
 
     with new_store(path) as connection:  # first, so that a bad path fails before the long work
         counts = request.count(empty)
-        require_text(request.corpus, counts)
+        require_text(request, counts)
         learned = learn(empty, counts, growth, thread_count(request.resources.threads))
         vocabulary = empty.extended(learned.entries, growth.stages or empty.stages, request.name)
         request.expecting.require(vocabulary.version.fingerprint)

@@ -109,8 +109,10 @@ def _count(
     _require_weighable(state, asked, repeated)
     kept = None
     if names_of(keep):
-        corpus = replace(find_corpus(keep, request.corpus.reading), chat=request.corpus.chat)
-        spec = count_spec_for(old, request.growth)
+        whole = replace(request, growth=replace(request.growth, answers=False))
+        chat = with_chats(whole, old).corpus.chat if asked.growth.answers else request.corpus.chat
+        corpus = replace(find_corpus(keep, request.corpus.reading), chat=chat)
+        spec = count_spec_for(old, whole.growth)
         kept = KeptCorpus(corpus, spec, thread_count(request.resources.threads))
 
     digest = request.settings().get("counts")
@@ -120,17 +122,18 @@ def _count(
     if repeated or old_table:
         given = merge_counts([counts, _part_of(request, repeated, old_table).count(old)])
     if not repeated and request.corpus.named:
-        require_text(request.corpus, counts)
+        require_text(request, counts)
     names = [source.name for source in repeated] + (["the table of counts"] if old_table else [])
-    folders = _folders(request.corpus, given) if old.profile.reports_savings else {}
+    folders = _folders(request, given) if old.profile.reports_savings else {}
     return Counted(counts, given, kept, folders), tuple(names)
 
 
-def _folders(corpus: Corpus, counts: Counts) -> dict[str, list[str]]:
-    """A stream cannot be read again, so it has only its sample."""
-    if corpus.size is None:
+def _folders(request: Request, counts: Counts) -> dict[str, list[str]]:
+    """A stream cannot be read again, so it has only its sample. Answers are found only there."""
+    corpus, is_answers = request.corpus, request.growth.answers
+    if corpus.size is None or is_answers:
         passages = [text for each in counts.samples for text in each.stratum(_MEASURED).passages]
-        return {"all": passages}
+        return {"the answers" if is_answers else "all": passages}
     with warnings.catch_warnings(action="ignore"):  # they were given as it was counted
         share = _MEASURED // max(len(corpus.by_top_folder()), 1)
         return passages_by_folder(corpus, max(share, _MEASURED // 16))
@@ -163,7 +166,9 @@ def _with_stored_rules(state: State, request: Request) -> Request:
     require_free_name(old, request.name)
     if growth.rank == "new" and not (request.corpus.sources or request.table):
         raise OptionError("--rank new ranks by a new corpus. Give one, or leave the flag out.")
-    if growth.stages == 3 and not request.corpus.sources:
+    if growth.answers and request.table:
+        raise OptionError("--answers learns from chats alone. Leave --counts out.")
+    if (growth.stages == 3 or growth.answers) and not request.corpus.sources:
         raise OptionError("Stage 3 is learned from text, not from counts. Give a corpus.")
     if (growth.stages or old.stages) < old.stages:
         raise OptionError(
@@ -202,7 +207,7 @@ def _decide(state: State, asked: Request, counted: Counted) -> Decision:
     )
     if new is old and not (fresh.receipts or fresh.characters or has_new_rules):
         return Decision(new, None, change)
-    return Decision(new, _without_room(run, new) if kept else run, change)
+    return Decision(new, _without_room(run, new) if kept or growth.answers else run, change)
 
 
 def _counted_secrets(run: Run) -> bool:
@@ -243,7 +248,7 @@ def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tupl
 
 
 def _without_room(run: Run, vocabulary: Vocabulary) -> Run:
-    """A later run with no size would fill the room with what `--keep` held back."""
+    """A later run with no size would fill the room with what `--keep` or `--answers` left."""
     if run.target_words is None:
         return run._replace(target_size=len(vocabulary))
     return run._replace(target_words=len(vocabulary.unit_ids))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokstage.chat.messages import with_chat
+from tokstage.chat.messages import no_answers, with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress, listed_texts
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, named_format
@@ -111,7 +111,10 @@ def with_chats(request: Request, vocabulary: Vocabulary) -> Request:
     if not (template := request.growth.chat_template):
         return request
     known = _with_specials(vocabulary, request.growth)
-    return replace(request, corpus=with_chat(request.corpus, template, known))
+    corpus = with_chat(
+        request.corpus, template, known, "answers" if request.growth.answers else "whole"
+    )
+    return replace(request, corpus=corpus)
 
 
 def count_spec_for(vocabulary: Vocabulary, growth: Growth) -> CountSpec:
@@ -125,7 +128,7 @@ def count_spec_for(vocabulary: Vocabulary, growth: Growth) -> CountSpec:
         raise OptionError("Two stages take no sample. Leave --sample-size out, or pass --stages 3.")
     adopted = vocabulary.own_start
     size = sample_size_for((growth.vocab_size or len(vocabulary) + (growth.add or 0)) - adopted)
-    if not sampled:
+    if not sampled or (growth.answers and growth.sample_size is None):
         size = 1 << 20
     elif growth.sample_size is not None:
         size = bytes_in(growth.sample_size, "--sample-size")
@@ -139,6 +142,7 @@ def count_spec_for(vocabulary: Vocabulary, growth: Growth) -> CountSpec:
         by_document,
         ignored=tuple(growth.ignored()),
         cuts_secrets=not growth.allow_secrets,
+        only_answers=growth.answers,
     )
 
 
@@ -151,9 +155,12 @@ def require_documents(request: Request) -> None:
         )
 
 
-def require_text(corpus: Corpus, counts: Counts) -> None:
-    if not counts.characters:
-        raise empty_corpus(corpus, counts.dropped.reasons)
+def require_text(request: Request, counts: Counts) -> None:
+    if counts.characters:
+        return
+    if request.growth.answers and any(receipt.documents for receipt in counts.receipts):
+        raise no_answers("--answers")
+    raise empty_corpus(request.corpus, counts.dropped.reasons)
 
 
 def with_corpus(change: Change, request: Request, counts: Counts, learned: Learned) -> Change:

@@ -219,8 +219,9 @@ def input_for(
             raise OptionError("--remap is for a corpus of shards. Leave it out.")
         for name in (name for name in folders if Path(name).resolve() != out.resolve()):
             warn(f"{name} holds shards, which are skipped, since the corpus also has text.")
+        template, vocabulary = sharding.chat_template, vocabulary_of(tokenizer)
         corpus = with_chat(
-            corpus, sharding.chat_template, vocabulary_of(tokenizer), sharding.loss_mask
+            corpus, template, vocabulary, "masked" if sharding.loss_mask else "whole"
         )
         return CorpusInput(corpus, sharding, resources.scheduler)
     if len(names) > 1:

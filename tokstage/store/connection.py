@@ -11,9 +11,9 @@ from urllib.parse import quote_from_bytes
 
 from tokstage.errors import StoreError
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest revision in `migrations/`. Revisions are numbered, so they compare as text."""
-_USED_AS_THEY_ARE = {"0003": ["0001", "0002"]}
+_USED_AS_THEY_ARE = {"0004": ["0001", "0002", "0003"]}
 """For a revision, the older formats that its release reads and extends without an upgrade."""
 BUSY_SECONDS = 30.0
 _TURN_SECONDS = 0.05

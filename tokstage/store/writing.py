@@ -51,6 +51,10 @@ def _append_versions(
     start = vocabulary.versions[stored - 1].size if stored else 0
     if fault := fault_since(vocabulary, start):
         raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
+    if stored and vocabulary.format_for(range(start, len(vocabulary))) > _format_of(connection):
+        raise StoreError(
+            "This store's format is too old for such tokens. Run `tokstage db upgrade`."
+        )
     if not stored and (original := vocabulary.original_json):
         connection.execute(insert(schema.originals), {"tokenizer": original})
     for version in vocabulary.versions[stored:]:
@@ -64,6 +68,10 @@ def _append_versions(
         }
         connection.execute(insert(schema.versions), row)
         start = version.size
+
+
+def _format_of(connection: Connection) -> int:
+    return int(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
 
 
 def _add_counts(connection: Connection, counts: Counts) -> None:

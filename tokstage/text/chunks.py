@@ -19,6 +19,7 @@ SPECIAL_MARK = b"\xfe"
 """No text holds this byte."""
 COUNTED, UNCOUNTED = b"\xfd", b"\xfc"
 """Nor these. From each on, a document's IDs count towards a model's loss, or do not."""
+SWITCH = re.compile(b"([%b%b])" % (COUNTED, UNCOUNTED))
 
 
 class Chunk(NamedTuple):
@@ -30,6 +31,16 @@ class Chunk(NamedTuple):
     data: Bytes
     before: str = ""
     after: str = ""
+
+
+def counted_parts(document: bytes) -> list[bytes]:
+    """Of a chat with switches, what the assistant writes. Plain text counts whole."""
+    parts = [COUNTED, *SWITCH.split(document)]
+    return [
+        text
+        for state, text in zip(parts[::2], parts[1::2], strict=True)
+        if text and state == COUNTED
+    ]
 
 
 def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:

@@ -298,6 +298,15 @@ class Vocabulary:
         """For each ID from `size` on, the lower IDs that it always stands for, if it has any."""
         return [()] * (len(self) - size)
 
+    def format_for(self, ids: Iterable[int]) -> int:
+        """The oldest format whose releases read these tokens rightly."""
+        return self.profile.file_format
+
+    @property
+    def is_for_answers(self) -> bool:
+        """Whether it has phrases that `--answers` alone gives, which may span any turn's start."""
+        return False
+
     def without_paths(self, is_unwanted: Callable[[object], bool]) -> Self:
         """Without those of the paths that came with a pretrained model's tokenizer."""
         return self

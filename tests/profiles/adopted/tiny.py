@@ -1,6 +1,7 @@
 """Tiny tokenizers of each family, made on the spot by `tokenizers` itself."""
 
 import json
+import random
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tokstage.profiles.adopted.pipeline import FAMILIES
 PATTERNS = {family.in_llama_cpp: patterns[-1] for patterns, family in FAMILIES.items()}
 TEMPLATE = (
     "{% for m in messages %}{{ '<|turn|>' + m.role + '\n' + m.content + '</s>' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|turn|>assistant\n' }}{% endif %}"
 )
 MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
@@ -112,3 +114,21 @@ def reference(folder, specials_are_text=True):
     theirs = tokenizers.Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
     theirs.encode_special_tokens = specials_are_text
     return lambda text: theirs.encode(text, add_special_tokens=False).ids
+
+
+def answer_of(number):
+    """A third of them have the same name."""
+    name = "".join(random.Random(number).choices("aeiklnst", k=4)) if number % 3 else "quokka"
+    record = {"name": name, "status": ("open", "closed")[number % 2], "count": number}
+    return json.dumps(record, indent=2)
+
+
+def write_chats(path="chats.jsonl", answer=answer_of, records=60, **fields):
+    """`fields` go into each answer's message. Where `answer` gives None, there is none."""
+    with Path(path).open("w") as file:
+        for number in range(records):
+            messages = [{"role": "user", "content": f"Describe number {number}."}]
+            if (content := answer(number)) is not None:
+                messages.append({"role": "assistant", "content": content, **fields})
+            print(json.dumps({"messages": messages}), file=file)
+    return str(path)

@@ -1,7 +1,7 @@
 """Plans as many merges as there is room for, and then lets phrases take the weaker ones' IDs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -14,14 +14,16 @@ from tokstage.errors import OptionError
 from tokstage.learn.learner import Learned, Learner, Task, special_entries
 from tokstage.learn.pruning import Array
 from tokstage.learn.ranking import top_units
-from tokstage.learn.steering import Kept, Test, denial_test, either, unfit_token, with_denied_parted
+from tokstage.learn.steering import Kept, denial_test, unfit_token, with_denied_parted
 from tokstage.options import Growth
+from tokstage.profiles.adopted.answers import LEAST_RECORDS, choose_phrases, without_values
 from tokstage.profiles.adopted.codec import AdoptedEncoder, as_strs
 from tokstage.profiles.adopted.merges import (
     Floor,
     Merge,
     Merger,
     StreamMaker,
+    TokenStream,
     WeightedStream,
     merges_in,
     parts_of,
@@ -32,7 +34,7 @@ from tokstage.profiles.adopted.phrases import (
     MOST_PRE_TOKENS,
     PhraseScorer,
     candidates_in,
-    runs_in,
+    short_runs_in,
     texts_of,
 )
 from tokstage.profiles.adopted.vocabulary import (
@@ -40,6 +42,7 @@ from tokstage.profiles.adopted.vocabulary import (
     as_adopted,
     bytes_of,
     can_be_phrase,
+    is_long_phrase,
 )
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.text.splitting import unicode_classes
@@ -56,8 +59,17 @@ _CROSSES_WORDS = re.compile(rb"\S\s* ")
 class NewMerges:
     """The merges that a version will add, and which merges and phrases it may take."""
 
-    def __init__(self, vocabulary: AdoptedVocabulary, is_denied: Test | None, forced: bool) -> None:
-        self._original, self._is_denied, self._forced = vocabulary.original, is_denied, forced
+    def __init__(
+        self,
+        vocabulary: AdoptedVocabulary,
+        is_barred: Callable[[bytes], bool],
+        for_answers: bool = False,
+    ) -> None:
+        self._original, self._is_barred, self._for_answers = (
+            vocabulary.original,
+            is_barred,
+            for_answers,
+        )
         self._written, self._names = vocabulary.written.copy(), set(vocabulary.names)
         self.entries: list[Entry] = []
 
@@ -76,22 +88,35 @@ class NewMerges:
     def allows(self, kind: Kind, data: bytes) -> bool:
         if self._original.name_of(data) in self._names or len(data) > LONGEST_TOKEN:
             return False
-        if kind == "composition" and not can_be_phrase(data):
-            return False
+        is_fit = can_be_phrase(data) and (self._for_answers or not is_long_phrase(data.decode()))
+        return (is_fit or kind != "composition") and not self._is_barred(data)
+
+
+def _barring(growth: Growth) -> Callable[[bytes], bool]:
+    """For what is learned, and not forced."""
+    is_denied = denial_test(growth)
+
+    def is_barred(data: bytes) -> bool:
         text = data.decode(errors="ignore")
-        return self._forced or not (
-            len(data) > _LONGEST_LEARNED
-            or len(text.split()) > MOST_PRE_TOKENS
-            or (self._is_denied and self._is_denied(text))
+        is_long = len(data) > _LONGEST_LEARNED or len(text.split()) > MOST_PRE_TOKENS
+        return bool(
+            (is_long and not growth.answers)
+            or (is_denied and is_denied(text))
+            or (not growth.allow_secrets and PART_OF_AN_ADDRESS.search(text))
         )
+
+    return is_barred
 
 
 def _with_stages(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any]) -> Growth:
     """The first extension that learns anything has three, if it can. Later ones follow it."""
     adopted = as_adopted(vocabulary)
     obstacle = adopted.original.why_no_phrases
-    if growth.stages == 3 and obstacle:
-        raise OptionError(f"This tokenizer can have no phrases: {obstacle}. Pass --stages 2.")
+    if obstacle and (growth.stages == 3 or growth.answers):
+        way_out = "Leave --answers out" if growth.answers else "Pass --stages 2"
+        raise OptionError(f"This tokenizer can have no phrases: {obstacle}. {way_out}.")
+    if growth.answers:
+        return replace(growth, stages=3)
     is_first = all(kind == "special" for kind in adopted.kinds[adopted.own_start :])
     if is_first and not (growth.stages or obstacle) and (growth.has_size or growth.tokens):
         return replace(growth, stages=3)
@@ -123,7 +148,7 @@ def _forced(base: AdoptedVocabulary, texts: Sequence[str]) -> list[Entry]:
     if not texts:
         return []
     phrases = [text for text in texts if len(maker.split(text)) > 1]
-    added = NewMerges(base, None, forced=True)
+    added = NewMerges(base, lambda data: False)
     if words := [text for text in texts if text not in phrases]:
         stream = maker.stream(words, [0] * len(words))
         evidence = WeightedStream(stream, np.ones(1, np.int64), Floor(places=1))
@@ -161,15 +186,16 @@ def _choose(task: Task) -> Learned:
     notes = (f"It learns no phrases: {obstacle}.",) if obstacle and not growth.stages else ()
     if not task.room:
         return Learned(task.required, None)
-    maker = StreamMaker(base, base.stages == 3, task.threads)
+    maker = StreamMaker(base, base.stages == 3, task.threads, joins_lines=growth.answers)
     if not (evidence := _evidence(task, maker)):
         return Learned(task.required, None)
+    added = NewMerges(base, _barring(growth), growth.answers)
+    if growth.answers:
+        evidence = without_values(evidence, maker)
+        if base.original.pipeline.is_byte_level:
+            return _for_answers(task, evidence, maker, added)
+        notes = ("Under this tokenizer a phrase is built by merges, and each takes an ID.",)
     barred_merges, barred_phrases = _in_kept(task.keep, maker)
-
-    is_denied = denial_test(growth)
-    if not growth.allow_secrets:
-        is_denied = either(is_denied, lambda text: bool(PART_OF_AN_ADDRESS.search(text)))
-    added = NewMerges(base, is_denied, forced=False)
     found = Merger(evidence, len(base)).merges(
         lambda key: key not in barred_merges and added.take_merge(key)
     )
@@ -179,6 +205,19 @@ def _choose(task: Task) -> Learned:
         return Learned(task.required + added.entries, None, notes)
     taken, phrases = _prune_phrases(evidence, maker, added, merges, barred_phrases, task.room)
     return Learned(task.required + _with_phrases(base, added.entries[:taken], phrases), None)
+
+
+def _for_answers(
+    task: Task, evidence: WeightedStream, maker: StreamMaker, added: NewMerges
+) -> Learned:
+    texts, note = choose_phrases(
+        evidence,
+        maker,
+        task.room,
+        lambda text: added.allows("composition", text.encode()),
+        _kept_streams(task.keep, maker),
+    )
+    return Learned(task.required + _with_phrases(maker.vocabulary, [], texts), None, (note,))
 
 
 def _prune_phrases(
@@ -197,7 +236,9 @@ def _prune_phrases(
     is_fixed = np.array([text in existing for text in texts], bool)
     is_allowed = np.array([added.allows("composition", text.encode()) for text in texts], bool)
     entering = is_fixed | (is_allowed & ~np.isin(candidates.hashes, barred))
-    scorer = PhraseScorer(evidence, candidates.only(entering), is_fixed[entering], merges)
+    scorer = PhraseScorer(
+        evidence, short_runs_in(stream), candidates.only(entering), is_fixed[entering], merges
+    )
     taken, winners = scorer.prune(room)
     return taken, list(dict.fromkeys(texts[entering][winners]))
 
@@ -223,7 +264,8 @@ def _evidence(task: Task, maker: StreamMaker) -> WeightedStream | None:
     unit = max(min(scales), max(scales) * _WEIGHT_STEPS / _HEAVIEST)
     unit /= 1 if min(scales) == max(scales) else _WEIGHT_STEPS
     weights = np.maximum(np.round(np.array(scales) / unit), 1).astype(np.int64)
-    floor = Floor(1 if listed else 2, max(growth.min_count, 2) / unit, growth.min_documents or 1)
+    records = max(growth.min_documents or 1, LEAST_RECORDS if growth.answers else 1)
+    floor = Floor(1 if listed else 2, max(growth.min_count, 2) / unit, records)
     stream = maker.stream(passages, documents)
     if listed:  # a unit is no evidence of a phrase
         is_text = stream.documents[stream.starts] < len(scales) - len(listed)
@@ -241,13 +283,16 @@ def _units(tally: Tally, task: Task) -> list[tuple[str, int]]:
 def _in_kept(keep: Kept | None, maker: StreamMaker) -> tuple[set[int], Array]:
     """The keys of the merges and the hashes of the phrases that would change the kept text."""
     merges, phrases = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-    kept = _kept_passages(keep, maker.vocabulary) if keep else ()
-    for passages in batched(kept, len, _KEPT_AT_ONCE):
-        stream = maker.stream(passages, [0] * len(passages))
+    for stream in _kept_streams(keep, maker):
         _, keys = merges_in(stream)
         merges = np.union1d(merges, keys)
-        phrases = np.unique(np.concatenate([phrases, *(h for _, h in runs_in(stream.pre_tokens))]))
+        phrases = np.unique(np.concatenate([phrases, *(r.hashes for r in short_runs_in(stream))]))
     return set(merges.tolist()), phrases
+
+
+def _kept_streams(keep: Kept | None, maker: StreamMaker) -> Iterator[TokenStream]:
+    kept = _kept_passages(keep, maker.vocabulary) if keep else ()
+    return (maker.stream(some, [0] * len(some)) for some in batched(kept, len, _KEPT_AT_ONCE))
 
 
 def _kept_passages(keep: Kept, vocabulary: AdoptedVocabulary) -> Iterator[str]:

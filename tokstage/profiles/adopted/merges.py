@@ -17,7 +17,7 @@ from tokstage.learn.pruning import REPEAT, Array, Sequences, trust
 from tokstage.profiles.adopted.codec import AdoptedEncoder
 from tokstage.profiles.adopted.original import Original
 from tokstage.profiles.adopted.pipeline import Pipeline
-from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary
+from tokstage.profiles.adopted.vocabulary import LINE_END, AdoptedVocabulary
 from tokstage.threads import map_at_once
 from tokstage.vocabulary import Recipe
 
@@ -78,7 +78,9 @@ class StreamMaker:
         crosses_words: bool,
         threads: int,
         joins_digits: bool = False,
+        joins_lines: bool = False,
     ) -> None:
+        self._joins_lines = joins_lines
         self.vocabulary, self._crosses_words, self._threads = vocabulary, crosses_words, threads
         self._library = AdoptedEncoder(vocabulary.without_prefix()).library
         self.split = splitter(vocabulary.original.pipeline)
@@ -118,7 +120,7 @@ class StreamMaker:
                 self._is_barred(text) or original.lost_in(text)
             )
             self._can_join.append(is_plain)
-            self._can_phrase.append(is_plain and "\n" not in text and "\r" not in text)
+            self._can_phrase.append(is_plain and (self._joins_lines or not LINE_END.search(text)))
 
         numbers = np.concatenate(rows)
         sizes = np.fromiter(map(len, self._rows), np.int32)

@@ -1,12 +1,24 @@
 """Finds phrases of whole pre-tokens, and shares the room between them and the merges."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tokstage.engine.interface import Passages, Pool
-from tokstage.learn.pruning import PLACES, REPEAT, Array, Round, Scorer, best, prune, trust, weigh
+from tokstage.learn.pruning import (
+    PLACES,
+    REPEAT,
+    USES,
+    Array,
+    Round,
+    Scorer,
+    best,
+    prune,
+    trust,
+    weigh,
+)
 from tokstage.profiles.adopted.merges import FIRST_DOCUMENT, Merge, TokenStream, WeightedStream
 
 MOST_PRE_TOKENS = 4
@@ -16,15 +28,33 @@ _POOL_FACTOR, _LEAST_POOL = 10, 5000
 _ROUNDS = (2, 1.6, 1.3, 1.15, 1.05, 1, 1, 1, 1, 1)
 
 
-def runs_in(pre_tokens: Array) -> Iterator[tuple[Array, Array]]:
-    """For each length from 2: where a run of so many pre-tokens starts, and a hash of it."""
+class Run(NamedTuple):
+    """All the runs of so many pre-tokens."""
+
+    length: int
+    at: Array
+    """Where each starts."""
+    hashes: Array
+
+
+def runs_in(pre_tokens: Array, goes_on: Callable[[Run], Array] | None = None) -> Iterator[Run]:
+    """Of each length from 1. `goes_on` tells which of them to give, and to make longer."""
     at = np.flatnonzero(pre_tokens)  # the last is a gap
-    hashes = pre_tokens[at].astype(np.uint64)
-    for more in range(1, MOST_PRE_TOKENS):
-        following = pre_tokens[at + more]
-        at, hashes = at[following > 0], hashes[following > 0] * _MIXER
+    run = Run(1, at, pre_tokens[at].astype(np.uint64))
+    while len(run.at):
+        if goes_on:
+            chosen = goes_on(run)
+            run = Run(run.length, run.at[chosen], run.hashes[chosen])
+        yield run
+        following = pre_tokens[run.at + run.length]
+        at, hashes = run.at[following > 0], run.hashes[following > 0] * _MIXER
         hashes = (hashes ^ hashes >> np.uint64(29)) + following[following > 0].astype(np.uint64)
-        yield at, hashes
+        run = Run(run.length + 1, at, hashes)
+
+
+def short_runs_in(stream: TokenStream) -> Iterator[Run]:
+    """Those that can be phrases in plain text."""
+    return islice(runs_in(stream.pre_tokens), 1, MOST_PRE_TOKENS)
 
 
 class Candidates(NamedTuple):
@@ -40,10 +70,13 @@ class Candidates(NamedTuple):
         return Candidates(*(column[chosen] for column in self))
 
 
+NO_CANDIDATES = Candidates(np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
 def candidates_in(stream: TokenStream, weights: Array, size: int) -> Candidates:
     """Many more than `size`, for pruning."""
-    limit, levels = max(_POOL_FACTOR * size, _LEAST_POOL), []
-    for length, (at, hashes) in enumerate(runs_in(stream.pre_tokens), 2):
+    limit, levels = max(_POOL_FACTOR * size, _LEAST_POOL), [(*NO_CANDIDATES, np.zeros(0))]
+    for length, at, hashes in short_runs_in(stream):
         order = np.argsort(hashes)
         at, hashes = at[order], hashes[order]
         starts = np.flatnonzero(np.r_[len(at) > 0, hashes[1:] != hashes[:-1]])
@@ -67,6 +100,7 @@ class PhraseScorer(Scorer):
     def __init__(
         self,
         evidence: WeightedStream,
+        runs: Iterable[Run],
         candidates: Candidates,
         is_fixed: Array,
         merges: Sequence[Merge],
@@ -76,7 +110,7 @@ class PhraseScorer(Scorer):
         self._is_fixed, self._merges = is_fixed, merges
         self._longest = np.zeros(len(stream.starts), np.uint32)
         self._shorter = np.zeros(len(candidates.hashes) + 1, np.uint32)
-        for length, (at, hashes) in enumerate(runs_in(stream.pre_tokens), 2):
+        for length, at, hashes in runs:
             own = np.flatnonzero(candidates.lengths == length)
             if len(own):
                 self._shorter[own + 1] = self._longest[candidates.firsts[own]]
@@ -101,15 +135,29 @@ class PhraseScorer(Scorer):
         return np.flatnonzero(ranks > 0)
 
     def scores(self, kept: Array) -> Array:
-        first, chosen = len(self._merges), self._is_fixed.copy()
-        chosen[kept[kept >= first] - first] = True
-        scores = self._savings(chosen, self._merges[: int(np.count_nonzero(kept < first))])
-        return np.concatenate([np.zeros(first), np.where(self._is_fixed, 0, scores)])
+        weighed = self._weigher(kept)
+        first_savings, repeat_savings, uses, documents = weighed(self._weights)[1:].T
+        if self._weights.max() > 1:
+            documents = weighed(np.ones_like(self._weights))[1:, PLACES]
+        is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
+        savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
+        return np.append(np.zeros(len(self._merges)), savings * (is_common & ~self._is_fixed))
 
-    def _savings(self, chosen: Array, merges: Sequence[Merge]) -> Array:
+    def ids_with(self, kept: Array) -> int:
+        """How many the text takes, with its weights."""
+        return int(self._weigher(kept)(self._weights)[self._chosen(kept), USES].sum())
+
+    def _chosen(self, kept: Array) -> Array:
+        """Of the pool."""
+        first, chosen = len(self._merges), np.r_[True, self._is_fixed]
+        chosen[kept[kept >= first] - first + 1] = True
+        return np.asarray(chosen)
+
+    def _weigher(self, kept: Array) -> Callable[[Array], Array]:
+        """Takes a weight for each document, and gives what `weigh` does."""
         stream, (_, firsts, lengths) = self._stream, self._candidates
         is_left = np.ones(len(stream.ids), bool)
-        for merge in merges:
+        for merge in self._merges[: int(np.count_nonzero(kept < len(self._merges)))]:
             is_left[merge.absorbed] = False
         before = np.r_[0, np.cumsum(is_left, dtype=np.int32)]
         starts = np.r_[before[stream.starts], before[-1]]
@@ -119,19 +167,11 @@ class PhraseScorer(Scorer):
         pool = Pool(
             np.r_[1, starts[firsts + lengths] - starts[firsts]].astype(np.uint32),
             self._shorter,
-            np.r_[True, chosen].astype(np.uint32),
+            self._chosen(kept).astype(np.uint32),
         )
-
-        def weighed(weights: Array) -> Array:
-            passages = Passages(longest, ends.astype(np.uint32), weights.astype(np.uint32))
-            return weigh(pool, passages)[1:]
-
-        first_savings, repeat_savings, uses, documents = weighed(self._weights).T
-        if self._weights.max() > 1:
-            documents = weighed(np.ones_like(self._weights))[:, PLACES]
-        is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
-        savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
-        return np.where(is_common, savings, 0)
+        return lambda weights: weigh(
+            pool, Passages(longest, ends.astype(np.uint32), weights.astype(np.uint32))
+        )
 
 
 def texts_of(stream: TokenStream, candidates: Candidates, text: Callable[[int], str]) -> list[str]:

@@ -45,10 +45,32 @@ DIGITS_AND_GPT_2 = (
 """Cuts as those two do in turn. A phrase that holds a digit must come before both."""
 
 
+def _gpt_2_spaces(text: str) -> str:
+    """A run of white space leaves its last character to the `text` after it, and a line's end then
+    stands alone."""
+    return rf"(?<=\s)(?!{text}|\s(?!{text}))|(?<={text}[^\S ])(?={text})"
+
+
+# Line ends take all up to the last of them. A run of spaces leaves its last to what follows, and
+# one space stands alone before a digit.
+_LATER_SPACES = (
+    r"(?<=[\r\n])(?!/|[^\S\r\n]*[\r\n])"
+    r"|(?<=[^\S\r\n])(?![\S\r\n]|\s(?!\S))"
+    r"|(?<=[\S\r\n] )(?=\p{N})"
+)
+
+
 class Family(NamedTuple):
     ending: str
+    """For a phrase that ends in a letter or a sign."""
+    spaces_ending: str
+    """And for one that ends in white space, as only those of answers do."""
     in_llama_cpp: str
     """Its name for the pattern."""
+
+    @property
+    def any_ending(self) -> str:
+        return f"(?:{self.ending}|{self.spaces_ending})"
 
     @property
     def ending_with_digits(self) -> str:
@@ -66,14 +88,16 @@ def _by_case(tail: str, digits: str) -> str:
 
 
 FAMILIES = {
-    (GPT_2,): Family(_GPT_2_ENDING, "gpt-2"),
-    (DIGIT, GPT_2): Family(_GPT_2_ENDING, "smollm"),
-    (_by_letters(r"\p{L}", r"\p{N}{1,3}", _OTHER),): Family(_LATER_ENDING, "llama-bpe"),
-    (_by_letters(r"\p{L}", DIGIT, _OTHER),): Family(_LATER_ENDING, "qwen2"),
-    (_by_letters(r"[\p{L}\p{M}]", DIGIT, _SIGN),): Family(_LATER_ENDING, "qwen35"),
-    (_by_case("", DIGIT),): Family(_LATER_ENDING, "tekken"),
+    (GPT_2,): Family(_GPT_2_ENDING, _gpt_2_spaces(r"\S"), "gpt-2"),
+    (DIGIT, GPT_2): Family(_GPT_2_ENDING, _gpt_2_spaces(rf"[^\s{_NUMBERS}]"), "smollm"),
+    (_by_letters(r"\p{L}", r"\p{N}{1,3}", _OTHER),): Family(
+        _LATER_ENDING, _LATER_SPACES, "llama-bpe"
+    ),
+    (_by_letters(r"\p{L}", DIGIT, _OTHER),): Family(_LATER_ENDING, _LATER_SPACES, "qwen2"),
+    (_by_letters(r"[\p{L}\p{M}]", DIGIT, _SIGN),): Family(_LATER_ENDING, _LATER_SPACES, "qwen35"),
+    (_by_case("", DIGIT),): Family(_LATER_ENDING, _LATER_SPACES, "tekken"),
     (_by_case(f"{_CONTRACTION}?", r"\p{N}{1,3}"),): Family(
-        _ending(r"[\p{L}\p{M}']", _AFTER_SIGNS), "gpt-4o"
+        _ending(r"[\p{L}\p{M}']", _AFTER_SIGNS), _LATER_SPACES, "gpt-4o"
     ),
 }
 """By the patterns that split a text, one after another."""

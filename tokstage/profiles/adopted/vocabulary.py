@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
@@ -35,7 +35,10 @@ from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.validation import Validator, fault_in_text
 
 _UNSTORABLE = re.compile("[\0\udc80-\udcff]")
-_NO_PHRASE = re.compile(r"[\0\n\r\udc80-\udcff]|\s\Z")
+LINE_END = re.compile(r"[\r\n]")
+_LONG_PHRASE = re.compile(r"[\r\n]|\s\Z")
+# No ending is proven for these. Some patterns take a slash in with the line's end before it.
+_UNPROVEN = re.compile(r"\A\s*\Z|\A.\Z|[\r\n]/")
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,6 +173,21 @@ class AdoptedVocabulary(Vocabulary):
         ids = set(self.composition_ids.values()) - self.retired
         return sorted(self.written[id].decode() for id in ids)
 
+    @cached_property
+    def is_for_answers(self) -> bool:
+        return any(map(is_long_phrase, self.phrases))
+
+    def format_for(self, ids: Iterable[int]) -> int:
+        """Format 4 brought long phrases, those with digits, and IDs for spelled characters."""
+
+        def is_of_format_4(id: int) -> bool:
+            if self.kinds[id] == "composition":
+                return is_long_phrase(self.text(id)) or holds_digit(self.text(id))
+            return self.kinds[id] == "piece" and self.recipe(id)[0] in self.original.spelling_bytes
+
+        own = (id for id in ids if id >= self.own_start)
+        return 4 if any(map(is_of_format_4, own)) else self.profile.file_format
+
     def tokenizer_json(self, names: list[str] | None = None) -> Json:
         """The original's, patched no more than this version needs.
 
@@ -213,10 +231,11 @@ class AdoptedVocabulary(Vocabulary):
         with_digits = list(filter(holds_digit, self.phrases))
         if with_digits and pipeline.patterns == (DIGIT, GPT_2):
             steps, pattern = [], DIGITS_AND_GPT_2
+        ending = pipeline.family.any_ending if self.is_for_answers else pipeline.family.ending
         # Where two match, the one with a digit is the longer.
         groups = (
             (with_digits, pipeline.family.ending_with_digits),
-            (list(filterfalse(holds_digit, self.phrases)), pipeline.family.ending),
+            (list(filterfalse(holds_digit, self.phrases)), ending),
         )
         first = [f"(?:{'|'.join(tries_of(texts))}){ending}" for texts, ending in groups if texts]
         split = split_on("|".join([*first, pattern]))
@@ -247,7 +266,13 @@ def holds_digit(text: str) -> bool:
 
 
 def can_be_phrase(data: bytes) -> bool:
-    return not _NO_PHRASE.search(data.decode(errors="surrogateescape"))
+    text = data.decode(errors="surrogateescape")
+    return not (_UNSTORABLE.search(text) or _UNPROVEN.search(text))
+
+
+def is_long_phrase(text: str) -> bool:
+    """Only answers give such a one: it holds a line's end, or ends in white space."""
+    return bool(_LONG_PHRASE.search(text))
 
 
 class AdoptedValidator(Validator):
@@ -298,7 +323,7 @@ class AdoptedValidator(Validator):
             return None
         if self.stages == 2 or self._original.why_no_phrases:
             return "is a phrase, where there can be none"
-        return None if can_be_phrase(data) else "holds a line's end, or ends in white space"
+        return None if can_be_phrase(data) else "has a form that no phrase may have"
 
     def _spells_character(self, parts: Recipe) -> bool:
         """Whether they are the bytes that the original falls back on for one character."""

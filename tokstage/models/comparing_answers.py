@@ -1,0 +1,212 @@
+"""Has two models answer the last turn of the same chats: how often exactly, and how fast."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from tokstage.chat.messages import Turn, last_turns
+from tokstage.chat.rendering import ChatFormat
+from tokstage.chat.templates import ChatTemplate
+from tokstage.corpus.reader import Dropped, Progress
+from tokstage.corpus.sources import Corpus, Skipped
+from tokstage.errors import CorpusError, OptionError
+from tokstage.formats.model_folder import ModelFolder
+from tokstage.models import loading
+from tokstage.options import ModelComparing
+from tokstage.vocabulary import templates_by_name
+
+_AT_ONCE, _TIMED = 25, 16  # records
+_SPARE_IDS = 32
+_Z = 1.96  # for 95%
+
+
+class Written(NamedTuple):
+    text: str
+    ids: int
+    """With the one that ends it."""
+    exact: bool
+
+
+class AnsweredChat(NamedTuple):
+    prompt: str
+    expected: str
+    original: Written
+    grown: Written
+
+
+class AnswerScore(NamedTuple):
+    exact: float
+    """The share of its answers that equal the records'."""
+    ids: float
+    """An answer, on average."""
+    answers_a_second: float
+    """One at a time, with the reading of the prompt."""
+
+
+@dataclass(frozen=True)
+class AnswerComparison:
+    ok: bool
+    """Whether the exact answers fell by no more points than `max_loss`."""
+    original: AnswerScore
+    grown: AnswerScore
+    change: float
+    """In the share of exact answers."""
+    interval: tuple[float, float]
+    """Of the change, at 95%, with the answers in pairs."""
+    answers: tuple[AnsweredChat, ...]
+    device: str
+    dropped: Dropped
+    skipped: tuple[Skipped, ...] = ()
+
+
+def compare_answers(
+    folders: Sequence[ModelFolder],
+    corpus: Corpus,
+    comparing: ModelComparing,
+    progress: Progress | None,
+) -> AnswerComparison:
+    """One model is in memory at a time."""
+    device, steps = loading.device_named(comparing.device), count(1)
+    formats = [chat_format_of(folder, str(comparing.chat_template)) for folder in folders]
+    turns, dropped = last_turns(corpus, formats, comparing.records)
+    total, written, scores = 2 * (len(turns[0]) + min(len(turns[0]), _TIMED)), [], []
+
+    def tick(records: int) -> None:
+        done = [next(steps) for _ in range(records)]
+        if progress:
+            progress(done[-1], total)
+
+    for folder, own in zip(folders, turns, strict=True):
+        with loading.within_memory(device):
+            answerer = Answerer(folder, device)
+            written.append(answerer.answer_all(own, tick))
+            seconds = answerer.seconds_for(own[:_TIMED], tick)
+            del answerer
+        _, ids, exact = zip(*written[-1], strict=True)
+        scores.append(AnswerScore(float(np.mean(exact)), float(np.mean(ids)), 1 / np.mean(seconds)))
+    change, interval = paired_change(*([each.exact for each in own] for own in written))
+    return AnswerComparison(
+        ok=comparing.max_loss is None or -100 * change <= comparing.max_loss + 1e-9,
+        original=scores[0],
+        grown=scores[1],
+        change=change,
+        interval=interval,
+        answers=tuple(
+            AnsweredChat(t.prompt, t.answer, a, b)
+            for t, a, b in zip(turns[1], *written, strict=True)
+        ),
+        device=str(device),
+        dropped=dropped,
+        skipped=corpus.skipped,
+    )
+
+
+def chat_format_of(folder: ModelFolder, name: str) -> ChatFormat:
+    """`original` is the model's own template."""
+    tokenizer = loading.load_tokenizer(folder)
+    roles = {role: str(text) for role, text in tokenizer.special_tokens_map.items()}
+    specials = [each.content for each in tokenizer.added_tokens_decoder.values() if each.special]
+    if name != "original":
+        return ChatFormat([ChatTemplate(name, roles)], specials, "answers")
+    own = templates_by_name(folder.chat_template)
+    if not own.get("default"):
+        raise OptionError(f"{folder.path} has no template. Give --chat-template chatml, or a file.")
+    sources = filter(None, map(own.get, ("default", "tool_use")))
+    return ChatFormat([ChatTemplate(name, roles, each) for each in sources], specials, "answers")
+
+
+class Answerer:
+    """A model that answers greedily, in transformers as it comes."""
+
+    def __init__(self, folder: ModelFolder, device: Any) -> None:
+        self.tokenizer = loading.load_tokenizer(folder)
+        self.model = loading.load_to_run(folder, device)
+        stops = self.model.generation_config.eos_token_id
+        self._stops = np.ravel(self.tokenizer.eos_token_id if stops is None else stops).tolist()
+
+    def answer_all(self, turns: Sequence[Turn], tick: Any = lambda records: None) -> list[Written]:
+        """In batches of like length, which waste the fewest steps."""
+        order, found = (
+            sorted(range(len(turns)), key=lambda at: len(turns[at].answer)),
+            dict[int, Written](),
+        )
+        for start in range(0, len(order), _AT_ONCE):
+            some = order[start : start + _AT_ONCE]
+            found.update(zip(some, self.answer([turns[at] for at in some]), strict=True))
+            tick(len(some))
+        return [found[at] for at in range(len(turns))]
+
+    def seconds_for(self, turns: Sequence[Turn], tick: Any) -> list[float]:
+        seconds = []
+        for turn in turns:
+            started = time.perf_counter()
+            self.answer([turn])
+            seconds.append(time.perf_counter() - started)
+            tick(1)
+        return seconds
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def answer(self, turns: Sequence[Turn], **settings: Any) -> list[Written]:
+        """Each is cut off at twice the longest record's length. `settings` go to `generate`."""
+        prompts = [self.encode(turn.prompt) for turn in turns]
+        width, context = max(map(len, prompts)), loading.context_of(self.model)
+        if width >= context:
+            raise CorpusError(
+                f"A prompt fills the model's context of {context:,} IDs. Leave it out."
+            )
+        most = 2 * max(len(self.tokenizer.tokenize(turn.answer)) for turn in turns) + _SPARE_IDS
+        rows = [[0] * (width - len(ids)) + ids for ids in prompts]
+        mask = [[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts]
+        written = self.model.generate(
+            torch.tensor(rows, device=self.model.device),
+            attention_mask=torch.tensor(mask, device=self.model.device),
+            max_new_tokens=min(most, context - width),
+            do_sample=False,
+            eos_token_id=self._stops,
+            pad_token_id=self._stops[0],
+            **settings,
+        )
+        return list(map(self._written, written[:, width:].tolist(), turns))
+
+    def _written(self, ids: list[int], turn: Turn) -> Written:
+        end = next((at + 1 for at, id in enumerate(ids) if id in self._stops), len(ids))
+        text = self.tokenizer.decode(ids[:end], skip_special_tokens=True)
+        return Written(text, end, is_same_answer(text, turn.answer))
+
+
+def is_same_answer(first: str, second: str) -> bool:
+    """Any JSON in them is compared as values, and the text around it without its outer spaces."""
+    return list(_parts_of(first)) == list(_parts_of(second))
+
+
+def _parts_of(text: str) -> Iterator[str]:
+    decode, done = json.JSONDecoder().raw_decode, 0
+    for at, character in enumerate(text):
+        if at >= done and character in "{[":
+            with suppress(ValueError, RecursionError):
+                value, end = decode(text, at)
+                yield from (text[done:at].strip(), json.dumps(value, sort_keys=True))
+                done = end
+    yield text[done:].strip()
+
+
+def paired_change(
+    before: Sequence[bool], after: Sequence[bool]
+) -> tuple[float, tuple[float, float]]:
+    """The change in a share, and its interval by Bonett and Price's rule.
+
+    That adds one pair of each kind that disagrees, so even equal answers leave some doubt.
+    """
+    differences = np.subtract(after, before, dtype=float)
+    padded = np.r_[differences, 1, -1]
+    middle, margin = padded.mean(), _Z * padded.std() / len(padded) ** 0.5
+    return float(differences.mean()), (max(middle - margin, -1.0), min(middle + margin, 1.0))

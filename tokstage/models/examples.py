@@ -1,0 +1,138 @@
+"""Reads a corpus as examples for an adapter, and packs those of a batch into one sequence."""
+
+import heapq
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, cycle, islice
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokstage.chat.loss_mask import COUNTS, MaskingEncoder
+from tokstage.chat.messages import no_answers
+from tokstage.corpus.reader import Dropped, Reader
+from tokstage.corpus.sources import Corpus, empty_corpus
+from tokstage.engine.codec import codec_for
+from tokstage.errors import CorpusError
+from tokstage.learn.pruning import Array
+from tokstage.models.rows import Additions
+from tokstage.text.chunks import SWITCH, chunks_of, counted_parts
+
+BATCH_SIZE = 4
+_MOST_EXAMPLES = 50_000
+_PASSAGE = 1024  # bytes of plain text
+_LONGEST_PACK = 1024  # IDs, beside those that its examples share
+
+
+class Example(NamedTuple):
+    rows: Array
+    is_counted: Array
+    """Whether the model is to predict each row. The last is counted, and the first is not."""
+
+
+class Examples(NamedTuple):
+    examples: list[Example]
+    dropped: Dropped
+
+
+def read_examples(corpus: Corpus, additions: Additions, context: int) -> Examples:
+    """A bounded sample, chosen by content. A prompt and its answer are encoded apart."""
+    vocabulary, reader = additions.vocabulary, Reader(corpus)
+    answered = filter(counted_parts, _chats_and_passages(reader, additions))
+    texts = heapq.nsmallest(_MOST_EXAMPLES, answered, key=lambda text: (zlib.crc32(text), text))
+    if not texts:
+        has_chats = corpus.chat and any(receipt.documents for receipt in reader.receipts)
+        raise no_answers("--adapter") if has_chats else empty_corpus(corpus, reader.dropped.reasons)
+    encoder = MaskingEncoder(vocabulary, codec_for(vocabulary), (), corpus.marked_specials)
+    examples = []
+    for ids in map(encoder.encode_apart, texts):
+        is_counted = np.r_[False, ids[1:] >= COUNTS]
+        end = int(np.flatnonzero(is_counted).max(initial=-1)) + 1
+        examples.append(Example(additions.rows[ids[:end] & ~COUNTS], is_counted[:end]))
+    longest = [len(additions.in_known_rows(additions.ids[rows].tolist())) for rows, _ in examples]
+    fitting = [each for each, size in zip(examples, longest, strict=True) if 0 < size <= context]
+    too_long = sum(size > context for size in longest)
+    reason = f"{too_long:,} examples are longer than the model's context of {context:,} IDs"
+    if not fitting:
+        raise CorpusError(f"{reason if too_long else 'The corpus is too short'}. Give other text.")
+    return Examples(
+        fitting, reader.dropped + (Dropped(too_long, (reason,)) if too_long else Dropped())
+    )
+
+
+def _chats_and_passages(reader: Reader, additions: Additions) -> Iterator[bytes]:
+    """A chat has a switch at its start. Plain text is cut, and counts whole."""
+    for document in reader.documents():
+        blocks = iter(document)
+        head = next(blocks, b"")
+        if SWITCH.search(head):
+            yield b"".join([head, *blocks])
+        else:
+            chunks = chunks_of(additions.vocabulary.scheme, chain([head], blocks), _PASSAGE)
+            yield from (bytes(chunk.data) for chunk in chunks)
+
+
+def example_batches(
+    examples: Sequence[Example], additions: Additions, seed: int
+) -> Iterator[list[Example]]:
+    """Without end. Every other batch has its prompts in the old IDs, as llama.cpp reads them."""
+    draw = np.random.default_rng(seed)
+    order = (at for _ in count() for at in draw.permutation(len(examples)))
+    for is_old in cycle([False, True]):
+        batch = [examples[at] for at in islice(order, BATCH_SIZE)]
+        yield [_with_old_prompt(each, additions, draw) for each in batch] if is_old else batch
+
+
+def _with_old_prompt(example: Example, additions: Additions, draw: np.random.Generator) -> Example:
+    """For one of its answers. A server reads the earlier ones as part of the prompt."""
+    rows, is_counted = example
+    starts = np.flatnonzero(is_counted[1:] & ~is_counted[:-1]) + 1
+    start = int(starts[int(draw.random() * len(starts))])
+    end = start + int(np.argmin(np.r_[is_counted[start:], False]))
+    prompt = additions.in_known_rows(additions.ids[rows[:start]].tolist())
+    return Example(
+        np.r_[prompt, rows[start:end]], np.r_[np.zeros(len(prompt), bool), is_counted[start:end]]
+    )
+
+
+class Pack(NamedTuple):
+    """Examples end to end, after the start that they share, which is read only once."""
+
+    rows: Array
+    positions: Array
+    owners: Array
+    """The number of each row's example, from 1; or 0 where it is shared."""
+    asked: Array
+    """The places whose next row counts."""
+    targets: Array
+
+
+def packs_of(batch: Sequence[Example], longest: int) -> Iterator[Pack]:
+    """An example shares no pack if it has more rows than `longest`."""
+    group: list[Example] = []
+    for example in batch:
+        joined = _pack([*group, example])
+        is_over = (
+            joined.positions.max() >= longest or np.count_nonzero(joined.owners) > _LONGEST_PACK
+        )
+        if group and is_over:
+            yield _pack(group)
+            group = []
+        group.append(example)
+    yield _pack(group)
+
+
+def _pack(examples: Sequence[Example]) -> Pack:
+    prompts: Any = [rows[: np.argmax(is_counted) - 1].tolist() for rows, is_counted in examples]
+    shared = len(commonprefix(prompts))
+    own = [np.arange(shared, len(each.rows) - 1) for each in examples]
+    pairs = list(zip(examples, own, strict=True))
+    is_asked = np.concatenate([each.is_counted[at + 1] for each, at in pairs])
+    return Pack(
+        rows=np.concatenate([examples[0].rows[:shared], *(each.rows[at] for each, at in pairs)]),
+        positions=np.concatenate([np.arange(shared), *own]),
+        owners=np.repeat(np.arange(len(own) + 1), [shared, *map(len, own)]),
+        asked=shared + np.flatnonzero(is_asked),
+        targets=np.concatenate([each.rows[each.is_counted] for each in examples]),
+    )

@@ -1,0 +1,163 @@
+"""Finds the long phrases that a model's answers share, such as all between two values of JSON."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tokstage.errors import CorpusError
+from tokstage.learn.pruning import Array
+from tokstage.profiles.adopted.merges import StreamMaker, TokenStream, WeightedStream
+from tokstage.profiles.adopted.phrases import (
+    NO_CANDIDATES,
+    Candidates,
+    PhraseScorer,
+    Run,
+    runs_in,
+    texts_of,
+)
+from tokstage.vocabulary import LONGEST_TOKEN
+
+LEAST_RECORDS = 10
+"""What so many records share is a pattern, and no one's data."""
+_PATTERN = 5  # pre-tokens; prose shares many shorter runs
+_LEAST_PATTERNED = 0.1  # of the pre-tokens
+_CONTEXT = 3  # pre-tokens, such as a key, its colon and a quote
+_MOST_RARE = 0.2  # of what follows a context, if only keys and fixed choices do
+_PAYS = 0.01  # of the IDs that are left
+
+
+class Chosen(NamedTuple):
+    texts: list[str]
+    note: str
+    """Says where more IDs stop paying."""
+
+
+def without_values(evidence: WeightedStream, maker: StreamMaker) -> WeightedStream:
+    """So that no token takes in a value. Refuses answers that have no pattern.
+
+    A value is copied from the prompt. A model that must write it and what follows as one ID makes
+    far more mistakes, however common the value is.
+    """
+    stream, weights, floor = evidence
+    if len(weights) < floor.documents:
+        raise CorpusError(
+            f"Only {len(weights)} different records have an answer, and a phrase must occur in "
+            f"{floor.documents}. Give more chats; a model needs some hundreds."
+        )
+    if is_byte_level := len(stream.starts) > 0:
+        pieces, records, texts = stream.pre_tokens, stream.documents[stream.starts], maker.texts
+    else:  # which has no pre-tokens, so its tokens stand in
+        ids, numbers = np.unique(stream.ids, return_inverse=True)
+        pieces, records = np.r_[numbers + 1, 0], stream.documents
+        texts = ["", *(chr(-id) if id < 0 else maker.vocabulary.text(id) for id in ids.tolist())]
+    runs = runs_in(pieces, lambda run: _is_shared(run, records, floor.documents))
+    shared = list(islice(runs, _PATTERN))
+    _require_pattern(shared, len(pieces), floor.documents)
+    is_word = np.array([any(map(str.isalpha, text)) for text in texts])
+    is_value = is_word[pieces] & _is_free(pieces, shared[: _CONTEXT + 1])
+    if is_byte_level:
+        return evidence._replace(stream=stream._replace(pre_tokens=np.where(is_value, 0, pieces)))
+    joins = stream.joins & ~is_value[:-1] & ~is_value[1:]
+    return evidence._replace(stream=stream._replace(joins=joins))
+
+
+def _is_shared(run: Run, records: Array, least: int) -> Array:
+    _, numbers = np.unique(run.hashes, return_inverse=True)
+    in_records = np.unique(numbers.astype(np.int64) << 32 | records[run.at]) >> 32
+    return np.asarray(np.bincount(in_records)[numbers] >= least)
+
+
+def _require_pattern(shared: Sequence[Run], size: int, least: int) -> None:
+    covered = {at + n for run in shared[_PATTERN - 1 :] for at in run.at for n in range(_PATTERN)}
+    if (share := len(covered) / size) < _LEAST_PATTERNED:
+        raise CorpusError(
+            f"These answers follow no pattern: only {share:.0%} of their text is in runs that "
+            f"{least} records share. Leave --answers out to learn words and short phrases."
+        )
+
+
+def _is_free(pieces: Array, shared: Sequence[Run]) -> Array:
+    """The places where answers differ freely, as after `"city": "`. The longest shared run before
+    a place decides: there, it is often followed by what few records have."""
+    is_free = np.r_[False, pieces[:-1] > 0]
+    for context, longer in pairwise(shared):
+        _, numbers = np.unique(context.hashes, return_inverse=True)
+        rare = np.bincount(numbers, ~np.isin(context.at, longer.at)) / np.bincount(numbers)
+        is_free[context.at + context.length] = rare[numbers] > _MOST_RARE
+    return np.asarray(is_free)
+
+
+def choose_phrases(
+    evidence: WeightedStream,
+    maker: StreamMaker,
+    room: int,
+    is_allowed: Callable[[str], bool],
+    kept: Iterable[TokenStream],
+) -> Chosen:
+    """None of them occurs in the `kept` text."""
+    runs = _shared_runs(evidence, maker)
+    candidates = _distinct(runs)
+    texts = texts_of(evidence.stream, candidates, maker.texts.__getitem__)
+    existing = set(maker.vocabulary.phrases)
+    is_fixed = np.array([text in existing for text in texts], bool)
+    # White space may be cut otherwise where it ends a text, and such a phrase would never match.
+    pairs = zip(texts, candidates.lengths.tolist(), strict=True)
+    is_open = np.array(
+        [is_allowed(text) and len(maker.split(text)) == n for text, n in pairs], bool
+    )
+    for stream in kept:
+        for run in runs_in(stream.pre_tokens, lambda run: np.isin(run.hashes, candidates.hashes)):
+            is_open &= ~np.isin(candidates.hashes, run.hashes)
+    entering = np.flatnonzero(is_fixed | is_open)
+    scorer = PhraseScorer(evidence, runs, candidates.only(entering), is_fixed[entering], ())
+    chosen = _best_in_turn(scorer, is_open[entering], room)
+    left = np.array([scorer.ids_with(chosen[:size]) for size in range(len(chosen) + 1)])
+    return Chosen([texts[at] for at in entering[chosen]], _where_paying_stops(left, room))
+
+
+def _shared_runs(evidence: WeightedStream, maker: StreamMaker) -> list[Run]:
+    stream, _, floor = evidence
+    records = stream.documents[stream.starts]
+    sizes = np.array([len(text.encode()) for text in maker.texts])
+    offsets = np.r_[0, np.cumsum(sizes[stream.pre_tokens])]
+
+    def goes_on(run: Run) -> Array:
+        fits = offsets[run.at + run.length] - offsets[run.at] <= LONGEST_TOKEN
+        return np.asarray(fits & _is_shared(run, records, floor.documents))
+
+    return list(runs_in(stream.pre_tokens, goes_on))
+
+
+def _distinct(runs: Iterable[Run]) -> Candidates:
+    levels = [NO_CANDIDATES]
+    for length, at, hashes in runs:
+        distinct, firsts = np.unique(hashes, return_index=True)
+        levels.append(Candidates(distinct, at[firsts], np.full(len(distinct), length)))
+    return Candidates(*map(np.concatenate, zip(*levels, strict=True)))
+
+
+def _best_in_turn(scorer: PhraseScorer, is_open: Array, room: int) -> Array:
+    """Takes the best candidate, and drops any that it leaves with too little use, until none gains.
+
+    Long candidates overlap too much to be taken many at a time, as short ones are.
+    """
+    chosen, is_open = np.zeros(0, np.int64), is_open.copy()
+    while True:
+        scores = scorer.scores(chosen)
+        if (scores[chosen] <= 0).any():
+            chosen = np.delete(chosen, np.argmin(scores[chosen]))
+        elif len(chosen) < room and (is_open & (scores > 0)).any():
+            chosen = np.append(chosen, np.argmax(scores * is_open))
+            is_open[chosen] = False
+        else:
+            return chosen
+
+
+def _where_paying_stops(left: Array, room: int) -> str:
+    """`left` has the answers' IDs with no phrase, with the first, with the first two, and so on."""
+    paying = 1 + int(np.flatnonzero(-np.diff(left) >= _PAYS * left[:-1]).max(initial=-1))
+    if paying == room:
+        return f"The last phrase still saves {_PAYS:.0%} of the IDs that are left, so more may pay."
+    return f"More IDs stop paying after {paying}: each later one saves under {_PAYS:.0%}."

@@ -43,10 +43,11 @@ RUNS = {
 """`tuned` has no new token. `again` adds the phrases to `tuned`. The number is the seed."""
 _SLOTS, _TIMED = 8, 20
 _LOOKUP = {"prompt_lookup_num_tokens": 10}
-_SERVER_LOOKUPS = [
-    ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "10"),
-    ("--spec-type", "ngram-mod", "--spec-ngram-mod-n-match", "6", "--spec-ngram-mod-n-min", "2", "--spec-ngram-mod-n-max", "12"),
-]  # fmt: skip
+_SERVER_LOOKUPS = {
+    "ngram-simple": {"size-n": 3, "size-m": 10},
+    "ngram-mod": {"n-match": 6, "n-min": 2, "n-max": 12},
+}
+"""The first looks in the prompt and the answer so far. The second also remembers other answers."""
 _COMPACT = (",", ":")
 
 
@@ -115,7 +116,7 @@ class Run:
     def scores(self) -> dict[str, Any]:
         if not self.gguf.exists():
             self.train()
-        found = {}
+        found: dict[str, Any] = {}
         for name, measure in [("transformers", self._in_transformers), ("server", self._in_server)]:
             if not (file := self.folder / f"{name}.json").exists():
                 file.write_text(json.dumps(measure()))
@@ -215,8 +216,11 @@ def _server_ways(run: Run, stack: ExitStack) -> Iterator[tuple[str, Way]]:
         return lambda at: _is_served_exactly(post, records[at])
 
     yield run.name, way(())
-    for flags in _SERVER_LOOKUPS if run.name != "fast-0" else ():
-        yield f"{run.name}, {flags[1]}", way(flags)
+    for kind, sizes in _SERVER_LOOKUPS.items() if run.name != "fast-0" else ():
+        flags = [
+            word for key, size in sizes.items() for word in (f"--spec-{kind}-{key}", str(size))
+        ]
+        yield f"{run.name}, {kind}", way(["--spec-type", kind, *flags])
 
 
 def _speeds(seconds: dict[str, Any]) -> Iterator[list[str]]:

@@ -18,7 +18,6 @@ from tokstage.formats.weights import Role, Weights
 from tokstage.learn.pruning import Array
 from tokstage.models.embeddings import Tensor, as_table
 from tokstage.models.examples import (
-    BATCH_SIZE,
     Example,
     Pack,
     example_batches,
@@ -34,7 +33,7 @@ from tokstage.options import PASSES, RowTraining
 
 _MOST_STEPS = 3000  # by default
 _RANK, _ALPHA = 16, 32
-_RATE, _RATE_WIDTH = 1e-3, 576  # a wider model gets a lower rate
+_RATE, _RATE_WIDTH = 5e-4, 576  # a wider model gets a lower rate
 _INPUT_RATE, _OUTPUT_RATE = 0.03, 0.01  # of each table's deviation
 _WARM_UP = 10  # steps
 _LOGITS_AT_ONCE = 16  # positions; so few stay in the processor's cache
@@ -49,8 +48,9 @@ def train_adapter(
     progress: Progress | None,
 ) -> Trained:
     """`weights` are the files that `model` came from."""
-    examples, dropped = read_examples(corpus, additions, context_of(model))
-    budget = Budget(steps=min(math.ceil(PASSES * len(examples) / BATCH_SIZE), _MOST_STEPS))
+    examples, old_ids, dropped = read_examples(corpus, additions, context_of(model))
+    # Counted in old IDs, so that a model with phrases and its baseline train on equally many.
+    budget = Budget(steps=_MOST_STEPS, ids=PASSES * old_ids)
     if training.minutes or training.train_tokens:
         budget = Budget(ids=training.train_tokens or math.inf, minutes=training.minutes or math.inf)
     runner, layers = Runner(model, len(additions.known)), _linear_layers(model, weights)

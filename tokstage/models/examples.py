@@ -33,6 +33,8 @@ class Example(NamedTuple):
 
 class Examples(NamedTuple):
     examples: list[Example]
+    old_ids: int
+    """How many they take with no new token."""
     dropped: Dropped
 
 
@@ -50,15 +52,15 @@ def read_examples(corpus: Corpus, additions: Additions, context: int) -> Example
         is_counted = np.r_[False, ids[1:] >= COUNTS]
         end = int(np.flatnonzero(is_counted).max(initial=-1)) + 1
         examples.append(Example(additions.rows[ids[:end] & ~COUNTS], is_counted[:end]))
-    longest = [len(additions.in_known_rows(additions.ids[rows].tolist())) for rows, _ in examples]
-    fitting = [each for each, size in zip(examples, longest, strict=True) if 0 < size <= context]
-    too_long = sum(size > context for size in longest)
+    sizes = [len(additions.in_known_rows(additions.ids[rows].tolist())) for rows, _ in examples]
+    fitting = [at for at, size in enumerate(sizes) if 0 < size <= context]
+    dropped, too_long = reader.dropped, sum(size > context for size in sizes)
     reason = f"{too_long:,} examples are longer than the model's context of {context:,} IDs"
     if not fitting:
         raise CorpusError(f"{reason if too_long else 'The corpus is too short'}. Give other text.")
-    return Examples(
-        fitting, reader.dropped + (Dropped(too_long, (reason,)) if too_long else Dropped())
-    )
+    if too_long:
+        dropped += Dropped(too_long, (reason,))
+    return Examples([examples[at] for at in fitting], sum(sizes[at] for at in fitting), dropped)
 
 
 def _chats_and_passages(reader: Reader, additions: Additions) -> Iterator[bytes]:

@@ -34,6 +34,11 @@ class Chosen(NamedTuple):
     """Says where more IDs stop paying."""
 
 
+class _LongPhraseScorer(PhraseScorer):
+    # To save one ID, a phrase joins two choices that the model would make better in turn.
+    least_gain = 1
+
+
 def without_values(evidence: WeightedStream, maker: StreamMaker) -> WeightedStream:
     """So that no token takes in a value. Refuses answers that have no pattern.
 
@@ -111,7 +116,7 @@ def choose_phrases(
         for run in runs_in(stream.pre_tokens, lambda run: np.isin(run.hashes, candidates.hashes)):
             is_open &= ~np.isin(candidates.hashes, run.hashes)
     entering = np.flatnonzero(is_fixed | is_open)
-    scorer = PhraseScorer(evidence, runs, candidates.only(entering), is_fixed[entering], ())
+    scorer = _LongPhraseScorer(evidence, runs, candidates.only(entering), is_fixed[entering], ())
     chosen = _best_in_turn(scorer, is_open[entering], room)
     left = np.array([scorer.ids_with(chosen[:size]) for size in range(len(chosen) + 1)])
     return Chosen([texts[at] for at in entering[chosen]], _where_paying_stops(left, room))

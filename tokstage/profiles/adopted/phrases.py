@@ -96,6 +96,8 @@ class PhraseScorer(Scorer):
     phrase i is i + 1."""
 
     newcomer_discount = 0.75
+    least_gain = 0
+    """A phrase scores only if it saves more IDs than this at each use, on average."""
 
     def __init__(
         self,
@@ -140,6 +142,8 @@ class PhraseScorer(Scorer):
         if self._weights.max() > 1:
             documents = weighed(np.ones_like(self._weights))[1:, PLACES]
         is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
+        if self.least_gain:
+            is_common &= first_savings + repeat_savings > self.least_gain * uses
         savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
         return np.append(np.zeros(len(self._merges)), savings * (is_common & ~self._is_fixed))
 

@@ -75,6 +75,16 @@ def test_the_contract_holds_for_answers_with_any_white_space_in_them(learned):
     assert Store.open(learned / "a.db").verify() == []
 
 
+def test_a_long_document_is_not_cut_within_a_phrase(adopted, monkeypatch):
+    monkeypatch.setattr("tokstage.profiles.adopted.codec.PIECE_SIZE", 300)
+    monkeypatch.setattr("tokstage.profiles.adopted.codec._AHEAD", 150)
+    item = "kind: open\nstate: new\nowner: none\nsize: {}\n".format
+    adopted.extend(write_chats(answer=item), **ANSWERS)
+    adopted.export("exported", format="transformers")
+    text = "".join(map(item, range(60)))
+    assert Tokenizer.load(adopted).encode_array(text).tolist() == reference("exported")(text)
+
+
 @pytest.mark.parametrize("patterns", FAMILIES, ids=lambda each: FAMILIES[each].in_llama_cpp)
 def test_a_long_phrase_matches_only_where_the_pattern_cuts_it_as_it_does_alone(patterns):
     def splitter(regex):

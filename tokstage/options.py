@@ -375,8 +375,8 @@ class RowTraining(Options):
     )
     train_tokens: int | None = option(
         None,
-        f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}. With --adapter, {PASSES} times as many "
-        "as the corpus had before the extension.",
+        f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}. With --adapter, {PASSES} times as "
+        "many as the corpus had before the extension.",
         least=16,
     )
     minutes: float | None = option(None, "Train for this long instead.", metavar="M")

@@ -1,6 +1,8 @@
 """`model grow --adapter` and `model compare` on chats, from a file of chats to llama-server."""
 
 import json
+import re
+import shutil
 from contextlib import chdir
 from pathlib import Path
 
@@ -76,7 +78,7 @@ def test_it_answers_exactly_in_far_fewer_ids_than_the_baseline(cli, trained):
     first = found["answers"][0]
     assert first["prompt"] == "<|im_start|>user\nNumber 000<|im_end|>\n<|im_start|>assistant\n"
     assert json.loads(first["grown"]["text"]) == json.loads(first["expected"]) == value_of(0)
-    assert "% → 100.0%, +" in cli(*command, "--records=2").stdout
+    assert re.search(r"Exact +[\d.]+% → 100.0%, \+", cli(*command, "--records=2").stdout)
     assert models.check(Tokenizer.load(trained / "a.db"), trained / "fast").faults == ()
 
 
@@ -215,6 +217,23 @@ def test_chats_that_will_not_do_are_refused_with_the_cause(cli, command, chats, 
     assert not Path("no").exists()
 
 
+def test_answers_are_greedy_whatever_the_folder_says():
+    prepared("llama-bpe")
+    config = Path(shutil.copytree("model", "other"), "generation_config.json")
+    more = {"repetition_penalty": 9.0, "num_beams": 3, "stop_strings": ["}"], "do_sample": True}
+    config.write_text(json.dumps(json.loads(config.read_text()) | more))
+    found = models.compare("model", "other", write_chats(records=2), chat_template="original")
+    assert [each.original for each in found.answers] == [each.grown for each in found.answers]
+
+
+def test_rows_that_were_left_untrained_are_not_passed_over(cli):
+    models.grow(Tokenizer.load(prepared("llama-bpe")), "model", out="untrained")
+    flags = "--adapter", "--chat-template=original", "--out=no"
+    assert (
+        "untrained rows" in cli("model", "grow", "untrained", write_chats(), *flags, code=1).stderr
+    )
+
+
 def test_a_seed_repeats_a_run_and_the_card_says_what_was_done():
     tok = Tokenizer.load(prepared("llama-bpe"))
     for out, seed in [("a", 0), ("b", 0), ("c", 1)]:
@@ -230,6 +249,7 @@ def test_a_seed_repeats_a_run_and_the_card_says_what_was_done():
     [
         ('{"a": 1, "b": [2]}', '{\n"b":[2],"a":1}\n', True),
         ('<call>\n{"a": "é"}\n</call>', '<call>{"a":"\\u00e9"}</call>', True),
+        ('{"a": 1}', '<think>So.</think>\n{"a": 1.0}', True),
         ('{"a": 1}', '{"a": true}', False),
         ('{"a": "x y"}', '{"a": "xy"}', False),
         ('{"a": 1}', '{"a": 1} and more', False),

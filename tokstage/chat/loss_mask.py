@@ -7,14 +7,13 @@ the ID does, through splitting and shuffling.
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.engine.codec import Codec, codec_for
 from tokstage.engine.interface import Ids, replace_escaped
-from tokstage.text.chunks import CHUNK_SIZE, COUNTED, SPECIAL_MARK, SWITCH
+from tokstage.text.chunks import COUNTED, SPECIAL_MARK, SWITCH, chat_or_blocks
 from tokstage.vocabulary import Vocabulary
 
 COUNTS = np.uint32(1 << 31)
@@ -43,13 +42,11 @@ class MaskingEncoder:
         waiting: deque[list[bytes] | None] = deque()
 
         def without_switches(document: Iterable[bytes]) -> Iterable[bytes]:
-            """A chat is held whole. It has a switch near its start, and a long text none."""
-            blocks, head = iter(document), b""
-            while len(head) < CHUNK_SIZE and (block := next(blocks, None)) is not None:
-                head += block
-            parts = SWITCH.split(b"".join([head, *blocks])) if SWITCH.search(head) else None
-            waiting.append(parts)
-            return [b"".join(parts[::2])] if parts else chain([head], blocks)
+            if not isinstance(found := chat_or_blocks(document), bytes):
+                waiting.append(None)
+                return found
+            waiting.append(parts := SWITCH.split(found))
+            return [b"".join(parts[::2])]
 
         held: list[Ids] = []
         plain = map(without_switches, documents)

@@ -121,8 +121,8 @@ def _last_turn(stretches: Iterable[tuple[str, bytes]]) -> Turn:
 
 def no_answers(needer: str) -> CorpusError:
     return CorpusError(
-        f"No chat has a message of the assistant, which {needer} needs. Add its answers, under "
-        "the role assistant."
+        f"No chat has a message of the assistant, or all those are empty, and {needer} needs "
+        "them. Add the answers, under the role assistant."
     )
 
 

@@ -118,9 +118,9 @@ def _print_answers(found: "AnswerComparison") -> None:
     print_fields(
         [
             ("Chats", f"{len(found.answers):,}"),
-            ("Exact answers", f"{before.exact:.1%} → {after.exact:.1%}, {change}"),
-            ("IDs an answer", f"{before.ids:.1f} → {after.ids:.1f}"),
-            ("Answers a second", f"{speeds}, one at a time on {found.device}"),
+            ("Exact", f"{before.exact:.1%} → {after.exact:.1%}, {change}"),
+            ("IDs", f"{before.ids:.1f} → {after.ids:.1f} an answer"),
+            ("Speed", f"{speeds} answers a second, one at a time on {found.device}"),
         ]
     )
 

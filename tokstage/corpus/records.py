@@ -151,9 +151,12 @@ def key_for(field: str, keys: Collection[str]) -> str | None:
 
 def missing_field(field: str, keys: Collection[str]) -> BadRecord:
     listed = ", ".join(repr(key[:40]) for key in list(keys)[:_FIELDS_LISTED]) or "none"
+    is_chat = field == DEFAULT_FIELD and any(each in keys for each in CHAT_FIELDS)
+    as_chat = " To train on or measure chats, pass --chat-template." if is_chat else ""
     return BadRecord(
         f"there is no field {field!r}; the fields are {listed}",
-        "Name one with --field, leave the file out with --exclude, or pass --input-format text.",
+        "Name one with --field, leave the file out with --exclude, or pass --input-format text."
+        + as_chat,
     )
 
 

@@ -24,11 +24,11 @@ from tokstage.corpus.reader import (
 from tokstage.corpus.sources import Corpus, Source
 from tokstage.counts.counts import Counts, SpilledTally, columns_of, merge_counts
 from tokstage.counts.excluding import Cut, cuts_in, with_holes
-from tokstage.counts.sample import GAP, Sample
+from tokstage.counts.sample import GAP, Sample, numbered_answers
 from tokstage.engine import current_engine, interface
 from tokstage.engine.reference.counting import pack_rows
 from tokstage.options import Resources
-from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of, counted_parts
+from tokstage.text.chunks import CHUNK_SIZE, Chunk, SplitAt, chunks_of
 from tokstage.text.splitting import Scheme
 from tokstage.threads import batched, map_in_order, thread_count
 
@@ -63,7 +63,7 @@ class CountSpec:
     cuts_secrets: bool = False
     """Whether only the characters of a key, a card number or an address are counted."""
     only_answers: bool = False
-    """Whether a chat, which then has switches, counts only where the assistant writes."""
+    """Whether nothing counts but what the assistant writes, in chats that have switches."""
 
 
 def count_corpus(
@@ -111,13 +111,9 @@ def count_documents(
 
 
 def _groups_in(document: Document, spec: CountSpec, chunk_size: int) -> Iterator[Group]:
-    """A document is known by its start, and a chat's answers by all of it. So copies are one."""
-    number, parts = 0, [document]
-    if spec.only_answers:
-        whole = b"".join(document)
-        number, parts = zlib.crc32(whole), [[answer] for answer in counted_parts(whole)]
-    for blocks in parts:
-        kept = with_holes(blocks, spec.ignored) if spec.ignored else blocks
+    """A document that has no number is known by its start, so its copies are one document."""
+    for known, blocks in numbered_answers(document) if spec.only_answers else [(0, document)]:
+        number, kept = known, with_holes(blocks, spec.ignored) if spec.ignored else blocks
         for stretch in SplitAt(kept, spec.specials):
             for chunk in chunks_of(spec.scheme, stretch, chunk_size):
                 if spec.tells_documents_apart and not number:

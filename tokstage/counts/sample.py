@@ -2,15 +2,15 @@
 
 import zlib
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, Source
-from tokstage.text.chunks import Bytes
+from tokstage.text.chunks import ANSWER, Bytes, chat_or_blocks
 
 GAP = "\0"
 """No token holds this beside other text, so in a sample it keeps its two sides apart."""
@@ -22,6 +22,7 @@ _LARGEST_DEFAULT = 256 << 20
 _HASHED = 512
 _PASSAGE_OVERHEAD = 32  # so that the size also bounds the number of tiny passages
 _READ_FOR_EACH_KEPT = 32
+_RECORDS = 1 << 31
 
 
 class Passage(NamedTuple):
@@ -127,6 +128,28 @@ def strata_of(samples: Sequence[Sample]) -> list[Stratum]:
     filled = [each for each in samples if each.offered]
     total = sum(each.weight * each.offered for each in filled)
     return [each.stratum(int(each.size * (each.weight * each.offered / total))) for each in filled]
+
+
+def numbered_answers(document: Iterable[bytes]) -> Iterator[tuple[int, Iterable[bytes]]]:
+    """Of a chat; plain text has none. A number has a hash of the chat up to the answer's end,
+    and below that one of the whole record."""
+    if not isinstance(chat := chat_or_blocks(document), bytes):
+        deque(chat, maxlen=0)
+        return
+    record, so_far, done = zlib.crc32(chat) >> 1, 0, 0
+    for answer in ANSWER.finditer(chat):
+        so_far, done = zlib.crc32(chat[done : answer.end()], so_far), answer.end()
+        yield so_far * _RECORDS + record, [answer[0]]
+
+
+def with_answers_once(stratum: Stratum) -> Stratum:
+    """Numbered by record. A log may repeat a chat's earlier turns in each record, and then an
+    answer stays in only one of them."""
+    numbers = [divmod(each, _RECORDS) for each in stratum.documents]
+    homes = dict(sorted(numbers, reverse=True))
+    pairs = zip(numbers, stratum.passages, strict=True)
+    kept = sorted((record, text) for (answer, record), text in pairs if homes[answer] == record)
+    return Stratum([text for _, text in kept], [record for record, _ in kept], stratum.scale)
 
 
 def _cost(passage: Passage) -> int:

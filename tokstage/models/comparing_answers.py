@@ -128,8 +128,15 @@ class Answerer:
     def __init__(self, folder: ModelFolder, device: Any) -> None:
         self.tokenizer = loading.load_tokenizer(folder)
         self.model = loading.load_to_run(folder, device)
-        stops = self.model.generation_config.eos_token_id
-        self._stops = np.ravel(self.tokenizer.eos_token_id if stops is None else stops).tolist()
+        own = self.model.generation_config
+        stops = self.tokenizer.eos_token_id if own.eos_token_id is None else own.eos_token_id
+        self._stops = np.ravel(stops).tolist()
+        # Without the folder's sampling, penalties or beams.
+        self.model.generation_config = type(own)(
+            eos_token_id=self._stops,
+            pad_token_id=self._stops[0],
+            suppress_tokens=own.suppress_tokens,
+        )
 
     def answer_all(self, turns: Sequence[Turn], tick: Any = lambda records: None) -> list[Written]:
         """In batches of like length, which waste the fewest steps."""
@@ -156,23 +163,22 @@ class Answerer:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def answer(self, turns: Sequence[Turn], **settings: Any) -> list[Written]:
-        """Each is cut off at twice the longest record's length. `settings` go to `generate`."""
+        """Cut off at about twice the longest record's length. `settings` go to `generate`."""
         prompts = [self.encode(turn.prompt) for turn in turns]
         width, context = max(map(len, prompts)), loading.context_of(self.model)
         if width >= context:
             raise CorpusError(
                 f"A prompt fills the model's context of {context:,} IDs. Leave it out."
             )
-        most = 2 * max(len(self.tokenizer.tokenize(turn.answer)) for turn in turns) + _SPARE_IDS
+        # A model with phrases may also spell an answer out.
+        sizes = (max(2 * len(self.encode(text)), len(text) // 2) for _, text in turns)
+        most = max(sizes) + _SPARE_IDS
         rows = [[0] * (width - len(ids)) + ids for ids in prompts]
         mask = [[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts]
         written = self.model.generate(
             torch.tensor(rows, device=self.model.device),
             attention_mask=torch.tensor(mask, device=self.model.device),
             max_new_tokens=min(most, context - width),
-            do_sample=False,
-            eos_token_id=self._stops,
-            pad_token_id=self._stops[0],
             **settings,
         )
         return list(map(self._written, written[:, width:].tolist(), turns))
@@ -184,12 +190,14 @@ class Answerer:
 
 
 def is_same_answer(first: str, second: str) -> bool:
-    """Any JSON in them is compared as values, and the text around it without its outer spaces."""
+    """Any JSON in them is compared as values, and the text around it without its outer spaces.
+    Reasoning is left out."""
+    first, second = (text.rpartition("</think>")[2] for text in (first, second))
     return list(_parts_of(first)) == list(_parts_of(second))
 
 
 def _parts_of(text: str) -> Iterator[str]:
-    decode, done = json.JSONDecoder().raw_decode, 0
+    decode, done = json.JSONDecoder(parse_float=_number).raw_decode, 0
     for at, character in enumerate(text):
         if at >= done and character in "{[":
             with suppress(ValueError, RecursionError):
@@ -197,6 +205,10 @@ def _parts_of(text: str) -> Iterator[str]:
                 yield from (text[done:at].strip(), json.dumps(value, sort_keys=True))
                 done = end
     yield text[done:].strip()
+
+
+def _number(text: str) -> float:
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def paired_change(

@@ -3,7 +3,7 @@
 import heapq
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import chain, count, cycle, islice
+from itertools import count, cycle, islice
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from tokstage.engine.codec import codec_for
 from tokstage.errors import CorpusError
 from tokstage.learn.pruning import Array
 from tokstage.models.rows import Additions
-from tokstage.text.chunks import SWITCH, chunks_of, counted_parts
+from tokstage.text.chunks import ANSWER, chat_or_blocks, chunks_of
 
 BATCH_SIZE = 4
 _MOST_EXAMPLES = 50_000
@@ -41,7 +41,7 @@ class Examples(NamedTuple):
 def read_examples(corpus: Corpus, additions: Additions, context: int) -> Examples:
     """A bounded sample, chosen by content. A prompt and its answer are encoded apart."""
     vocabulary, reader = additions.vocabulary, Reader(corpus)
-    answered = filter(counted_parts, _chats_and_passages(reader, additions))
+    answered = _chats_and_passages(reader, additions)
     texts = heapq.nsmallest(_MOST_EXAMPLES, answered, key=lambda text: (zlib.crc32(text), text))
     if not texts:
         has_chats = corpus.chat and any(receipt.documents for receipt in reader.receipts)
@@ -64,15 +64,13 @@ def read_examples(corpus: Corpus, additions: Additions, context: int) -> Example
 
 
 def _chats_and_passages(reader: Reader, additions: Additions) -> Iterator[bytes]:
-    """A chat has a switch at its start. Plain text is cut, and counts whole."""
-    for document in reader.documents():
-        blocks = iter(document)
-        head = next(blocks, b"")
-        if SWITCH.search(head):
-            yield b"".join([head, *blocks])
-        else:
-            chunks = chunks_of(additions.vocabulary.scheme, chain([head], blocks), _PASSAGE)
-            yield from (bytes(chunk.data) for chunk in chunks)
+    """Those that have something to learn. Plain text is cut, and counts whole."""
+    for found in map(chat_or_blocks, reader.documents()):
+        if not isinstance(found, bytes):
+            chunks = chunks_of(additions.vocabulary.scheme, found, _PASSAGE)
+            yield from (bytes(chunk.data) for chunk in chunks if chunk.data)
+        elif ANSWER.search(found):
+            yield found
 
 
 def example_batches(

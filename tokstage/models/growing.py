@@ -159,9 +159,10 @@ def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining) 
             f"{source.path} has an embedding of {copy.rows:,} rows, too few for the "
             f"{len(version):,} IDs of its own tokenizer. Give it the tokenizer that it learned."
         )
-    if len(version) == len(vocabulary) and not (vocabulary.retired or training.adapter):
-        usual = "has every ID already. Run `tokstage db extend` first."
-        raise ModelError(f"{source.path} {next(untrained_rows(source), usual)}")
+    usual = "" if training.adapter else "has every ID already. Run `tokstage db extend` first."
+    obstacle = next(untrained_rows(source), usual)
+    if len(version) == len(vocabulary) and not vocabulary.retired and obstacle:
+        raise ModelError(f"{source.path} {obstacle}")
     return np.arange(min(len(version), copy.rows))
 
 

@@ -36,7 +36,7 @@ from tokstage.operations.request import (
 from tokstage.operations.results import Change, change_between
 from tokstage.options import Growth, Reading
 from tokstage.store.state import Run, State, opened_state
-from tokstage.store.writing import commit
+from tokstage.store.writing import commit, require_format
 from tokstage.threads import thread_count
 from tokstage.vocabulary import Vocabulary
 
@@ -74,7 +74,9 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
         if removal := remembered(state.runs):
             counted = _without(removal, counted)
         new, run, change = _decide(state, request, counted)
-        if run and not dry_run:
+        if dry_run:
+            require_format(state.connection, new, len(state.vocabulary))
+        elif run:
             runs = [removal.from_run(run._replace(receipts=receipts))]
             notes = {new.version.number: request.note}
             commit(state.connection, new, runs, counted.fresh, notes, onto=state)

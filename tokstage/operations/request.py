@@ -26,6 +26,7 @@ from tokstage.text.chunks import with_marks
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.validation import fault_in_name, fault_in_text, why_permanent
+from tokstage.vocabulary.vocabulary import FOR_ANSWERS
 
 NO_STAGE_3 = "With no corpus only Stage 2 can grow, since Stage 3 is learned from text."
 EARLIER_DEFAULTS = {"byte_fallback": False, "min_count": 1, "allow_secrets": True}
@@ -208,16 +209,16 @@ def check_growth(profile: Profile, growth: Growth) -> None:
 
 
 def _not_honoured(profile: Profile, flag: str, fit: str) -> OptionError:
+    other = f"build with --profile {fit}" if fit else "start the store with `tokstage db adopt`"
     return OptionError(
-        f"With the profile {profile.family}, {flag} cannot apply. "
-        f"Leave it out, or build with --profile {fit}."
+        f"With the profile {profile.family}, {flag} cannot apply. Leave it out, or {other}."
     )
 
 
 def with_travelling_rules(vocabulary: Vocabulary, settings: Mapping[str, Any]) -> Vocabulary:
     """Its newest version with the rules that are not the usual ones. Of patterns, only how many."""
     usual = {spec.name: spec.metadata.get("usual", spec.default) for spec in Growth.specs()}
-    names = set(vocabulary.profile.remembered) - set(_STAYING)
+    names = {*vocabulary.profile.remembered, FOR_ANSWERS} - set(_STAYING)
     rules = {
         name: value for name, value in settings.items() if name in names and value != usual[name]
     }

@@ -51,10 +51,7 @@ def _append_versions(
     start = vocabulary.versions[stored - 1].size if stored else 0
     if fault := fault_since(vocabulary, start):
         raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
-    if stored and vocabulary.format_for(range(start, len(vocabulary))) > _format_of(connection):
-        raise StoreError(
-            "This store's format is too old for such tokens. Run `tokstage db upgrade`."
-        )
+    require_format(connection, vocabulary, start)
     if not stored and (original := vocabulary.original_json):
         connection.execute(insert(schema.originals), {"tokenizer": original})
     for version in vocabulary.versions[stored:]:
@@ -70,8 +67,11 @@ def _append_versions(
         start = version.size
 
 
-def _format_of(connection: Connection) -> int:
-    return int(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
+def require_format(connection: Connection, vocabulary: Vocabulary, start: int) -> None:
+    """For the tokens from `start` on, which an older release would misread in its own format."""
+    revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+    if vocabulary.format_for(range(start, len(vocabulary))) > int(revision):
+        raise StoreError("This store's format has no such tokens. Run `tokstage db upgrade`.")
 
 
 def _add_counts(connection: Connection, counts: Counts) -> None:

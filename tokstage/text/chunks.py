@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from tokstage.text.secrets import point_outside_secrets
@@ -20,6 +21,7 @@ SPECIAL_MARK = b"\xfe"
 COUNTED, UNCOUNTED = b"\xfd", b"\xfc"
 """Nor these. From each on, a document's IDs count towards a model's loss, or do not."""
 SWITCH = re.compile(b"([%b%b])" % (COUNTED, UNCOUNTED))
+ANSWER = re.compile(b"(?<=%b)[^%b%b]+" % (COUNTED, COUNTED, UNCOUNTED))
 
 
 class Chunk(NamedTuple):
@@ -33,14 +35,12 @@ class Chunk(NamedTuple):
     after: str = ""
 
 
-def counted_parts(document: bytes) -> list[bytes]:
-    """Of a chat with switches, what the assistant writes. Plain text counts whole."""
-    parts = [COUNTED, *SWITCH.split(document)]
-    return [
-        text
-        for state, text in zip(parts[::2], parts[1::2], strict=True)
-        if text and state == COUNTED
-    ]
+def chat_or_blocks(document: Iterable[bytes]) -> bytes | Iterator[bytes]:
+    """A chat with switches is held whole. It has one near its start, and a long text none."""
+    blocks, head = iter(document), b""
+    while len(head) < CHUNK_SIZE and (block := next(blocks, None)) is not None:
+        head += block
+    return b"".join([head, *blocks]) if SWITCH.search(head) else chain([head], blocks)
 
 
 def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:

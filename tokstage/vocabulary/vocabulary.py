@@ -1,9 +1,11 @@
 """Tokens, versions and their fingerprints."""
 
 import hashlib
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -40,6 +42,10 @@ VersionRef = int | str | None
 """A version's number, its name or the start of its fingerprint; None for the newest."""
 AllowedSpecials = Collection[str]
 """Texts of specials, or the string "all"."""
+
+
+FOR_ANSWERS = "answers"
+"""Among a version's rules."""
 
 
 class Roles(NamedTuple):
@@ -302,10 +308,20 @@ class Vocabulary:
         """The oldest format whose releases read these tokens rightly."""
         return self.profile.file_format
 
+    @cached_property
+    def answer_ids(self) -> list[int]:
+        """Those that `--answers` added."""
+        pairs = pairwise(self.versions)
+        return [
+            id
+            for old, new in pairs
+            if FOR_ANSWERS in json.loads(new.rules)
+            for id in range(old.size, new.size)
+        ]
+
     @property
     def is_for_answers(self) -> bool:
-        """Whether it has phrases that `--answers` alone gives, which may span any turn's start."""
-        return False
+        return bool(self.answer_ids)
 
     def without_paths(self, is_unwanted: Callable[[object], bool]) -> Self:
         """Without those of the paths that came with a pretrained model's tokenizer."""

@@ -25,6 +25,7 @@ from tokstage.errors import StoreError, VocabularyError
 from tokstage.formats.tokenizer_json import tries_of
 from tokstage.profiles.adopted.pipeline import DIGITS_AND_GPT_2, FAMILIES
 from tokstage.profiles.adopted.vocabulary import can_be_phrase
+from tokstage.tokenizer import vocabulary_of
 
 FLAGS = "--add=30", "--chat-template=original", "--answers"
 ANSWERS = {"add": 30, "chat_template": "original", "answers": True}
@@ -117,7 +118,7 @@ def test_phrases_hold_the_pattern_and_neither_prompts_nor_values(cli, adopted):
     assert '",\n  "status": "open",\n  "count": ' in texts
     assert not [text for text in texts if "Describe" in text or "quokka" in text]
     assert "of the IDs of the answers" in summary.stdout
-    assert "More IDs stop paying after" in summary.stderr
+    assert "More IDs stop paying here" in summary.stderr
 
 
 @pytest.mark.parametrize("learned", ["smollm", "qwen2"], indirect=True)
@@ -134,6 +135,60 @@ def test_what_fewer_than_ten_records_share_is_no_phrase(adopted, records, is_lea
     Path(chats).write_text(Path(chats).read_text() * 3)
     adopted.extend(chats, **ANSWERS)
     assert any("illness" in text for text in new_texts(adopted)) == is_learned
+
+
+def test_neither_a_log_of_one_growing_chat_nor_a_plain_file_is_a_pattern(adopted):
+    Path("chats").mkdir()
+    messages = []
+    with Path(write_chats("chats/a.jsonl")).open("a") as file:
+        for turn in range(14):
+            Path(f"chats/{turn}.txt").write_text(f"Note {turn}: Ada has gout.\n{STORY}")
+            answer = f"Ada has gout, {turn}" if turn < 2 else "Yes"
+            messages += [
+                {"role": "user", "content": "So?"},
+                {"role": "assistant", "content": answer},
+            ]
+            print(json.dumps({"messages": messages}), file=file)
+    adopted.extend("chats", **ANSWERS)
+    assert [text for text in new_texts(adopted) if '"' not in text] == []
+
+
+def test_compact_json_is_a_pattern_too():
+    def compact(number):
+        words = ("".join(random.Random(f"{number}{n}").choices("aeiklnst", k=5)) for n in range(3))
+        return json.dumps(dict(zip(("name", "city", "land"), words, strict=True)), separators=",:")
+
+    store = Store.adopt("a.db", saved("smollm"))
+    store.extend(write_chats(answer=compact), **ANSWERS)
+    assert '","city":"' in new_texts(store)
+    assert vocabulary_of(Tokenizer.load(store)).is_for_answers
+    assert not vocabulary_of(Tokenizer.load(store, 1)).is_for_answers
+
+
+def test_a_later_extension_leaves_the_long_phrases_whole():
+    store = Store.adopt("a.db", saved("smollm"))
+    long = set(range(store.info().vocab_size, store.extend(write_chats(), **ANSWERS).vocab_size))
+    before = Tokenizer.load(store).encode(answer_of(3))
+    assert store.extend("chats.jsonl", add=40, chat_template="original").added["composition"]
+    after = Tokenizer.load(store).encode(answer_of(3))
+    assert [id for id in after if id in long] == [id for id in before if id in long] != []
+
+
+def test_many_patterns_fill_a_large_size(adopted):
+    def answer(number):
+        keys = ["".join(random.Random(f"{number % 4}{n}").choices("xyzq", k=6)) for n in range(30)]
+        return json.dumps(dict.fromkeys(keys, number))
+
+    change = adopted.extend(write_chats(answer=answer), **ANSWERS | {"add": 100})
+    assert change.added == {"composition": 100}
+    assert "More IDs may pay" in change.notes[-1]
+
+
+def test_only_an_adopted_store_learns_from_answers(cli):
+    assert (
+        "`tokstage db adopt`"
+        in cli("db", "build", write_chats(), "--vocab-size=400", *FLAGS[1:], code=2).stderr
+    )
 
 
 def test_equal_answers_to_different_questions_are_a_pattern(adopted):
@@ -224,7 +279,8 @@ def test_an_older_store_is_upgraded_before_it_takes_them():
         "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}"
     )
     options = ANSWERS | {"chat_template": "plain.jinja"}
-    with pytest.raises(StoreError, match="db upgrade"):
-        store.extend(write_chats(), **options)
+    for dry_run in (True, False):
+        with pytest.raises(StoreError, match="db upgrade"):
+            store.extend(write_chats(), dry_run=dry_run, **options)
     assert Store.upgrade(store) == ("0003", "0004")
     assert store.extend("chats.jsonl", **options).new_version

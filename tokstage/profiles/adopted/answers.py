@@ -1,5 +1,6 @@
 """Finds the long phrases that a model's answers share, such as all between two values of JSON."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokstage.errors import CorpusError
-from tokstage.learn.pruning import Array
+from tokstage.learn.pruning import Array, ranked
 from tokstage.profiles.adopted.merges import StreamMaker, TokenStream, WeightedStream
 from tokstage.profiles.adopted.phrases import (
     NO_CANDIDATES,
@@ -21,11 +22,11 @@ from tokstage.vocabulary import LONGEST_TOKEN
 
 LEAST_RECORDS = 10
 """What so many records share is a pattern, and no one's data."""
-_PATTERN = 5  # pre-tokens; prose shares many shorter runs
+_PATTERN = 5  # pre-tokens
 _LEAST_PATTERNED = 0.1  # of the pre-tokens
 _CONTEXT = 3  # pre-tokens, such as a key, its colon and a quote
 _MOST_RARE = 0.2  # of what follows a context, if only keys and fixed choices do
-_PAYS = 0.01  # of the IDs that are left
+_TAKEN_PER_NEWCOMER = 12
 
 
 class Chosen(NamedTuple):
@@ -59,9 +60,9 @@ def without_values(evidence: WeightedStream, maker: StreamMaker) -> WeightedStre
         texts = ["", *(chr(-id) if id < 0 else maker.vocabulary.text(id) for id in ids.tolist())]
     runs = runs_in(pieces, lambda run: _is_shared(run, records, floor.documents))
     shared = list(islice(runs, _PATTERN))
-    _require_pattern(shared, len(pieces), floor.documents)
-    is_word = np.array([any(map(str.isalpha, text)) for text in texts])
-    is_value = is_word[pieces] & _is_free(pieces, shared[: _CONTEXT + 1])
+    is_word = np.array([any(map(str.isalpha, text)) for text in texts])[pieces]
+    _require_pattern(shared, is_word, floor.documents)
+    is_value = is_word & _is_free(pieces, shared[: _CONTEXT + 1])
     if is_byte_level:
         return evidence._replace(stream=stream._replace(pre_tokens=np.where(is_value, 0, pieces)))
     joins = stream.joins & ~is_value[:-1] & ~is_value[1:]
@@ -74,12 +75,16 @@ def _is_shared(run: Run, records: Array, least: int) -> Array:
     return np.asarray(np.bincount(in_records)[numbers] >= least)
 
 
-def _require_pattern(shared: Sequence[Run], size: int, least: int) -> None:
-    covered = {at + n for run in shared[_PATTERN - 1 :] for at in run.at for n in range(_PATTERN)}
-    if (share := len(covered) / size) < _LEAST_PATTERNED:
+def _require_pattern(shared: Sequence[Run], is_word: Array, least: int) -> None:
+    """Prose shares short runs too, but few that are a word between two signs, as a key is."""
+    is_covered = np.zeros_like(is_word)
+    for length, at, _ in shared[2:]:
+        starts = at if length == _PATTERN else at[~is_word[at] & ~is_word[at + length - 1]]
+        is_covered[starts[:, None] + np.arange(length)] = True
+    if (share := is_covered.mean()) < _LEAST_PATTERNED:
         raise CorpusError(
-            f"These answers follow no pattern: only {share:.0%} of their text is in runs that "
-            f"{least} records share. Leave --answers out to learn words and short phrases."
+            f"These answers follow no pattern: only {share:.0%} of their text is in keys or "
+            f"long runs that {least} records share. Leave --answers out to learn words and short phrases."
         )
 
 
@@ -102,9 +107,9 @@ def choose_phrases(
     kept: Iterable[TokenStream],
 ) -> Chosen:
     """None of them occurs in the `kept` text."""
-    runs = _shared_runs(evidence, maker)
+    stream, runs = evidence.stream, _shared_runs(evidence, maker)
     candidates = _distinct(runs)
-    texts = texts_of(evidence.stream, candidates, maker.texts.__getitem__)
+    texts = texts_of(stream, candidates, maker.texts.__getitem__)
     existing = set(maker.vocabulary.phrases)
     is_fixed = np.array([text in existing for text in texts], bool)
     # White space may be cut otherwise where it ends a text, and such a phrase would never match.
@@ -112,14 +117,14 @@ def choose_phrases(
     is_open = np.array(
         [is_allowed(text) and len(maker.split(text)) == n for text, n in pairs], bool
     )
-    for stream in kept:
-        for run in runs_in(stream.pre_tokens, lambda run: np.isin(run.hashes, candidates.hashes)):
+    for other in kept:
+        for run in runs_in(other.pre_tokens, lambda run: np.isin(run.hashes, candidates.hashes)):
             is_open &= ~np.isin(candidates.hashes, run.hashes)
     entering = np.flatnonzero(is_fixed | is_open)
     scorer = _LongPhraseScorer(evidence, runs, candidates.only(entering), is_fixed[entering], ())
-    chosen = _best_in_turn(scorer, is_open[entering], room)
-    left = np.array([scorer.ids_with(chosen[:size]) for size in range(len(chosen) + 1)])
-    return Chosen([texts[at] for at in entering[chosen]], _where_paying_stops(left, room))
+    records = stream.documents[stream.starts[candidates.firsts[entering]]]
+    chosen = _best_in_turn(scorer, is_open[entering], records, room)
+    return Chosen([texts[at] for at in entering[chosen]], _where_paying_stops(scorer, chosen, room))
 
 
 def _shared_runs(evidence: WeightedStream, maker: StreamMaker) -> list[Run]:
@@ -143,26 +148,48 @@ def _distinct(runs: Iterable[Run]) -> Candidates:
     return Candidates(*map(np.concatenate, zip(*levels, strict=True)))
 
 
-def _best_in_turn(scorer: PhraseScorer, is_open: Array, room: int) -> Array:
+def _best_in_turn(scorer: PhraseScorer, is_open: Array, records: Array, room: int) -> Array:
     """Takes the best candidate, and drops any that it leaves with too little use, until none gains.
 
-    Long candidates overlap too much to be taken many at a time, as short ones are.
+    Long candidates overlap too much to be taken many at a time. Once there are many, it takes
+    several that first occur in different `records`.
     """
     chosen, is_open = np.zeros(0, np.int64), is_open.copy()
     while True:
-        scores = scorer.scores(chosen)
-        if (scores[chosen] <= 0).any():
-            chosen = np.delete(chosen, np.argmin(scores[chosen]))
-        elif len(chosen) < room and (is_open & (scores > 0)).any():
-            chosen = np.append(chosen, np.argmax(scores * is_open))
+        scores, at_once = scorer.scores(chosen), max(len(chosen) // _TAKEN_PER_NEWCOMER - 3, 1)
+        waiting = ranked(scores, np.flatnonzero(is_open & (scores > 0)))
+        if len(weak := np.flatnonzero(scores[chosen] <= 0)):
+            chosen = np.delete(
+                chosen, weak[np.argsort(scores[chosen[weak]], kind="stable")][:at_once]
+            )
+        elif len(chosen) < room and len(waiting):
+            firsts = np.sort(np.unique(records[waiting], return_index=True)[1])
+            chosen = np.append(chosen, waiting[firsts[:at_once]])[:room]
             is_open[chosen] = False
         else:
             return chosen
 
 
-def _where_paying_stops(left: Array, room: int) -> str:
-    """`left` has the answers' IDs with no phrase, with the first, with the first two, and so on."""
-    paying = 1 + int(np.flatnonzero(-np.diff(left) >= _PAYS * left[:-1]).max(initial=-1))
-    if paying == room:
-        return f"The last phrase still saves {_PAYS:.0%} of the IDs that are left, so more may pay."
-    return f"More IDs stop paying after {paying}: each later one saves under {_PAYS:.0%}."
+def _where_paying_stops(scorer: PhraseScorer, chosen: Array, room: int) -> str:
+    def ids_with(size: int) -> int:
+        return scorer.ids_with(chosen[:size])
+
+    none, whole = ids_with(0), ids_with(len(chosen))
+    most = bisect_left(
+        range(len(chosen)), True, key=lambda n: ids_with(n) <= whole + (none - whole) / 10
+    )
+    first = f" The first {most} give nine tenths of the saving." if most else ""
+    if len(chosen) < room:
+        return (
+            f"More IDs stop paying here: no other phrase that is allowed would save enough.{first}"
+        )
+    last = 1 - whole / ids_with(room - 1)
+    return f"More IDs may pay: the last phrase still saves {last:.2%} of the answers' IDs.{first}"
+
+
+def overlap_a_start(texts: Iterable[str], phrases: Iterable[str]) -> Array:
+    """Which texts end as a phrase starts. They would match first, and leave the rest in pieces."""
+    starts = {phrase[:end] for phrase in phrases for end in range(1, len(phrase))}
+    return np.array(
+        [any(text[at:] in starts for at in range(1, len(text))) for text in texts], bool
+    )

@@ -89,7 +89,7 @@ class AdoptedEncoder:
 
     def _last_line(self, text: str, middle: int) -> slice | None:
         """Of a piece that ends after `middle`, where no token reaches across its end."""
-        if self._vocabulary.is_for_answers:  # then a line's IDs depend on the lines before it
+        if self._vocabulary.has_long_phrases:  # then a line's IDs depend on the lines before it
             return None
         for end in islice(_LINE_END.finditer(text, middle, len(text) - _AHEAD), _ENDS_TRIED):
             cut = end.start()

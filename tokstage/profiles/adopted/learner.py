@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from tokstage.counts.counts import Counts, Tally
-from tokstage.counts.sample import strata_of
+from tokstage.counts.sample import strata_of, with_answers_once
 from tokstage.errors import OptionError
 from tokstage.learn.learner import Learned, Learner, Task, special_entries
 from tokstage.learn.pruning import Array
 from tokstage.learn.ranking import top_units
 from tokstage.learn.steering import Kept, denial_test, unfit_token, with_denied_parted
 from tokstage.options import Growth
-from tokstage.profiles.adopted.answers import LEAST_RECORDS, choose_phrases, without_values
+from tokstage.profiles.adopted.answers import (
+    LEAST_RECORDS,
+    choose_phrases,
+    overlap_a_start,
+    without_values,
+)
 from tokstage.profiles.adopted.codec import AdoptedEncoder, as_strs
 from tokstage.profiles.adopted.merges import (
     Floor,
@@ -194,7 +199,10 @@ def _choose(task: Task) -> Learned:
         evidence = without_values(evidence, maker)
         if base.original.pipeline.is_byte_level:
             return _for_answers(task, evidence, maker, added)
-        notes = ("Under this tokenizer a phrase is built by merges, and each takes an ID.",)
+        notes = (
+            "Under this tokenizer each merge on the way to a phrase takes an ID, and no phrase "
+            "holds a character that it spells in bytes, as it may a line feed.",
+        )
     barred_merges, barred_phrases = _in_kept(task.keep, maker)
     found = Merger(evidence, len(base)).merges(
         lambda key: key not in barred_merges and added.take_merge(key)
@@ -235,6 +243,7 @@ def _prune_phrases(
     texts = np.array(texts_of(stream, candidates, maker.texts.__getitem__), object)
     is_fixed = np.array([text in existing for text in texts], bool)
     is_allowed = np.array([added.allows("composition", text.encode()) for text in texts], bool)
+    is_allowed &= ~overlap_a_start(texts, existing.intersection(map(base.text, base.answer_ids)))
     entering = is_fixed | (is_allowed & ~np.isin(candidates.hashes, barred))
     scorer = PhraseScorer(
         evidence, short_runs_in(stream), candidates.only(entering), is_fixed[entering], merges
@@ -249,7 +258,8 @@ def _evidence(task: Task, maker: StreamMaker) -> WeightedStream | None:
     passages: list[str] = []
     documents: list[int] = []
     scales: list[float] = []
-    for stratum in strata_of(counts.samples):
+    strata = strata_of(counts.samples)
+    for stratum in map(with_answers_once, strata) if growth.answers else strata:
         _, numbers = np.unique(stratum.documents, return_inverse=True)
         passages += with_denied_parted(stratum.passages, growth)
         documents += (numbers + len(scales)).tolist()

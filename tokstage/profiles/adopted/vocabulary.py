@@ -174,8 +174,12 @@ class AdoptedVocabulary(Vocabulary):
         return sorted(self.written[id].decode() for id in ids)
 
     @cached_property
-    def is_for_answers(self) -> bool:
+    def has_long_phrases(self) -> bool:
         return any(map(is_long_phrase, self.phrases))
+
+    @property
+    def is_for_answers(self) -> bool:
+        return self.has_long_phrases or super().is_for_answers
 
     def format_for(self, ids: Iterable[int]) -> int:
         """Format 4 brought long phrases, those with digits, and IDs for spelled characters."""
@@ -231,7 +235,7 @@ class AdoptedVocabulary(Vocabulary):
         with_digits = list(filter(holds_digit, self.phrases))
         if with_digits and pipeline.patterns == (DIGIT, GPT_2):
             steps, pattern = [], DIGITS_AND_GPT_2
-        ending = pipeline.family.any_ending if self.is_for_answers else pipeline.family.ending
+        ending = pipeline.family.any_ending if self.has_long_phrases else pipeline.family.ending
         # Where two match, the one with a digit is the longer.
         groups = (
             (with_digits, pipeline.family.ending_with_digits),

@@ -40,15 +40,17 @@ RUNS = {
     "signatures": ["tuned-0", "fast-0", "again-0", "compact-0", "tuned-1", "fast-1"],
     "tools": ["tuned-0", "fast-0", "compact-0"],
 }
-"""`tuned` has no new token. `again` adds the phrases to `tuned`. The number is the seed."""
-_SLOTS, _TIMED = 8, 20
+"""`tuned` has no new token. `again` adds the phrases to it, and `compact` trains it further on JSON
+with no white space. The number is the seed."""
+_SERVED = ("tuned-0", "fast-0")
+_SLOTS, _TIMED = 8, 16
 _LOOKUP = {"prompt_lookup_num_tokens": 10}
 _SERVER_LOOKUPS = {
     "ngram-simple": {"size-n": 3, "size-m": 10},
     "ngram-mod": {"n-match": 6, "n-min": 2, "n-max": 12},
 }
 """The first looks in the prompt and the answer so far. The second also remembers other answers."""
-_COMPACT = (",", ":")
+_COMPACT, _RESPACING = (",", ":"), 60_000
 
 
 @dataclass
@@ -76,7 +78,6 @@ class Run:
         return last_turns(find_corpus(self.data(part), Reading()), [written], 10**6)[0][0]
 
     def train(self) -> None:
-        """With the defaults."""
         kind, seed = self.name.split("-")
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
@@ -86,15 +87,16 @@ class Run:
         store = Store.adopt(self.folder / "tokstage.db", self.given.model)
         if kind in ("fast", "again"):
             store.extend(chats, add=100, chat_template=template, answers=True)
-        source = self.folder.with_name(f"tuned-{seed}") / "model"
+        tuned = self.folder.with_name(f"tuned-{seed}") / "model"
         models.grow(
             Tokenizer.load(store),
-            source if kind == "again" else self.given.model,
+            tuned if kind in ("again", "compact") else self.given.model,
             chats,
             out=self.folder / "model",
             adapter=True,
             chat_template=template,
             seed=int(seed),
+            train_tokens=_RESPACING if kind == "compact" else None,
         )
         store.export(self.gguf, format="gguf", model=self.folder / "model")
 
@@ -117,7 +119,8 @@ class Run:
         if not self.gguf.exists():
             self.train()
         found: dict[str, Any] = {}
-        for name, measure in [("transformers", self._in_transformers), ("server", self._in_server)]:
+        served = [("server", self._in_server)] if self.name in _SERVED else []
+        for name, measure in [("transformers", self._in_transformers), *served]:
             if not (file := self.folder / f"{name}.json").exists():
                 file.write_text(json.dumps(measure()))
             found |= json.loads(file.read_text())
@@ -181,8 +184,9 @@ def _share(found: Sequence[bool], baseline: Sequence[bool]) -> str:
 def _accuracy(runs: dict[str, Run]) -> Iterator[list[str]]:
     for name, run in runs.items():
         own, baseline = run.scores, runs[f"tuned-{name[-1]}"].scores
-        shares = [_share(own[key], baseline[key]) for key in ("transformers", "server", "schema")]
-        yield [name, f"{np.mean(own['ids']):.1f}", *shares, f"{np.mean(own['unseen']):.0%}"]
+        keys = "transformers", "server", "schema", "unseen"
+        shares = [_share(own[key], baseline[key]) if key in own else "" for key in keys]
+        yield [name, f"{np.mean(own['ids']):.1f}", *shares]
 
 
 Way = Callable[[int], object]

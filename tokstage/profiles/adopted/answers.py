@@ -84,7 +84,8 @@ def _require_pattern(shared: Sequence[Run], is_word: Array, least: int) -> None:
     if (share := is_covered.mean()) < _LEAST_PATTERNED:
         raise CorpusError(
             f"These answers follow no pattern: only {share:.0%} of their text is in keys or "
-            f"long runs that {least} records share. Leave --answers out to learn words and short phrases."
+            f"long runs that {least} records share. Leave --answers out to learn words and "
+            "short phrases."
         )
 
 

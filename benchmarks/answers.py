@@ -30,6 +30,7 @@ from tokstage.formats.model_folder import ModelFolder
 from tokstage.models import loading
 from tokstage.models.comparing_answers import (
     Answerer,
+    Written,
     chat_format_of,
     is_same_answer,
     paired_change,
@@ -42,15 +43,20 @@ RUNS = {
 }
 """`tuned` has no new token. `again` adds the phrases to it, and `compact` trains it further on JSON
 with no white space. The number is the seed."""
-_SERVED = ("tuned-0", "fast-0")
-_SLOTS, _TIMED = 8, 16
+_MEASURES = {
+    "tuned-0": ("transformers", "server", "unseen"),
+    "fast-0": ("transformers", "server", "schema", "unseen"),
+    "compact-0": ("server",),
+}
+"""Any other run is scored in transformers alone."""
+_SLOTS, _TIMED, _MOST_IDS = 8, 12, 300
 _LOOKUP = {"prompt_lookup_num_tokens": 10}
 _SERVER_LOOKUPS = {
     "ngram-simple": {"size-n": 3, "size-m": 10},
     "ngram-mod": {"n-match": 6, "n-min": 2, "n-max": 12},
 }
 """The first looks in the prompt and the answer so far. The second also remembers other answers."""
-_COMPACT, _RESPACING = (",", ":"), 60_000
+_COMPACT, _RESPACING = (",", ":"), 40_000
 
 
 @dataclass
@@ -116,13 +122,14 @@ class Run:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
+        """The IDs of each answer, and for each measure which answers were exact."""
         if not self.gguf.exists():
             self.train()
         found: dict[str, Any] = {}
-        served = [("server", self._in_server)] if self.name in _SERVED else []
-        for name, measure in [("transformers", self._in_transformers), *served]:
+        for name in reversed(_MEASURES.get(self.name, ["transformers"])):
             if not (file := self.folder / f"{name}.json").exists():
-                file.write_text(json.dumps(measure()))
+                measured = self._in_transformers() if name == "transformers" else self._served(name)
+                file.write_text(json.dumps(measured))
             found |= json.loads(file.read_text())
         return found
 
@@ -133,45 +140,38 @@ class Run:
         texts, ids, exact = zip(*self.answerer().answer_all(self.turns("held-out")), strict=True)
         return {"texts": texts, "ids": ids, "transformers": exact}
 
-    def _in_server(self) -> dict[str, Any]:
-        schema = SCHEMAS[self.task]
-        flags = "--parallel", str(_SLOTS), "--ctx-size", str(_SLOTS * 1024), *self._threads()
+    def _served(self, name: str) -> dict[str, Any]:
+        records = self.records("unseen-key" if name == "unseen" else "held-out")
+        more = SCHEMAS[self.task] if name == "schema" else {}
+        flags = ["--parallel", str(_SLOTS), "--ctx-size", str(_SLOTS * 1024)]
+        flags += ["--threads", "1"] if self.given.only else []
         with (
             llama_server(self.given.llama_server, self.gguf, *flags) as post,
             ThreadPoolExecutor(_SLOTS) as pool,
         ):
-
-            def exact(part: str, **more: Any) -> list[bool]:
-                return list(pool.map(partial(_is_served_exactly, post, **more), self.records(part)))
-
-            return {
-                "server": exact("held-out"),
-                "schema": exact("held-out", **schema),
-                "unseen": exact("unseen-key"),
-            }
-
-    def _threads(self) -> tuple[str, ...]:
-        return ("--threads", "1") if self.given.only else ()
+            texts, ids, exact = zip(*pool.map(partial(_served, post, **more), records), strict=True)
+        return {"texts": texts, "ids": ids, name: exact}
 
 
-def _is_served_exactly(post: Post, record: Record, **more: Any) -> bool:
+def _served(post: Post, record: Record, **more: Any) -> Written:
     """A call must come parsed. What the server cannot parse is an error there, and wrong here."""
     *asked, expected = record["messages"]
-    tools = {"tools": record["tools"]} if "tools" in record else {}
+    more |= {"tools": record["tools"]} if "tools" in record else {}
     try:
         reply = post(
-            "v1/chat/completions", messages=asked, temperature=0, max_tokens=400, **tools, **more
+            "v1/chat/completions", messages=asked, temperature=0, max_tokens=_MOST_IDS, **more
         )
-    except OSError:
-        return False
-    message = reply["choices"][0]["message"]
-    if not tools:
-        return is_same_answer(message["content"], expected["content"])
-    (wanted,) = (each["function"] for each in expected["tool_calls"])
+    except OSError as error:
+        return Written(str(error), 0, False)
+    text, wanted = map(_content_and_calls, (reply["choices"][0]["message"], expected))
+    return Written(text, reply["usage"]["completion_tokens"], is_same_answer(text, wanted))
+
+
+def _content_and_calls(message: Record) -> str:
     calls = [each["function"] for each in message.get("tool_calls", ())]
-    return len(calls) == 1 and is_same_answer(
-        calls[0]["name"] + calls[0]["arguments"], wanted["name"] + json.dumps(wanted["arguments"])
-    )
+    arguments = (each["arguments"] for each in calls)
+    texts = (each if isinstance(each, str) else json.dumps(each) for each in arguments)
+    return "".join([message["content"] or "", *(each["name"] for each in calls), *texts])
 
 
 def _share(found: Sequence[bool], baseline: Sequence[bool]) -> str:
@@ -185,7 +185,8 @@ def _accuracy(runs: dict[str, Run]) -> Iterator[list[str]]:
     for name, run in runs.items():
         own, baseline = run.scores, runs[f"tuned-{name[-1]}"].scores
         keys = "transformers", "server", "schema", "unseen"
-        shares = [_share(own[key], baseline[key]) if key in own else "" for key in keys]
+        beside = {"schema": baseline.get("server")} | baseline
+        shares = [_share(own[key], beside[key]) if key in own else "" for key in keys]
         yield [name, f"{np.mean(own['ids']):.1f}", *shares]
 
 
@@ -217,7 +218,7 @@ def _server_ways(run: Run, stack: ExitStack) -> Iterator[tuple[str, Way]]:
             run.given.llama_server, run.gguf, "--parallel", "1", "--ctx-size", "2048", *flags
         )
         post = stack.enter_context(server)
-        return lambda at: _is_served_exactly(post, records[at])
+        return lambda at: _served(post, records[at])
 
     yield run.name, way(())
     for kind, sizes in _SERVER_LOOKUPS.items() if run.name != "fast-0" else ():
@@ -265,11 +266,7 @@ def main() -> None:
         if not given.only:
             report(task, runs)
         for name in (name for name in names if f"{task}/{name}" in given.only):
-            print_table(
-                name,
-                list(runs[name].scores)[1:],
-                [[np.mean(each) for each in list(runs[name].scores.values())[1:]]],
-            )
+            print(name, {key: np.mean(v) for key, v in runs[name].scores.items() if key != "texts"})
 
 
 if __name__ == "__main__":

@@ -153,6 +153,14 @@ def test_neither_a_log_of_one_growing_chat_nor_a_plain_file_is_a_pattern(adopted
     assert [text for text in new_texts(adopted) if '"' not in text] == []
 
 
+def test_a_choice_that_few_records_make_is_not_joined_to_the_next(adopted):
+    def answer(number):
+        return json.dumps({"size": number, "day": "aeiou"[number % 5], "guest": number})
+
+    adopted.extend(write_chats(answer=answer), **ANSWERS)
+    assert sorted(new_texts(adopted)) == ['", "guest": ', ', "day": "', '{"size": ']
+
+
 def test_compact_json_is_a_pattern_too():
     def compact(number):
         words = ("".join(random.Random(f"{number}{n}").choices("aeiklnst", k=5)) for n in range(3))

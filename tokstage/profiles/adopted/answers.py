@@ -26,6 +26,7 @@ _PATTERN = 5  # pre-tokens
 _LEAST_PATTERNED = 0.1  # of the pre-tokens
 _CONTEXT = 3  # pre-tokens, such as a key, its colon and a quote
 _MOST_RARE = 0.2  # of what follows a context, if only keys and fixed choices do
+_LEAST_SAVED = 100  # IDs in the sample
 _TAKEN_PER_NEWCOMER = 12
 
 
@@ -36,8 +37,10 @@ class Chosen(NamedTuple):
 
 
 class _LongPhraseScorer(PhraseScorer):
-    # To save one ID, a phrase joins two choices that the model would make better in turn.
-    least_gain = 1
+    def _saves_enough(self, saved: Array, uses: Array) -> Array:
+        """A phrase that saves little at each use joins two choices, which the model would make
+        better in turn. The less it saves, the more examples must teach it."""
+        return np.asarray((saved > uses) & (saved >= _LEAST_SAVED * self._weights.min()))
 
 
 def without_values(evidence: WeightedStream, maker: StreamMaker) -> WeightedStream:

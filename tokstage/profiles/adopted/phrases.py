@@ -96,8 +96,6 @@ class PhraseScorer(Scorer):
     phrase i is i + 1."""
 
     newcomer_discount = 0.75
-    least_gain = 0
-    """A phrase scores only if it saves more IDs than this at each use, on average."""
 
     def __init__(
         self,
@@ -142,10 +140,12 @@ class PhraseScorer(Scorer):
         if self._weights.max() > 1:
             documents = weighed(np.ones_like(self._weights))[1:, PLACES]
         is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
-        if self.least_gain:
-            is_common &= first_savings + repeat_savings > self.least_gain * uses
+        is_common &= self._saves_enough(first_savings + repeat_savings, uses)
         savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
         return np.append(np.zeros(len(self._merges)), savings * (is_common & ~self._is_fixed))
+
+    def _saves_enough(self, saved: Array, uses: Array) -> Array | bool:
+        return True
 
     def ids_with(self, kept: Array) -> int:
         """How many the text takes, with its weights."""

@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 from transformers import AutoTokenizer
 
-from tests.profiles.adopted.tiny import TEMPLATE, saved
+from tests.profiles.adopted.tiny import TURNS, saved
 from tests.support import PLAYING, STORY
 from tokstage import Shards, Store, Tokenizer, audit, write_shards
 from tokstage.errors import CorpusError, OptionError, ShardError
@@ -185,14 +185,14 @@ def test_a_template_that_rewrites_its_turns_gets_the_right_mask(kind):
 def test_a_template_with_no_generation_block_gets_the_right_mask_or_a_refusal():
     prompt = "{% if add_generation_prompt %}{{ '<|turn|>assistant\n' }}{% endif %}"
     config = saved("gpt-2") / "tokenizer_config.json"
-    config.write_text(json.dumps({"eos_token": "<s>", "chat_template": TEMPLATE + prompt}))
+    config.write_text(json.dumps({"eos_token": "<s>", "chat_template": TURNS + prompt}))
     tok = Tokenizer.load(Store.adopt("a.db", "original"))
     turns = zip(["user", "assistant"] * 2, ["a", "we play", "b", "so"], strict=True)
     name = as_lines([{"messages": [{"role": role, "content": text} for role, text in turns]}])
     shards = write_shards(tok, name, out="s", chat_template="original", loss_mask=True)
     assert said(tok, shards) == ["we play</s>so</s>"]
-    counting = TEMPLATE.replace("m.content", "m.content + ' ' * (messages[-1].content | length)")
-    for source in (TEMPLATE, counting + prompt):
+    counting = TURNS.replace("m.content", "m.content + ' ' * (messages[-1].content | length)")
+    for source in (TURNS, counting + prompt):
         Path("t.jinja").write_text(source)
         with pytest.raises(OptionError, match="cannot tell what the assistant writes"):
             write_shards(tok, name, out="t", chat_template="t.jinja", loss_mask=True)

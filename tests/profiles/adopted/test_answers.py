@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.profiles.adopted.tiny import (
-    BYTE_LEVEL_KINDS,
     PIECES,
     answer_of,
     reference,
@@ -251,7 +250,7 @@ def test_other_tokenizers_say_why_they_get_no_phrase(cli, kind):
     assert "can have no phrases" in cli("db", "extend", write_chats(), *FLAGS, code=2).stderr
 
 
-@pytest.mark.parametrize("kind", [*BYTE_LEVEL_KINDS][:4])
+@pytest.mark.parametrize("kind", ["gpt-2", "smollm", "llama-bpe", "qwen2"])
 def test_no_id_of_a_shard_joins_a_prompt_to_its_answer(kind):
     """Within these answers, a phrase starts with the line feed that also ends the prompt."""
     store = Store.adopt("tokstage.db", saved(kind))

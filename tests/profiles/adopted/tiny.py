@@ -13,10 +13,8 @@ from tokstage.formats.tokenizer_json import BYTE_LEVEL, name_of_bytes, split_on
 from tokstage.profiles.adopted.pipeline import FAMILIES
 
 PATTERNS = {family.in_llama_cpp: patterns[-1] for patterns, family in FAMILIES.items()}
-TEMPLATE = (
-    "{% for m in messages %}{{ '<|turn|>' + m.role + '\n' + m.content + '</s>' }}{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|turn|>assistant\n' }}{% endif %}"
-)
+TURNS = "{% for m in messages %}{{ '<|turn|>' + m.role + '\n' + m.content + '</s>' }}{% endfor %}"
+TEMPLATE = TURNS + "{% if add_generation_prompt %}{{ '<|turn|>assistant\n' }}{% endif %}"
 MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
 GPT_2 = BYTE_LEVEL | {"use_regex": True}

@@ -27,7 +27,7 @@ _LEAST_PATTERNED = 0.1  # of the pre-tokens
 _CONTEXT = 3  # pre-tokens, such as a key, its colon and a quote
 _MOST_RARE = 0.2  # of what follows a context, if only keys and fixed choices do
 _LEAST_SAVED = 100  # IDs in the sample
-_TAKEN_PER_NEWCOMER = 12
+_MANY, _TAKEN_PER_NEWCOMER = 48, 12  # phrases
 
 
 class Chosen(NamedTuple):
@@ -160,12 +160,11 @@ def _best_in_turn(scorer: PhraseScorer, is_open: Array, records: Array, room: in
     """
     chosen, is_open = np.zeros(0, np.int64), is_open.copy()
     while True:
-        scores, at_once = scorer.scores(chosen), max(len(chosen) // _TAKEN_PER_NEWCOMER - 3, 1)
+        scores = scorer.scores(chosen)
+        at_once = len(chosen) // _TAKEN_PER_NEWCOMER if len(chosen) >= _MANY else 1
         waiting = ranked(scores, np.flatnonzero(is_open & (scores > 0)))
         if len(weak := np.flatnonzero(scores[chosen] <= 0)):
-            chosen = np.delete(
-                chosen, weak[np.argsort(scores[chosen[weak]], kind="stable")][:at_once]
-            )
+            chosen = np.delete(chosen, ranked(-scores[chosen], weak, at_once))
         elif len(chosen) < room and len(waiting):
             firsts = np.sort(np.unique(records[waiting], return_index=True)[1])
             chosen = np.append(chosen, waiting[firsts[:at_once]])[:room]

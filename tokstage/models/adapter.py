@@ -72,8 +72,7 @@ def _linear_layers(model: Any, weights: Weights) -> dict[str, str]:
     """Each but the head, and its tensor in the files, which loading may have given another name."""
     layers = {}
     for name, module in model.named_modules():
-        is_linear = isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
-        if is_linear and module is not model.get_output_embeddings():
+        if _takes_an_adapter(model, name) and module is not model.get_output_embeddings():
             own = f"{name}.weight"[::-1]
             alike = [
                 t for t, header in weights.headers.items() if header.shape == module.weight.shape
@@ -86,6 +85,14 @@ def _linear_layers(model: Any, weights: Weights) -> dict[str, str]:
             f"{weights.folder} has no layer that an adapter fits. Leave --adapter out."
         )
     return layers
+
+
+def _takes_an_adapter(model: Any, name: str) -> bool:
+    """A router of experts gives more than its product, and Mamba never calls its `out_proj`."""
+    module, (parent, _, own) = model.get_submodule(name), name.rpartition(".")
+    is_linear = isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
+    is_bypassed = own == "out_proj" and hasattr(model.get_submodule(parent), "conv1d")
+    return is_linear and own != "router" and not is_bypassed
 
 
 class AdapterStep:

@@ -185,7 +185,7 @@ def _accuracy(runs: dict[str, Run]) -> Iterator[list[str]]:
     for name, run in runs.items():
         own, baseline = run.scores, runs[f"tuned-{name[-1]}"].scores
         keys = "transformers", "server", "schema", "unseen"
-        beside = {"schema": baseline.get("server")} | baseline
+        beside = {"schema": baseline.get("server", ())} | baseline
         shares = [_share(own[key], beside[key]) if key in own else "" for key in keys]
         yield [name, f"{np.mean(own['ids']):.1f}", *shares]
 

@@ -9,9 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.profiles.adopted.tiny import NEW_TEXT, reference, saved, write_chats
+from tests.profiles.adopted.tiny import NEW_TEXT, answer_of, reference, saved, write_chats
 from tests.stacks.architectures import tensors_in
-from tests.stacks.programs import auto_tokenizer, llama_server, module, tiny_llama
+from tests.stacks.programs import (
+    auto_tokenizer,
+    javascript,
+    llama_server,
+    module,
+    tiny_llama,
+    tokenizers_1,
+)
 from tests.stacks.test_model_grow import MAKERS, loaded, prepared
 from tokstage import Store, Tokenizer, models
 
@@ -104,6 +111,19 @@ def test_llama_server_gives_the_same_answers_under_a_schema_and_parses_the_calls
             (call,) = reply(tools=TOOLS, tool_choice=choice)["tool_calls"]
             assert call["function"]["name"] == "find"
             assert json.loads(call["function"]["arguments"]) == value_of(7)
+
+
+@pytest.mark.parametrize("kind", ["gpt-2", "smollm", "llama-bpe", "qwen2"])
+@pytest.mark.parametrize("program", [tokenizers_1, javascript])
+def test_other_encoders_find_the_same_long_phrases(program, kind):
+    store = Store.adopt("a.db", saved(kind))
+    store.extend(write_chats(), add=20, chat_template="original", answers=True)
+    store.export("out", format="transformers")
+    texts = [
+        answer_of(7).replace(": 7", f": {after}") for after in ("7", " 7", "a", " a", "\n", "")
+    ]
+    expected = list(map(Tokenizer.load(store).encode, texts))
+    assert [ids for ids, _ in program(Path("out"), texts)] == expected
 
 
 def test_xgrammar_lets_the_model_write_its_phrases(trained):

@@ -15,6 +15,7 @@ from tokstage.options import (
     Retiring,
     RowTraining,
     Sharding,
+    Trimming,
 )
 
 HEAD = '''"""The options as typed keywords, for editors. Written by make_keywords.py."""
@@ -48,6 +49,7 @@ CLASSES = {
     "ExportKeywords(TypedDict": Exporting.specs(),
     "RetireKeywords(ReadingKeywords": Retiring.specs(),
     "GrowKeywords(ReadingKeywords": RowTraining.specs(),
+    "TrimKeywords(ReadingKeywords": Trimming.specs(),
     "ModelCompareKeywords(ReadingKeywords": ModelComparing.specs(),
 }
 

@@ -31,10 +31,10 @@ from tokstage.models import loading
 from tokstage.models.comparing_answers import (
     Answerer,
     Written,
-    chat_format_of,
     is_same_answer,
     paired_change,
 )
+from tokstage.models.loading import chat_format_of, load_tokenizer
 from tokstage.options import Reading
 
 RUNS = {
@@ -80,7 +80,8 @@ class Run:
         return list(map(json.loads, self.data(part).read_text(encoding="utf-8").splitlines()))
 
     def turns(self, part: str) -> list[Turn]:
-        written = chat_format_of(ModelFolder(self.folder / "model"), "original")
+        model = ModelFolder(self.folder / "model")
+        written = chat_format_of(model, load_tokenizer(model), "original")
         return last_turns(find_corpus(self.data(part), Reading()), [written], 10**6)[0][0]
 
     def train(self) -> None:

@@ -10,9 +10,10 @@ _PACKAGES = {
     "compare": "tokenizers huggingface-hub",
     "dask": "distributed",
     "gguf": "gguf",
-    "models": "torch transformers ml-dtypes",
+    "models": "torch transformers ml-dtypes peft sentence-transformers",
     "parquet": "pyarrow",
     "transformers": "transformers",
+    "trim": "transformers ml-dtypes",
 }
 
 

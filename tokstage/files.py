@@ -49,8 +49,7 @@ def draft_folder(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     with ExitStack() as cleanup:
         try:
-            if target.exists() and (target.is_file() or any(target.iterdir())):
-                raise FileExistsError
+            require_vacant(path)
             target.parent.mkdir(parents=True, exist_ok=True)
             remove_stale_drafts(target)
             draft = _claim_draft(target, cleanup)
@@ -66,6 +65,15 @@ def draft_folder(path: Path) -> Iterator[Path]:
         except OSError as error:
             is_taken = error.errno == errno.ENOTEMPTY
             raise cannot_write(path, FileExistsError() if is_taken else error) from error
+
+
+def require_vacant(path: Path) -> None:
+    """For a new folder, which may take the place of an empty one."""
+    try:
+        if path.exists() and (path.is_file() or any(path.iterdir())):
+            raise FileExistsError
+    except OSError as error:
+        raise cannot_write(path, error) from error
 
 
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -100,6 +100,11 @@ class GrowKeywords(ReadingKeywords, total=False):
     chat_template: StrPath | None
 
 
+class TrimKeywords(ReadingKeywords, total=False):
+    vocab_size: int | None
+    chat_template: StrPath | None
+
+
 class ModelCompareKeywords(ReadingKeywords, total=False):
     max_loss: float | None
     passages: int

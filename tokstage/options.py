@@ -397,12 +397,23 @@ class RowTraining(Options):
 
 
 @dataclass(frozen=True)
+class Trimming(Options):
+    """Which tokens a trimmed model keeps."""
+
+    vocab_size: int | None = option(
+        None, "IDs to keep. By default those that the corpus needs, and every character.", least=1
+    )
+    chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
+
+
+@dataclass(frozen=True)
 class ModelComparing(Options):
     """How two models are set side by side."""
 
     max_loss: float | None = option(
         None,
-        "Exit 1 if some folder's bits per byte grow by more, or exact answers fall by more points.",
+        "Exit 1 if some folder's bits per byte grow by more, or if exact answers or an encoder's "
+        "mean cosine fall by more points.",
         metavar="PERCENT",
     )
     passages: int = option(64, "Passages to read from each top folder.", least=1, most=100_000)

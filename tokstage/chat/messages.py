@@ -64,7 +64,10 @@ def with_chat(
         return corpus
     from tokstage.chat.rendering import ChatFormat
 
-    chat = ChatFormat.named(template, vocabulary, mode)
+    return as_chats(corpus, ChatFormat.named(template, vocabulary, mode))
+
+
+def as_chats(corpus: Corpus, chat: "ChatFormat") -> Corpus:
     _require_chats(corpus)
     return replace(corpus, chat=_ChatRecords(chat, chat.specials, chat.sources))
 

@@ -95,6 +95,17 @@ class ChatTemplate:
         except Exception as error:
             raise TemplateError(f"{type(error).__name__}: {error}") from error
 
+    def own_texts(self) -> list[str]:
+        """The strings in its source, of which it may write any, and two chats as it joins them."""
+        tree = self._template.environment.parse(self.source)
+        texts = [node.data for node in tree.find_all(nodes.TemplateData)]
+        texts += (node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str))
+        turns = [{"role": role, "content": "a"} for role in ("system", "user", "assistant", "user")]
+        for chat in (turns, turns[1:]):
+            with suppress(TemplateError):
+                texts.append(self.render(chat, add_generation_prompt=True))
+        return texts
+
     @cached_property
     def takes_none(self) -> bool:
         """Whether an answer's content may be None, and is then not written as that word."""

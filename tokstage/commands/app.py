@@ -19,9 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 db = typer.Typer(help="Build, grow, inspect and share a store.", no_args_is_help=True)
-model = typer.Typer(help="Grow, compare and check a model.", no_args_is_help=True)
+model = typer.Typer(help="Grow, trim, compare and check a model.", no_args_is_help=True)
 
-add_commands(model, models.grow, models.compare, models.check)
+add_commands(model, models.grow, models.trim, models.compare, models.check)
 add_commands(db, db_changes.build, db_changes.adopt, db_changes.extend)
 add_commands(db, db_changes.retire, db_changes.redact)
 add_commands(db, db_queries.info, db_queries.log, db_queries.diff, db_queries.top, db_queries.sql)

@@ -1,13 +1,23 @@
-"""The commands that grow, compare and check a model."""
+"""The commands that grow, trim, compare and check a model."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Argument, Option
 
 from tokstage import models
-from tokstage.commands.change_summary import report_dropped, report_skipped
-from tokstage.commands.flags import CORPUS_HELP, DEFAULT_DB, AsJson, At, Db, Quiet, with_options
+from tokstage.commands.change_summary import report_dropped, report_skipped, report_unread
+from tokstage.commands.flags import (
+    CORPUS_HELP,
+    DEFAULT_DB,
+    AsJson,
+    At,
+    CorpusPaths,
+    Db,
+    Quiet,
+    with_options,
+)
 from tokstage.commands.terminal import (
     counted,
     print_fields,
@@ -20,21 +30,24 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import listed_texts
 from tokstage.errors import ModelError
-from tokstage.option_keywords import GrowKeywords, ModelCompareKeywords
-from tokstage.options import ModelComparing, Reading, RowTraining
+from tokstage.option_keywords import GrowKeywords, ModelCompareKeywords, TrimKeywords
+from tokstage.options import ModelComparing, Reading, RowTraining, Trimming
 from tokstage.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokstage.models.comparing import ModelComparison
     from tokstage.models.comparing_answers import AnswerComparison
+    from tokstage.models.comparing_vectors import VectorComparison
+    from tokstage.models.trimming import Trimmed
 
 _MODEL_HELP = "A model's name on Hugging Face, or its folder."
+_OUT_HELP = "The new folder to write."
 
 
 @with_options(RowTraining, Reading)
 def grow(
     model: Annotated[str, Argument(metavar="MODEL", help=_MODEL_HELP)],
-    out: Annotated[Path, Option(metavar="DIR", help="The new folder to write.")],
+    out: Annotated[Path, Option(metavar="DIR", help=_OUT_HELP)],
     corpus: Annotated[
         list[str] | None,
         Argument(metavar="[CORPUS]...", help=f"{CORPUS_HELP} With none, nothing is trained."),
@@ -61,19 +74,60 @@ def grow(
         if grown.trained_tokens:
             ids = counted(grown.trained_tokens, "ID")
             rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
-        if grown.left_out:
-            rows.append(("Left out", f"{', '.join(grown.left_out)} (which would be out of date)"))
-        print_fields([*rows, ("Fingerprint", grown.fingerprint)])
+        print_fields([*rows, *_left_out(grown.left_out), ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:
         say(note)
 
 
+@with_options(Trimming, Reading)
+def trim(
+    model: Annotated[str, Argument(metavar="MODEL", help=_MODEL_HELP)],
+    corpus: CorpusPaths,
+    out: Annotated[Path | None, Option(metavar="DIR", help=_OUT_HELP)] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Give the sizes, and write nothing.")
+    ] = False,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+    **options: Unpack[TrimKeywords],
+) -> None:
+    """Copy a model without the tokens that your text does not need, and without their rows."""
+    with progress_bar("Counting", quiet) as progress:
+        trimmed = models.trim(model, corpus, out=out, dry_run=dry_run, progress=progress, **options)
+    if as_json:
+        print_json(trimmed)
+    elif not quiet:
+        put(visible(f"Would trim {model}" if dry_run else f"Trimmed {model} into {out}"))
+        print_fields(_fields_of(trimmed))
+    report_unread(trimmed.skipped, trimmed.dropped, quiet)
+    for note in () if quiet else trimmed.notes:
+        say(note)
+
+
+def _fields_of(trimmed: "Trimmed") -> Iterator[tuple[str, str]]:
+    yield "Read", counted(trimmed.documents, "document")
+    for label, old, new in zip(
+        ("IDs", "Weights", "Bytes"), trimmed.before, trimmed.after, strict=True
+    ):
+        yield label, f"{old:,} → {new:,} ({new / old:.1%})"
+    respelled = "of its tokens are spelled in smaller pieces"
+    share = trimmed.changed_share
+    yield "This text", f"{share:.2%} {respelled}" if share else "has the same tokens as before"
+    if trimmed.expected_share is not None:
+        yield "More like it", f"about {trimmed.expected_share:.2%} {respelled}"
+    yield from _left_out(trimmed.left_out)
+
+
+def _left_out(names: Sequence[str]) -> list[tuple[str, str]]:
+    return [("Left out", f"{', '.join(names)} (which would be out of date)")] if names else []
+
+
 @with_options(ModelComparing, Reading)
 def compare(
     original: Annotated[str, Argument(metavar="ORIGINAL", help=_MODEL_HELP)],
-    grown: Annotated[str, Argument(metavar="GROWN", help="Another.")],
-    corpus: Annotated[list[str], Argument(metavar="CORPUS...", help=CORPUS_HELP)],
+    grown: Annotated[str, Argument(metavar="CHANGED", help="The same, grown or trimmed.")],
+    corpus: CorpusPaths,
     prompts: Annotated[
         str | None, Option(metavar="FILE", help="Prompts for both to answer, one a line.")
     ] = None,
@@ -87,27 +141,37 @@ def compare(
     with progress_bar("Comparing", quiet, in_bytes=False) as progress:
         found = models.compare(original, grown, corpus, prompts=asked, progress=progress, **options)
     from tokstage.models.comparing_answers import AnswerComparison
+    from tokstage.models.comparing_vectors import VectorComparison
 
     if as_json:
         print_json(found)
     elif isinstance(found, AnswerComparison):
         _print_answers(found)
+    elif isinstance(found, VectorComparison):
+        _print_vectors(found)
     else:
         _print_comparison(found)
     report_skipped(() if quiet else found.skipped)
     if isinstance(found, AnswerComparison):
         report_dropped(found.dropped)
-        if not found.ok:
-            raise ModelError(
-                f"The exact answers fell by {-100 * found.change:.1f} points, which is past "
-                "--max-loss. Train on more chats, or add fewer IDs."
-            )
-    elif not found.ok:
-        worst = max(found.folders, key=lambda scores: scores.loss)
-        raise ModelError(
-            f"On {worst.folder} the bits per byte grew by {worst.loss:.2%}, which is past "
-            "--max-loss. Train for longer, or add fewer IDs."
+    if not found.ok:
+        raise ModelError(found.why_not_ok())
+
+
+def _print_vectors(found: "VectorComparison") -> None:
+    columns = ["folder", "passages", "IDs", "mean cosine", "worst", "same neighbour"]
+    rows = [
+        (
+            scores.folder,
+            scores.passages,
+            f"{scores.original_ids} → {scores.changed_ids}",
+            f"{scores.mean_cosine:.5f}",
+            f"{scores.worst_cosine:.5f}",
+            None if scores.same_neighbour is None else f"{scores.same_neighbour:.1%}",
         )
+        for scores in found.folders
+    ]
+    print_table(columns, rows, plain=columns)
 
 
 def _print_answers(found: "AnswerComparison") -> None:

@@ -21,7 +21,7 @@ from tokstage.formats.model_folder import (
     token_ids,
 )
 from tokstage.formats.tokenizer_files import CONFIG
-from tokstage.formats.tokenizer_json import TWIN, Json, steps_of
+from tokstage.formats.tokenizer_json import TWIN, Json, ids_in, steps_of
 from tokstage.formats.vocabulary_file import parse, read_text
 from tokstage.vocabulary import Vocabulary, templates_by_name
 from tokstage.vocabulary.ancestry import ancestor, contains
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
 
 def names_in(tokenizer: Json) -> list[str]:
     """Each ID's string in a tokenizer.json."""
-    ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
+    ids = ids_in(tokenizer)
     return sorted(ids, key=ids.__getitem__)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokstage.errors import VocabularyError
 from tokstage.formats.hub import read_object
-from tokstage.formats.tokenizer_json import PLAIN_SPECIAL, Json
+from tokstage.formats.tokenizer_json import PLAIN_SPECIAL, Json, ids_in_model
 
 CONFIG, TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
 ADDED_FILE, ADDED_KEY = "added_tokens.json", "added_tokens_decoder"
@@ -14,7 +14,11 @@ GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 """They take a tokenizer.json as it is. transformers 4 knows only the first."""
 OTHER_FORMS = (
     "tokenizer.model*",
-    "sentencepiece.bpe.model",
+    "sentencepiece*.model",
+    "spiece.model",
+    "spm.model",
+    "unigram.json",
+    "vocab.txt",
     "vocab.json",
     "merges.txt",
     "tekken.json",
@@ -42,7 +46,7 @@ def read_tokenizer(content: Json, find: Find) -> tuple[Json, Json]:
     if ADDED_KEY not in config:
         config |= _read(find, _ROLES_FILE)
     added = list(content.get("added_tokens", ()))
-    known = {*content["model"]["vocab"], *(token["content"] for token in added)}
+    known = {*ids_in_model(content["model"]), *(token["content"] for token in added)}
     for token in _configured_tokens(config, find):
         if token["content"] in known:
             continue

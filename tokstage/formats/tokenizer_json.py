@@ -1,8 +1,8 @@
-"""The parts from which each profile makes a `tokenizer.json` of Hugging Face."""
+"""The parts of a `tokenizer.json` of Hugging Face: how to read them, and how to make them."""
 
 import re
-from collections.abc import Iterable
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby, pairwise, repeat
 from operator import itemgetter
 from os.path import commonprefix
 from typing import Any
@@ -24,6 +24,7 @@ BYTE_LEVEL = {
     "trim_offsets": False,
     "use_regex": False,
 }
+_NO_MERGE = 1 << 62
 _DEEPEST = 12  # groups within groups, of which parsers take only so many
 _NEEDS_ESCAPE = re.compile(r"[^ 0-9A-Za-z\x80-\U0010ffff]")
 _MOST_STATES = 150_000  # Rust's engine refuses an expression somewhere past 190,000
@@ -35,6 +36,48 @@ def steps_of(step: Json | None) -> list[Json]:
         inner = step.get("normalizers") or step.get("pretokenizers") or step.get("decoders") or []
         return [each for one in inner for each in steps_of(one)]
     return [step] if step else []
+
+
+def kind_of_model(model: Json) -> str:
+    """Older files do not say."""
+    usual = "BPE" if "merges" in model else "Unigram" if "unk_id" in model else "WordPiece"
+    return str(model.get("type", usual))
+
+
+def ids_in_model(model: Json) -> dict[str, int]:
+    """Unigram lists each token with its score."""
+    vocab = model["vocab"]
+    return {name: id for id, (name, _) in enumerate(vocab)} if isinstance(vocab, list) else vocab
+
+
+def ids_in(tokenizer: Json) -> dict[str, int]:
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    return ids_in_model(tokenizer["model"]) | added
+
+
+def merges_in(model: Json) -> Iterator[Sequence[str]]:
+    """Older files have each pair as one string."""
+    return (each.split(" ") if isinstance(each, str) else each for each in model["merges"])
+
+
+def before_last_merge(
+    parts: list[int], ranks: Mapping[tuple[int, int], int], results: Sequence[int]
+) -> list[int]:
+    """Applies BPE's merges in place, until two parts are left or no merge fits.
+
+    >>> before_last_merge([1, 2, 3], {(2, 3): 0, (1, 2): 1}, [23, 12])
+    [1, 23]
+    """
+    order = list(map(ranks.get, pairwise(parts), repeat(_NO_MERGE)))
+    while len(parts) > 2 and (rank := min(order)) != _NO_MERGE:
+        at = order.index(rank)
+        parts[at : at + 2] = [results[rank]]
+        del order[at]
+        if at:
+            order[at - 1] = ranks.get((parts[at - 1], parts[at]), _NO_MERGE)
+        if at < len(order):
+            order[at] = ranks.get((parts[at], parts[at + 1]), _NO_MERGE)
+    return parts
 
 
 def replacing(content: str, **pattern: str) -> Json:

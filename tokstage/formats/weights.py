@@ -4,7 +4,7 @@ import math
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -42,13 +42,22 @@ _OTHER_NAMES = re.compile(
     r"(.*\.)?(\w*position\w*|wpe|rotary_emb)\b.*"
     r"|.*\.\d+\.(.*\.)?(\w*proj\w*|\w*fc\d?|dense\w*|w[\dio]|\w*norm\w*)(\.weight|\.bias)?"
 )
-_BLOCK = 1 << 24  # values that are read at once
+_BLOCK = 1 << 22  # values that are read at once
 
 
 class Header(NamedTuple):
     file: Path
     shape: tuple[int, ...]
     dtype: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        bits = re.search(r"\d+", self.dtype)  # which BOOL lacks
+        return self.size * (int(bits[0]) if bits else 8) // 8
 
 
 class Weights:
@@ -101,29 +110,41 @@ class Weights:
         return found
 
     def read(self, name: str, rows: int = 0) -> NDArray[Any]:
-        """With zeros after it, up to so many rows.
-
-        Mapped pages count as memory until the file is closed, so it is opened for each block.
-        """
-        optional_module("ml_dtypes", "models")  # which teaches NumPy bfloat16
-        file, shape, dtype = self.headers[name]
-        if dtype.startswith("F") and dtype not in FLOATS:
-            raise quantized(self.folder)
+        """With zeros after it, up to so many rows."""
+        shape = self.headers[name].shape
         if not shape or 0 in shape:
-            with _opened(file) as opened:
+            with self._opened_for(name) as opened:
                 return np.asarray(opened.get_tensor(name))
-        values, step = np.empty(0), max(_BLOCK // math.prod(shape[1:]), 1)
-        for start in range(0, shape[0], step):
-            with _opened(file) as opened:
-                block = opened.get_slice(name)[start : min(start + step, shape[0])]
+        values = np.empty(0)
+        for start, block in self._blocks(name):
             if not start:
                 values = np.zeros((max(rows, shape[0]), *shape[1:]), block.dtype)
             values[start : start + len(block)] = block
         return values
 
+    def read_rows(self, name: str, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
+        """The others are never in memory together."""
+        blocks = self._blocks(name)
+        return np.concatenate([block[is_wanted[at : at + len(block)]] for at, block in blocks])
+
+    def _blocks(self, name: str) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Mapped pages count as memory until the file is closed, so it is opened for each."""
+        rows, *others = self.headers[name].shape
+        step = max(_BLOCK // math.prod(others), 1)
+        for start in range(0, rows, step):
+            with self._opened_for(name) as opened:
+                block = opened.get_slice(name)[start : min(start + step, rows)]
+            yield start, block
+
+    def _opened_for(self, name: str) -> AbstractContextManager[Any]:
+        optional_module("ml_dtypes", "models")  # which teaches NumPy bfloat16
+        file, _, dtype = self.headers[name]
+        if dtype.startswith("F") and dtype not in FLOATS:
+            raise quantized(self.folder)
+        return _opened(file)
+
     def first_row(self, name: str) -> NDArray[np.float64]:
-        optional_module("ml_dtypes", "models")
-        with _opened(self.headers[name].file) as opened:
+        with self._opened_for(name) as opened:
             return np.asarray(opened.get_slice(name)[:1], np.float64)
 
 

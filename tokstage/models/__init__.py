@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tokstage.models.growing import grow
     from tokstage.models.prompt_healing import PromptHealing
     from tokstage.models.shared_rows import fold_rows, share_rows
+    from tokstage.models.trimming import trim
 
 __all__ = [
     "PromptHealing",
@@ -25,6 +26,7 @@ __all__ = [
     "grow_embeddings",
     "share_rows",
     "stamp",
+    "trim",
 ]
 
 # Each name's module, and the packages that it imports.
@@ -37,6 +39,7 @@ _HOMES = {
     "grow_embeddings": ["embeddings", "torch"],
     "share_rows": ["shared_rows", "torch"],
     "stamp": ["checking"],
+    "trim": ["trimming", "ml_dtypes", "transformers"],
 }
 
 
@@ -45,5 +48,5 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'tokstage.models' has no attribute {name!r}")
     home, *packages = _HOMES[name]
     for package in packages:
-        optional_module(package, "models")
+        optional_module(package, "trim" if name == "trim" else "models")
     return getattr(import_module(f"tokstage.models.{home}"), name)

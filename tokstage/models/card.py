@@ -3,6 +3,7 @@
 Neither holds a local path, or any text of the corpus.
 """
 
+import shlex
 from pathlib import Path
 
 from tokstage import __version__
@@ -11,6 +12,7 @@ from tokstage.extras import optional_module
 from tokstage.formats.model_folder import serialize_config
 from tokstage.formats.tokenizer_json import Json
 from tokstage.models.source import Source
+from tokstage.option_parsing import Options
 
 CARD, RECORD = "README.md", "tokstage.json"
 
@@ -34,14 +36,26 @@ def prepare(source: Source, copy: Path) -> None:
         ) from error
 
 
+def command_line(verb: str, source: Source, has_corpus: bool, options: Options) -> str:
+    words = ["tokstage", "model", verb, source.name or "MODEL"]
+    words += ["CORPUS", "--out", "DIR"] if has_corpus else ["--out", "DIR"]
+    for name, value in options.changed().items():
+        is_file = name in ("remap", "chat_template") and value not in ("chatml", "original")
+        shown = "FILE" if is_file else str(value)
+        words += [options.flag(name)] if value is True else [options.flag(name), shown]
+    return shlex.join(words)
+
+
 def record_change(source: Source, copy: Path, change: Json, summary: list[str]) -> None:
-    """`change` has at least its `command`. `summary` says the rest of it in sentences."""
+    """`change` has at least its `command` and `left_out`. `summary` tells the rest."""
     earlier = source.read(RECORD)
     record = {
         "base_model": source.name or earlier.get("base_model"),
         "changes": [*earlier.get("changes", ()), {"tokstage": __version__, **change}],
     }
     (copy / RECORD).write_bytes(serialize_config(record))
+    if left_out := ", ".join(change["left_out"]):
+        summary = [*summary, f"Left out, as they would be out of date: {left_out}."]
     lines = [
         "## Its vocabulary was changed",
         "",

@@ -1,4 +1,4 @@
-"""Sets two causal models side by side: IDs, bits per byte, speed and answers."""
+"""Sets two models side by side. Of causal ones: IDs, bits per byte, speed and answers."""
 
 import math
 import os
@@ -21,7 +21,8 @@ from tokstage.formats.model_folder import STAMP
 from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
 from tokstage.models.comparing_answers import AnswerComparison, compare_answers
-from tokstage.models.source import source_named
+from tokstage.models.comparing_vectors import KEEP_MORE, VectorComparison, compare_vectors
+from tokstage.models.source import Source, source_named
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions
 from tokstage.options import ModelComparing, Reading
@@ -84,10 +85,18 @@ class ModelComparison:
     device: str
     skipped: tuple[Skipped, ...] = ()
 
+    def why_not_ok(self) -> str:
+        worst = max(self.folders, key=lambda scores: scores.loss)
+        way_out = "Train for longer, or add fewer IDs." if worst.ids_saved > 0 else KEEP_MORE
+        return (
+            f"On {worst.folder} the bits per byte grew by {worst.loss:.2%}, which is past "
+            f"--max-loss. {way_out}"
+        )
+
 
 class _Model:
-    def __init__(self, source: StrPath, device: Any) -> None:
-        self._name, folder = source, source_named(os.fspath(source))
+    def __init__(self, folder: Source, device: Any) -> None:
+        self._name = folder.name or str(folder.path)
         self.tokenizer = loading.load_tokenizer(folder)
         self.model = loading.load_to_run(folder, device)
         stamps = {each.get(STAMP) for each in (folder.config, folder.read(CONFIG))} - {None}
@@ -98,7 +107,7 @@ class _Model:
         }
         if len(stamps) > 1 or not specials.issuperset(beyond):
             raise ModelError(
-                f"The tokenizer in {source} is not its model's. Run `tokstage model check`."
+                f"The tokenizer in {self._name} is not its model's. Run `tokstage model check`."
             )
         ends = (
             self.tokenizer.bos_token_id,
@@ -149,7 +158,7 @@ class _Model:
     def _run(self, ids: list[int]) -> Any:
         row = torch.tensor(ids, device=self.model.device)
         logits = self.model(row[None], use_cache=False).logits[0, :-1].float()
-        loading.require_finite(logits, os.fspath(self._name))
+        loading.require_finite(logits, self._name)
         return torch.nn.functional.cross_entropy(logits, row[1:], reduction="none")
 
     def _write(self, ids: list[int], known: dict[str, int], most: int, do_sample: bool) -> Answer:
@@ -180,27 +189,35 @@ def compare(
     prompts: Iterable[str] = (),
     progress: Progress | None = None,
     **options: Unpack[ModelCompareKeywords],
-) -> ModelComparison | AnswerComparison:
+) -> ModelComparison | AnswerComparison | VectorComparison:
     """Each model is a name or a folder. `options` are the flags of `tokstage model compare`.
 
-    With a `chat_template` it compares their answers, and otherwise how they read plain text.
+    With a `chat_template` it compares their answers, and otherwise how they read plain text. Of
+    models that are not causal, it compares the vectors.
     """
     given = GivenOptions(options, ModelComparing, Reading)
     comparing, reading = given[ModelComparing], given[Reading]
     prompts = [prompts] if isinstance(prompts, str) else list(prompts)
     found, device = find_corpus(corpus, reading, texts), loading.device_named(comparing.device)
+    sources = [source_named(os.fspath(each)) for each in (original, grown)]
     if comparing.chat_template:
         if prompts:
             raise OptionError(
                 "With --chat-template the chats are the prompts. Leave --prompts out."
             )
-        folders = [source_named(os.fspath(each)) for each in (original, grown)]
-        return compare_answers(folders, found, comparing, progress)
+        return compare_answers(sources, found, comparing, progress)
     sampled = passages_by_folder(found, 4 * PASSAGE_SIZE * comparing.passages)
     if not any(map(any, sampled.values())):
         raise empty_corpus(found, ())
+    if all(map(loading.why_not_causal, sources)):
+        if prompts:
+            raise OptionError("These models write no text. Leave --prompts out.")
+        passages = _passages_in(sampled, (), comparing.passages)
+        return replace(
+            compare_vectors(sources, passages, comparing, progress), skipped=found.skipped
+        )
     with loading.within_memory(device):
-        models = _Model(original, device), _Model(grown, device)
+        models = _Model(sources[0], device), _Model(sources[1], device)
         comparison = _compared(models, sampled, prompts, comparing, progress)
     return replace(comparison, skipped=found.skipped)
 
@@ -213,11 +230,7 @@ def _compared(
     progress: Progress | None,
 ) -> ModelComparison:
     first, second = models
-    folders = {
-        name: _fitting(each, models)[: comparing.passages]
-        for name, each in sampled.items()
-        if any(each)
-    }
+    folders = _passages_in(sampled, models, comparing.passages)
     in_turns = [text for group in zip(*folders.values(), strict=False) for text in group]
     starts = in_turns[:_WRITTEN_FROM]
     total, steps = sum(map(len, folders.values())) + len(starts) + len(prompts), count(1)
@@ -261,6 +274,12 @@ def _cut(text: str, size: int) -> str:
     head = text.encode()[:size].decode(errors="ignore")
     cut = max(head.rfind("\n"), head.rfind(" ")) if head != text else 0
     return head[:cut] if cut > len(head) // 2 else head
+
+
+def _passages_in(
+    sampled: dict[str, list[str]], models: Sequence[_Model], most: int
+) -> dict[str, list[str]]:
+    return {name: _fitting(each, models)[:most] for name, each in sampled.items() if any(each)}
 
 
 def _fitting(samples: list[str], models: Sequence[_Model]) -> list[str]:

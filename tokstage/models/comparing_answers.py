@@ -12,15 +12,12 @@ import numpy as np
 import torch
 
 from tokstage.chat.messages import Turn, last_turns
-from tokstage.chat.rendering import ChatFormat
-from tokstage.chat.templates import ChatTemplate
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Skipped
-from tokstage.errors import CorpusError, OptionError
+from tokstage.errors import CorpusError
 from tokstage.formats.model_folder import ModelFolder
 from tokstage.models import loading
 from tokstage.options import ModelComparing
-from tokstage.vocabulary import templates_by_name
 
 _AT_ONCE, _TIMED = 25, 16  # records
 _SPARE_IDS = 32
@@ -65,6 +62,12 @@ class AnswerComparison:
     dropped: Dropped
     skipped: tuple[Skipped, ...] = ()
 
+    def why_not_ok(self) -> str:
+        return (
+            f"The exact answers fell by {-100 * self.change:.1f} points, which is past "
+            "--max-loss. Train on more chats, or add fewer IDs."
+        )
+
 
 def compare_answers(
     folders: Sequence[ModelFolder],
@@ -74,7 +77,8 @@ def compare_answers(
 ) -> AnswerComparison:
     """One model is in memory at a time."""
     device, steps = loading.device_named(comparing.device), count(1)
-    formats = [chat_format_of(folder, str(comparing.chat_template)) for folder in folders]
+    name = str(comparing.chat_template)
+    formats = [loading.chat_format_of(each, loading.load_tokenizer(each), name) for each in folders]
     turns, dropped = last_turns(corpus, formats, comparing.records)
     total, written, scores = 2 * (len(turns[0]) + min(len(turns[0]), _TIMED)), [], []
 
@@ -106,20 +110,6 @@ def compare_answers(
         dropped=dropped,
         skipped=corpus.skipped,
     )
-
-
-def chat_format_of(folder: ModelFolder, name: str) -> ChatFormat:
-    """`original` is the model's own template."""
-    tokenizer = loading.load_tokenizer(folder)
-    roles = {role: str(text) for role, text in tokenizer.special_tokens_map.items()}
-    specials = [each.content for each in tokenizer.added_tokens_decoder.values() if each.special]
-    if name != "original":
-        return ChatFormat([ChatTemplate(name, roles)], specials, "answers")
-    own = templates_by_name(folder.chat_template)
-    if not own.get("default"):
-        raise OptionError(f"{folder.path} has no template. Give --chat-template chatml, or a file.")
-    sources = filter(None, map(own.get, ("default", "tool_use")))
-    return ChatFormat([ChatTemplate(name, roles, each) for each in sources], specials, "answers")
 
 
 class Answerer:

@@ -1,7 +1,6 @@
 """Grows a model to the later IDs of its vocabulary, in a copy of its folder."""
 
 import os
-import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -113,7 +112,8 @@ def grow(
         tokens, seen = int(trained.met.sum()), int(np.count_nonzero(trained.met[len(known) :]))
         untrained = source.weights.untrained_rows + (0 if tokens else len(additions.parts))
         edit = partial(_with_new_rows, additions, copy.rows, trained, is_tied)
-        copy.write_weights(additions.rows_after(copy.rows), edit, unties, untrained, trained.deltas)
+        new_table = partial(copy.grown_table, additions.rows_after(copy.rows), edit)
+        copy.write_weights(new_table, unties, untrained, trained.deltas)
         grown = Grown(
             path=os.fspath(out),
             fingerprint=tokenizer.fingerprint,
@@ -154,11 +154,7 @@ def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining) 
             f"{source.path} has neither a stamp nor a tokenizer, so its version is not known. "
             "Export that version into it: `tokstage db export DIR --format transformers --at N`."
         )
-    if copy.rows < rows_needed(version):
-        raise ModelError(
-            f"{source.path} has an embedding of {copy.rows:,} rows, too few for the "
-            f"{len(version):,} IDs of its own tokenizer. Give it the tokenizer that it learned."
-        )
+    copy.require_rows(rows_needed(version))
     usual = "" if training.adapter else "has every ID already. Run `tokstage db extend` first."
     obstacle = next(untrained_rows(source), usual)
     if len(version) == len(vocabulary) and not vocabulary.retired and obstacle:
@@ -284,24 +280,14 @@ def _notes(
         yield "The result has the chat template that it was trained with, in place of its own."
     if additions.vocabulary.is_for_answers and not (training.adapter or untrained):
         yield "Warning: rows alone do not teach a model the phrases of answers. Pass --adapter."
-    if "auto_map" in copy.source.tokenizer_config:
-        yield (
-            "Warning: the tokenizer's own code would read the old vocabulary, so the result does "
-            "not use it. Check any text that it treats in a way of its own."
-        )
+    yield from copy.source.warnings()
     yield from form_of(additions.vocabulary).warnings(additions.vocabulary, copy.source)
 
 
 def _change(source: Source, additions: Additions, training: RowTraining, grown: Grown) -> Json:
     vocabulary = additions.vocabulary
-    words = ["tokstage", "model", "grow", source.name or "MODEL"]
-    words += ["CORPUS", "--out", "DIR"] if grown.trained_tokens else ["--out", "DIR"]
-    for name, value in training.changed().items():
-        is_file = name in ("remap", "chat_template") and value not in ("chatml", "original")
-        shown = "FILE" if is_file else str(value)
-        words += [training.flag(name)] if value is True else [training.flag(name), shown]
     return {
-        "command": shlex.join(words),
+        "command": card.command_line("grow", source, bool(grown.trained_tokens), training),
         "fingerprint": grown.fingerprint,
         "old_vocab_size": len(additions.known),
         "vocab_size": grown.vocab_size,
@@ -337,5 +323,3 @@ def _summary(change: Json) -> Iterator[str]:
         yield "**The new rows are untrained.** Train the model before you use it."
     if change["untied"]:
         yield "The head is no longer tied to the embedding."
-    if change["left_out"]:
-        yield f"Left out, as they would be out of date: {', '.join(change['left_out'])}."

@@ -6,10 +6,13 @@ from typing import Any
 
 import transformers
 
+from tokstage.chat.rendering import ChatFormat, ChatMode
+from tokstage.chat.templates import ChatTemplate
 from tokstage.errors import ModelError, OptionError
 from tokstage.extras import optional_module
 from tokstage.formats.model_folder import ModelFolder
 from tokstage.formats.tokenizer_files import CONFIG
+from tokstage.vocabulary import templates_by_name
 
 _CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
@@ -82,6 +85,25 @@ def load_auto_tokenizer(folder: ModelFolder) -> Any:
         return load_tokenizer(folder)
     with explained(folder):
         return transformers.AutoTokenizer.from_pretrained(folder.path, trust_remote_code=False)
+
+
+def roles_of(tokenizer: Any) -> dict[str, str]:
+    return {role: str(text) for role, text in tokenizer.special_tokens_map.items()}
+
+
+def chat_format_of(
+    folder: ModelFolder, tokenizer: Any, name: str, mode: ChatMode = "answers"
+) -> ChatFormat:
+    """`original` is the model's own template."""
+    roles = roles_of(tokenizer)
+    specials = [each.content for each in tokenizer.added_tokens_decoder.values() if each.special]
+    if name != "original":
+        return ChatFormat([ChatTemplate(name, roles)], specials, mode)
+    own = templates_by_name(folder.chat_template)
+    if not own.get("default"):
+        raise OptionError(f"{folder.path} has no template. Give --chat-template chatml, or a file.")
+    sources = filter(None, map(own.get, ("default", "tool_use")))
+    return ChatFormat([ChatTemplate(name, roles, each) for each in sources], specials, mode)
 
 
 def require_finite(values: Any, subject: str) -> None:

@@ -3,7 +3,6 @@
 No model is loaded: that would pick one class, one precision and one idea of the keys.
 """
 
-import math
 import os
 import re
 import shutil
@@ -12,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from tokstage.errors import ModelError, OutputError, VocabularyError
 from tokstage.extras import optional_module
-from tokstage.files import draft_folder
+from tokstage.files import draft_folder, require_vacant
 from tokstage.formats.model_folder import MODEL_CONFIG, serialize_config
 from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.formats.tokenizer_json import Json
@@ -41,6 +42,8 @@ from tokstage.models.stale_files import is_another_copy, stale_by_name
 
 Edit = Callable[[Role, NDArray[Any]], NDArray[Any]]
 """Gives a table its new rows. It comes with zeros for any more, and may be changed in place."""
+NewTable = Callable[[str, Role], NDArray[Any]]
+"""What becomes of the table of that name."""
 Deltas = Mapping[str, Callable[[], NDArray[Any]]]
 """What an adapter adds to other tensors, by their names."""
 
@@ -52,12 +55,17 @@ _PREDICTS = re.compile(r"CausalLM|LMHead|ConditionalGeneration|MaskedLM|PreTrain
 
 
 @contextmanager
-def patched_copy(source: Source, out: Path) -> Iterator["FolderCopy"]:
-    """Yields a hidden copy to patch, which becomes `out` if the block succeeds."""
-    if out.resolve().is_relative_to(source.path.resolve()):
-        raise OutputError(f"{out} is within the model's own folder. Choose another --out.")
-    with draft_folder(out) as draft:
-        yield FolderCopy(source, draft)
+def patched_copy(source: Source, out: Path | None, dry_run: bool = False) -> Iterator["FolderCopy"]:
+    """Yields a hidden copy to patch, which becomes `out` if a real run's block succeeds."""
+    if out and out.resolve().is_relative_to(source.path.resolve()):
+        raise OutputError(
+            f"{out} is the model's own folder, or within it, and that is never changed. "
+            "Choose another --out."
+        )
+    if out:
+        require_vacant(out)
+    with draft_folder(out) if out and not dry_run else TemporaryDirectory() as draft:
+        yield FolderCopy(source, Path(draft))
 
 
 @dataclass
@@ -102,6 +110,13 @@ class FolderCopy:
         is_known = config.get("model_type") in _CAN_UNTIE and "auto_map" not in config
         return is_known and len(self._named("embedding")) == 1
 
+    def require_rows(self, needed: int) -> None:
+        if self.rows < needed:
+            raise ModelError(
+                f"{self.source.path} has an embedding of {self.rows:,} rows, too few for the "
+                f"{needed:,} IDs of its own tokenizer. Give it the tokenizer that it learned."
+            )
+
     def copy_other_files(self) -> list[str]:
         """All but the weights. Gives the names of those that would be stale, which are left out."""
         left_out = set(self.source.not_downloaded)
@@ -121,12 +136,19 @@ class FolderCopy:
                     shutil.copyfile(path, self.path / name)
         return sorted(left_out)
 
-    def configs(self, renumbering: Renumbering, unties: bool) -> dict[str, Json]:
-        """Each but the tokenizer's, by name, with the new sizes and IDs."""
-        configs = {MODEL_CONFIG: self.source.config}
-        for name in {file.name for file in self.source.path.glob("*config*.json")} - {CONFIG}:
+    @cached_property
+    def own_configs(self) -> dict[str, Json]:
+        """Each but the tokenizer's, by name. The modules of sentence-transformers have some too."""
+        folder, configs = self.source.path, {MODEL_CONFIG: self.source.config}
+        files = [*folder.glob("*config*.json"), *folder.glob("[0-9]_*/config.json")]
+        for name in sorted({file.relative_to(folder).as_posix() for file in files} - {CONFIG}):
             with suppress(VocabularyError):  # no program takes it for a config, so it is copied
                 configs[name] = self.source.read(name)
+        return configs
+
+    def configs(self, renumbering: Renumbering, unties: bool = False) -> dict[str, Json]:
+        """With the new sizes and IDs."""
+        configs = self.own_configs
         for name, config in configs.items():
             require_free_ids(config, renumbering, self.source.path / name)
         configs = {name: renumbering.applied_to(config) for name, config in configs.items()}
@@ -140,7 +162,11 @@ class FolderCopy:
             (self.path / name).write_bytes(data)
 
     def write_weights(
-        self, rows: int, edit: Edit, unties: bool, untrained_rows: int, deltas: Deltas
+        self,
+        new_table: NewTable,
+        unties: bool = False,
+        untrained_rows: int = 0,
+        deltas: Deltas = MappingProxyType({}),
     ) -> None:
         """One file is in memory at a time, and those with no change are only copied."""
         weights, embedding = self.weights, self._named("embedding")[0]
@@ -158,13 +184,13 @@ class FolderCopy:
                     shutil.copyfile(weights.folder / file, self.path / file)
                 continue
             tensors = {
-                name: self._edited(origin, roles[name], rows, edit)
+                name: new_table(origin, roles[name])
                 if name in roles
                 else self._merged(name, deltas)
                 for name, origin in origins.items()
             }
             for name in roles.keys() & origins:
-                before = math.prod(weights.headers[name].shape) if name in weights.headers else 0
+                before = weights.headers[name].size if name in weights.headers else 0
                 more_values += tensors[name].size - before
                 more_bytes += (tensors[name].size - before) * tensors[name].itemsize
             metadata = weights.metadata.get(weights.folder / file, {}).copy()
@@ -176,15 +202,20 @@ class FolderCopy:
             places = {name: file for file, names in files.items() for name in names}
             self._write_index(places, {"total_size": more_bytes, "total_parameters": more_values})
 
-    def _named(self, role: Role) -> list[str]:
-        return [name for name, own in self.tables.items() if own == role]
-
-    def _edited(self, name: str, role: Role, rows: int, edit: Edit) -> NDArray[Any]:
+    def grown_table(self, rows: int, edit: Edit, name: str, role: Role) -> NDArray[Any]:
         if role != "bias":
             return edit(role, self.weights.read(name, rows))
         bias = self.weights.read(name)  # which may be one row of a matrix
         padded = np.pad(bias.ravel(), (0, max(rows - bias.size, 0)))
         return edit(role, padded).reshape(*bias.shape[:-1], -1)
+
+    def trimmed_table(self, is_kept: NDArray[np.bool_], name: str, role: Role) -> NDArray[Any]:
+        if role != "bias":
+            return self.weights.read_rows(name, is_kept)
+        return self.weights.read(name).compress(is_kept, axis=-1)
+
+    def _named(self, role: Role) -> list[str]:
+        return [name for name, own in self.tables.items() if own == role]
 
     def _merged(self, name: str, deltas: Deltas) -> NDArray[Any]:
         tensor = self.weights.read(name)

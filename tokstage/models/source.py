@@ -1,5 +1,6 @@
 """The model that a command starts from: a folder, or a download from Hugging Face."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 from tokstage.errors import ModelError
 from tokstage.extras import optional_module
-from tokstage.formats.hub import download, is_model_name
+from tokstage.formats.hub import TOKENIZER, download, is_model_name
 from tokstage.formats.model_folder import MODEL_CONFIG, ModelFolder, text_config_in
+from tokstage.formats.tokenizer_files import OTHER_FORMS
 from tokstage.formats.weights import PICKLED, PICKLED_INDEX, quantized
 from tokstage.models.stale_files import NOT_TO_DOWNLOAD, stale_by_name
 
@@ -22,6 +24,14 @@ class Source(ModelFolder):
     def setting(self, key: str) -> Any:
         """Of the model, or else of its part for text."""
         return self.config.get(key, text_config_in(self.config).get(key))
+
+    def warnings(self) -> Iterator[str]:
+        """Of any copy with another vocabulary."""
+        if "auto_map" in self.tokenizer_config:
+            yield (
+                "Warning: the tokenizer's own code would read the old vocabulary, so the result "
+                "does not use it. Check any text that it treats in a way of its own."
+            )
 
 
 def source_named(name: str) -> Source:
@@ -50,6 +60,8 @@ def _downloaded(name: str) -> Source:
     path = fetch(ignore_patterns=NOT_TO_DOWNLOAD)
     if not ModelFolder(path).weights:
         fetch(allow_patterns=[PICKLED, PICKLED_INDEX, "pytorch_model-*-of-*.bin"])
+    if not ModelFolder(path).find(TOKENIZER):
+        fetch(allow_patterns=list(OTHER_FORMS))
     listed = []
     with suppress(Exception):  # offline, the cache does not know what else there is
         listed = hub.list_repo_files(name)

@@ -8,6 +8,7 @@ from tokstage.errors import MALFORMED, TokstageError
 from tokstage.formats.hub import TOKENIZER
 from tokstage.formats.model_folder import ModelFolder
 from tokstage.formats.tokenizer_files import ADDED_FILE, CONFIG, OTHER_FORMS
+from tokstage.formats.tokenizer_json import ids_in_model
 from tokstage.formats.vocabulary_file import is_vocabulary_file
 from tokstage.store.loading import load_vocabulary
 
@@ -67,6 +68,6 @@ def _is_same_model(folder: ModelFolder, model: ModelFolder) -> bool:
 def _has_same_tokens(folder: ModelFolder, model: ModelFolder) -> bool:
     """A part of the model may have a tokenizer of its own, which is not stale."""
     content = folder.read(TOKENIZER)
-    theirs = content["model"]["vocab"] if content else folder.read("vocab.json")
-    ours = model.tokenizer["model"]["vocab"]
+    theirs = ids_in_model(content["model"]) if content else folder.read("vocab.json")
+    ours = ids_in_model(model.tokenizer["model"])
     return len(theirs.items() & ours.items()) > len(ours) / 2

@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 
 from tokstage.errors import ModelError
 from tokstage.formats.model_folder import ModelFolder
+from tokstage.formats.tokenizer_files import GENERIC_CLASSES
 from tokstage.formats.tokenizer_json import Json
 from tokstage.models.loading import load_auto_tokenizer, load_tokenizer
 
@@ -32,13 +33,21 @@ _CHAT = [
 
 class TokenizerCheck:
     def __init__(self, source: ModelFolder) -> None:
-        self._source, self._old = source, load_auto_tokenizer(source)
+        self._source, self.auto = source, load_auto_tokenizer(source)
 
     @property
     def defaults(self) -> Json:
         """What the source's class settles, which another class must be told."""
-        settings = {name: getattr(self._old, name) for name in _DEFAULTS}
-        return settings | dict(self._old.special_tokens_map)
+        settings = {name: getattr(self.auto, name) for name in _DEFAULTS}
+        return settings | dict(self.auto.special_tokens_map)
+
+    def distinct(self) -> list[Any]:
+        """The source's tokenizer, and if its class reads text otherwise, its file's too."""
+        if type(self.auto).__name__ in GENERIC_CLASSES:
+            return [self.auto]
+        both = [self.auto, self._as_filed]
+        first, second = (each(list(_TEXTS), verbose=False)["input_ids"] for each in both)
+        return both[:1] if first == second else both
 
     def require_same(self, copy: Path, size: int, agree: Agree, texts: Iterable[str]) -> None:
         """`size` is the number of IDs that the copy is to have, and `texts` use its new ones."""
@@ -47,13 +56,13 @@ class TokenizerCheck:
             raise ModelError(
                 f"AutoTokenizer would not treat the result as it does {self._source.path}: "
                 f"{difference} would differ. Nothing was written. Save that tokenizer again with "
-                "`save_pretrained`, and adopt it anew."
+                "`save_pretrained`, and start from that."
             )
 
     def _differences(
         self, new: Any, size: int, agree: Agree, texts: Iterable[str]
     ) -> Iterator[str]:
-        old = self._old
+        old = self.auto
         yield from (f"its {key}" for key in _SETTINGS if getattr(old, key) != getattr(new, key))
         if len(new) > size:
             yield "the number of its IDs"

@@ -6,7 +6,7 @@ from tokstage.errors import MALFORMED, MissingExtraError, VocabularyError
 from tokstage.extras import optional_module
 from tokstage.formats.hub import LibraryTokenizer, file_beside, read_object, tokenizer_file
 from tokstage.formats.tokenizer_files import Find, read_tokenizer
-from tokstage.formats.tokenizer_json import Json
+from tokstage.formats.tokenizer_json import Json, kind_of_model, merges_in
 from tokstage.profiles.adopted.merges import splitter
 from tokstage.profiles.adopted.original import Original, checked_original
 from tokstage.profiles.adopted.pipeline import UnfitError, pipeline_of
@@ -83,10 +83,10 @@ def original_of(content: Json, find: Find) -> Original:
 
 def _original_of(content: Json, find: Find) -> Original:
     model = content["model"]
-    usual = "BPE" if "merges" in model else "Unigram" if "unk_id" in model else "WordPiece"
-    if (kind := model.get("type", usual)) != "BPE":
+    if (kind := kind_of_model(model)) != "BPE":
         raise UnfitError(
-            f"is {kind}, and only BPE can be adopted. For a new model, use `tokstage db build`."
+            f"is {kind}, and only BPE can be adopted. `tokstage model trim` can make its model "
+            "smaller. For a new model, use `tokstage db build`."
         )
     pipeline_of(content)
     if not model["merges"] and model.get("ignore_merges"):
@@ -101,14 +101,13 @@ def _original_of(content: Json, find: Find) -> Original:
     names = sorted(ids, key=ids.__getitem__)
     if [ids[name] for name in names] != list(range(len(names))):
         raise UnfitError("has IDs with no token or with two, and a store has no such gaps.")
-    merges = (each.split(" ") if isinstance(each, str) else each for each in model["merges"])
     added = [each | {"id": ids[each["content"]]} for each in content["added_tokens"]]
     bare_model = model | {"type": "BPE", "vocab": {}, "merges": []}
     return checked_original(
         {
             "tokenizer": content | {"added_tokens": added, "model": bare_model},
             "names": names,
-            "merges": [[ids[left], ids[right]] for left, right in merges],
+            "merges": [[ids[left], ids[right]] for left, right in merges_in(model)],
             "outside": [ids[name] for name in names if name not in model["vocab"]],
             "has_hidden_words": False,
             "config": config,

@@ -4,17 +4,16 @@ import hashlib
 import json
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import chain, pairwise, repeat
+from itertools import chain
 from typing import Any
 
 import orjson
 
-from tokstage.formats.tokenizer_json import Json, bytes_named, name_of_bytes
+from tokstage.formats.tokenizer_json import Json, before_last_merge, bytes_named, name_of_bytes
 from tokstage.profiles.adopted.pipeline import SPACE, Pipeline, pipeline_of
 from tokstage.vocabulary import Entry, Kind, Recipe, Roles, templates_by_name
 
 _ADDED_FLAGS = ("special", "single_word", "lstrip", "rstrip", "normalized")
-_NO_MERGE = 1 << 62
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,16 +121,7 @@ class Original:
             parts = list(map(self.ids.__getitem__, name))
         except KeyError:
             parts = [part for letter in name for part in self._spelled(letter)]
-        ranks, results = self._ranks, self._results
-        order = list(map(ranks.get, pairwise(parts), repeat(_NO_MERGE)))
-        while len(parts) > 2 and (rank := min(order)) != _NO_MERGE:
-            at = order.index(rank)
-            parts[at : at + 2] = [results[rank]]
-            del order[at]
-            if at:
-                order[at - 1] = ranks.get((parts[at - 1], parts[at]), _NO_MERGE)
-            if at < len(order):
-                order[at] = ranks.get((parts[at], parts[at + 1]), _NO_MERGE)
+        parts = before_last_merge(parts, self._ranks, self._results)
         return () if id in parts else tuple(parts)
 
     def lost_in(self, text: str) -> str:

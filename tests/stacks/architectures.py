@@ -93,6 +93,18 @@ ARCHITECTURES = {
     ),
 }
 
+SEQ2SEQ = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 1, "num_heads": 4}
+ONLY_TRIMMED = {
+    "BertForMaskedLM": Architecture("bert", BASIC),
+    "BertForSequenceClassification": Architecture("bert", BASIC, dtype="float16"),
+    "DistilBertForMaskedLM": Architecture("bert", {"dim": 32, "hidden_dim": 48, "n_heads": 4}),
+    "ElectraForMaskedLM": Architecture("bert", BASIC | {"embedding_size": 16}),
+    "MPNetModel": Architecture("mpnet", BASIC),
+    "XLMRobertaForMaskedLM": Architecture("xlm-roberta", BASIC),
+    "T5ForConditionalGeneration": Architecture("t5", SEQ2SEQ | {"decoder_start_token_id": 0}),
+}
+"""Their tokenizers are WordPiece and Unigram."""
+
 REFUSED = {
     "Gemma3nForCausalLM": (
         Architecture(

@@ -87,6 +87,12 @@ def folder_of(source):
     return Path(module("huggingface_hub").snapshot_download(source, allow_patterns=patterns))
 
 
+NOT_BPE = {
+    "bert": "google-bert/bert-base-uncased",
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "xlm-roberta": "FacebookAI/xlm-roberta-base",
+    "t5": "google-t5/t5-small",
+}
 SOURCES = {
     "gpt2": lambda folder: "openai-community/gpt2",
     "smollm2": lambda folder: "HuggingFaceTB/SmolLM2-135M-Instruct",

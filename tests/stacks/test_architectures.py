@@ -1,4 +1,4 @@
-"""`model grow` changes a vocabulary and nothing else, whatever the architecture."""
+"""`model grow` and `trim` change a vocabulary and nothing else, whatever the architecture."""
 
 import json
 import shutil
@@ -6,12 +6,13 @@ from contextlib import chdir
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.profiles.adopted.tiny import NEW_TEXT
-from tests.stacks.architectures import ARCHITECTURES, REFUSED, save, tensors_in
-from tests.stacks.originals import SOURCES, folder_of
-from tests.stacks.programs import installed, module
+from tests.stacks.architectures import ARCHITECTURES, ONLY_TRIMMED, REFUSED, save, tensors_in
+from tests.stacks.originals import NOT_BPE, SOURCES, folder_of
+from tests.stacks.programs import auto_tokenizer, installed, module
 from tests.support import STORY, files_here
 from tokstage import Store, Tokenizer, models
 
@@ -114,6 +115,43 @@ def test_only_the_rows_change(cli, extended, name):
     assert f"has {new.vocab_size - old.vocab_size} untrained rows" in fault
 
 
+def require_only_rows_dropped(name, text):
+    torch, new_ids = module("torch"), np.load("small/id_map.npy")
+    kept = torch.tensor(np.flatnonzero(new_ids >= 0))
+
+    def cut(tensor):
+        size = len(new_ids)
+        return (
+            tensor.index_select(tensor.shape.index(size), kept) if size in tensor.shape else tensor
+        )
+
+    before, after = tensors_in("model"), tensors_in("small")
+    assert after.keys() == before.keys()
+    for key, tensor in before.items():
+        assert after[key].dtype == tensor.dtype, key
+        assert torch.equal(after[key], cut(tensor)), key
+    assert len(kept) < len(new_ids) / 2
+
+    def run(folder):
+        ids = auto_tokenizer(folder)(text, return_tensors="pt").input_ids
+        more = {"decoder_input_ids": ids} if name.startswith("T5") else {}
+        return ids, loaded(name, folder)(input_ids=ids, **more)[0]
+
+    (old, expected), (new, found) = run("model"), run("small")
+    assert new_ids[old].tolist() == new.tolist()
+    assert torch.allclose(found, cut(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES | ONLY_TRIMMED)
+def test_trimming_drops_only_rows(cli, extended, name):
+    if architecture := ONLY_TRIMMED.get(name):
+        save(name, architecture, folder_of(NOT_BPE[architecture.tokenizer]), "model")
+    else:
+        prepared(extended, name)
+    cli("model", "trim", "model", "-", "--out=small", input=NEW_TEXT)
+    require_only_rows_dropped(name, NEW_TEXT)
+
+
 @pytest.mark.parametrize("name", TRAINED)
 def test_training_changes_no_more_and_the_result_can_be_compared(extended, name):
     old, new = prepared(extended, name)
@@ -146,11 +184,12 @@ def test_training_that_does_not_suit_the_model_is_refused(cli, extended, name):
     assert not Path("grown").exists()
 
 
+@pytest.mark.parametrize("command", [("grow", "model"), ("trim", "model", "-")])
 @pytest.mark.parametrize("name", REFUSED)
-def test_what_cannot_be_grown_is_refused_in_one_line(cli, extended, name):
+def test_what_cannot_be_patched_is_refused_in_one_line(cli, extended, name, command):
     architecture, cause = REFUSED[name]
     prepared(extended, name, architecture)
-    message = cli("model", "grow", "model", "--out=grown", code=1).stderr
+    message = cli("model", *command, "--out=grown", input=NEW_TEXT, code=1).stderr
     assert (cause in message, message.count("\n")) == (True, 1), message
     assert not Path("grown").exists()
 
@@ -162,10 +201,12 @@ def test_a_sentence_transformer_keeps_its_modules_and_its_vectors(cli, extended)
     parts = [modules.Transformer("model"), modules.Pooling(32, "cls"), modules.Dense(32, 8)]
     library.SentenceTransformer(modules=parts).save("encoder")
     cli("model", "grow", "encoder", "--out=grown")
-    before, after = (
-        library.SentenceTransformer(each).encode("Hello") for each in ("encoder", "grown")
+    cli("model", "trim", "encoder", "-", "--out=small", input="Hello")
+    before, *after = (
+        library.SentenceTransformer(each).encode("Hello").tolist()
+        for each in ("encoder", "grown", "small")
     )
-    assert (after.shape, after.tolist()) == ((8,), before.tolist())
+    assert (len(before), after) == (8, [before, before])
     message = cli("model", "grow", "encoder", "-", "--out=no", input=NEW_TEXT, code=1).stderr
     assert "is a model of sentence-transformers" in message
 

@@ -1,6 +1,7 @@
 """Starts the program. It imports next to nothing, so that even an early Ctrl-C is handled."""
 
 import gc
+import os
 import sys
 
 from tokstage.commands.signals import interrupt_on_sigterm, interrupted_code
@@ -10,6 +11,8 @@ def main() -> None:
     # Imports and rows make millions of objects and little garbage. Searching them for cycles,
     # as they are made and once more at exit, would take a quarter of a short build.
     gc.set_threshold(1_000_000)
+    # Or transformers would say that torch is missing, where no command needs it.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     try:
         interrupt_on_sigterm()
         # Once glibc has freed a block this large, it keeps the memory of smaller ones. Otherwise

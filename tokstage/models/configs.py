@@ -45,7 +45,7 @@ class Renumbering(NamedTuple):
 
     @property
     def moves_ids(self) -> bool:
-        return self.ids.tolist() != list(range(len(self.ids)))
+        return any(id != new for id, new in enumerate(self.ids.tolist()))
 
     def applied_to(self, config: Json) -> Json:
         config = deepcopy(config)

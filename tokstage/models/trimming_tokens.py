@@ -89,7 +89,7 @@ class Tokens:
 class _Unigram(Tokens):
     def essential(self) -> Iterator[int]:
         """The lowest score also sets that of the unknown token."""
-        unknown = [] if self._model.get("unk_id") is None else [self._model["unk_id"]]
+        unknown = [] if self._model["unk_id"] is None else [self._model["unk_id"]]
         return chain(super().essential(), unknown, self._by_generality[-1:])
 
     def most_general_first(self) -> list[int]:
@@ -97,7 +97,7 @@ class _Unigram(Tokens):
 
     def _model_with(self, new_ids: Mapping[int, int]) -> Json:
         vocab = [token for id, token in enumerate(self._model["vocab"]) if id in new_ids]
-        return self._model | {"vocab": vocab, "unk_id": new_ids.get(self._model.get("unk_id"))}
+        return self._model | {"vocab": vocab, "unk_id": new_ids.get(self._model["unk_id"])}
 
 
 class _Bpe(Tokens):

@@ -60,8 +60,8 @@ def _add_vocabulary(writer: Any, any_vocabulary: Vocabulary, types: Any) -> None
     if not pipeline.is_byte_level:
         writer.add_token_scores([-rank for rank in _ranks_of(vocabulary)])
         writer.add_add_space_prefix(pipeline.prefix != "never")
-    elif pipeline.family:
-        writer.add_tokenizer_pre(pipeline.family.in_llama_cpp)
+    elif pipeline.in_llama_cpp:
+        writer.add_tokenizer_pre(pipeline.in_llama_cpp)
         writer.add_token_merges(_merges_of(vocabulary))
     else:
         raise VocabularyError(

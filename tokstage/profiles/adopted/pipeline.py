@@ -128,6 +128,19 @@ class Pipeline(NamedTuple):
     def family(self) -> Family | None:
         return FAMILIES.get(self.patterns)
 
+    @property
+    def in_llama_cpp(self) -> str | None:
+        """Its name for the patterns. It reads no phrase, so a grown model has its original's."""
+        if self.family:
+            return self.family.in_llama_cpp
+        known = FAMILIES | {(DIGITS_AND_GPT_2,): FAMILIES[DIGIT, GPT_2]}
+        for patterns, family in known.items():
+            endings = (family.ending, family.any_ending, family.ending_with_digits)
+            tails = tuple(f"{ending}|{patterns[-1]}" for ending in endings)
+            if self.patterns[:-1] == patterns[:-1] and "".join(self.patterns).endswith(tails):
+                return family.in_llama_cpp
+        return None
+
 
 def pipeline_of(tokenizer: Json) -> Pipeline:
     model = tokenizer["model"]

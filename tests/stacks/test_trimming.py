@@ -55,16 +55,17 @@ def require_served(store, folder):
     """llama-server predicts as transformers does, and reads and writes the same text."""
     tok = Tokenizer.load(store)
     assert models.check(tok, folder).faults == ()
-    store.export("model.gguf", format="gguf", model=folder)
+    store.export(f"{folder}.gguf", format="gguf", model=folder)
     ids = tok.encode(NEW_TEXT)
     assert auto_tokenizer(folder)(NEW_TEXT, add_special_tokens=False).input_ids == ids
     model = module("transformers").AutoModelForCausalLM.from_pretrained(folder)
     expected = model(module("torch").tensor([ids])).logits[0, -1].log_softmax(-1)
-    with llama_server("model.gguf") as post:
+    with llama_server(f"{folder}.gguf") as post:
         for text in (NEW_TEXT, *UNSEEN):
             assert tok.decode(post("tokenize", content=text)["tokens"]) == text
         assert post("detokenize", tokens=ids)["content"].lstrip(" ") == NEW_TEXT
-        answer = post("completion", prompt=ids, n_predict=1, n_probs=5, temperature=0)
+        # It fails on half a character, which a random model may well write.
+        answer = post("completion", prompt=ids, n_predict=1, n_probs=5, grammar="root ::= [a-z]+")
         theirs = post("tokenize", content=NEW_TEXT)["tokens"]
     for each in answer["completion_probabilities"][0]["top_logprobs"]:
         assert each["logprob"] == pytest.approx(expected[each["id"]].item(), abs=0.05)

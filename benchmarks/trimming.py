@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
 from tokstage import Store, Tokenizer, models
-from tokstage.models.comparing import ModelComparison
-from tokstage.models.comparing_vectors import VectorComparison
 from tokstage.models.source import source_named
 
 # It cannot choose tokens, so it is given ours, and reads no corpus.
@@ -93,6 +91,10 @@ class Run:
             yield self._row(f"grown, {name}", grown, tok.vocab_size)
 
     def _row(self, name: str, folder: Path, ids: int) -> list[object]:
+        # Only here, since `costs` must also run with no torch.
+        from tokstage.models.comparing import ModelComparison
+        from tokstage.models.comparing_vectors import VectorComparison
+
         names = (*self.case.corpora, self.case.other)
         tests = [self.arguments.corpora / each / "test" for each in names]
         found = models.compare(self.source, folder, tests, passages=self.arguments.passages)

@@ -131,7 +131,7 @@ def test_a_long_document_in_many_blocks_shows_every_token_that_it_has_whole(kind
         blocks = (data[at : at + 333] for at in range(0, len(data), 333))
         usage = trimming_usage.count_usage([blocks], [encode], size)
         ids = theirs(text, add_special_tokens=False).input_ids
-        assert list(encode([text])) == [ids]
+        assert list(*encode([text])) == ids
         assert (Counter(usage.uses) >= Counter(ids), usage.documents) == (True, 1)
 
 

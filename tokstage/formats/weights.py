@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from tokstage.errors import ModelError
 from tokstage.extras import optional_module
@@ -42,7 +42,7 @@ _OTHER_NAMES = re.compile(
     r"(.*\.)?(\w*position\w*|wpe|rotary_emb)\b.*"
     r"|.*\.\d+\.(.*\.)?(\w*proj\w*|\w*fc\d?|dense\w*|w[\dio]|\w*norm\w*)(\.weight|\.bias)?"
 )
-_BLOCK = 1 << 22  # values that are read at once
+_BLOCK = 1 << 20  # values that are read at once
 
 
 class Header(NamedTuple):
@@ -55,9 +55,13 @@ class Header(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def bits(self) -> int:
+        number = re.search(r"\d+", self.dtype)  # which BOOL lacks
+        return int(number[0]) if number else 8
+
+    @property
     def nbytes(self) -> int:
-        bits = re.search(r"\d+", self.dtype)  # which BOOL lacks
-        return self.size * (int(bits[0]) if bits else 8) // 8
+        return self.size * self.bits // 8
 
 
 class Weights:
@@ -124,8 +128,13 @@ class Weights:
 
     def read_rows(self, name: str, is_wanted: NDArray[np.bool_]) -> NDArray[Any]:
         """The others are never in memory together."""
-        blocks = self._blocks(name)
-        return np.concatenate([block[is_wanted[at : at + len(block)]] for at, block in blocks])
+        values, places = np.empty(0), np.cumsum(np.append(0, is_wanted))
+        for start, block in self._blocks(name):
+            if not start:
+                values = np.empty((places[-1], *block.shape[1:]), block.dtype)
+            end = start + len(block)
+            values[places[start] : places[end]] = block[is_wanted[start:end]]
+        return values
 
     def _blocks(self, name: str) -> Iterator[tuple[int, NDArray[Any]]]:
         """Mapped pages count as memory until the file is closed, so it is opened for each."""
@@ -186,15 +195,36 @@ def headers_in(file: Path) -> dict[str, Header]:
 
 def write_file(
     path: Path,
-    tensors: dict[str, Any],
+    headers: Mapping[str, Header],
+    values_of: Callable[[str], NDArray[Any]],
     metadata: Mapping[str, str],
-    save: Callable[..., None] = save_file,
 ) -> None:
+    """Asks for one tensor at a time, where safetensors' own writer needs them all in memory.
+
+    They may come from the file that this one replaces.
+    """
+    names = sorted(headers, key=lambda name: -headers[name].bits)  # so that each is aligned
+    index: Json = {"__metadata__": {"format": "pt", **metadata}}
+    end = 0
+    for name in names:
+        header, start, end = headers[name], end, end + headers[name].nbytes
+        index[name] = {"dtype": header.dtype, "shape": header.shape, "data_offsets": (start, end)}
+    text = orjson.dumps(index)
+    text += b" " * (-len(text) % 8)
+    draft = path.with_name(f".{path.name}.part")
+    with draft.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(values_of(name).ravel().view(np.uint8).data)
+    draft.replace(path)
+
+
+def write_torch_file(path: Path, tensors: dict[str, Any]) -> None:
     """With the permissions of any other new file, where safetensors would make it private."""
     path.touch()
     mode = path.stat().st_mode
     try:
-        save(tensors, path, {"format": "pt", **metadata})
+        optional_module("safetensors.torch", "models").save_file(tensors, path, {"format": "pt"})
     except SafetensorError as error:  # such as a full disk
         raise OSError(0, str(error)) from error
     path.chmod(mode)

@@ -6,10 +6,10 @@ No model is loaded: that would pick one class, one precision and one idea of the
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import MappingProxyType
@@ -29,11 +29,13 @@ from tokstage.formats.weights import (
     INDEX,
     SINGLE_FILE,
     UNTRAINED,
+    Header,
     Role,
     Weights,
     headers_in,
     pickled_files,
     write_file,
+    write_torch_file,
 )
 from tokstage.models.configs import Renumbering, require_free_ids, untied
 from tokstage.models.loading import explained
@@ -168,7 +170,7 @@ class FolderCopy:
         untrained_rows: int = 0,
         deltas: Deltas = MappingProxyType({}),
     ) -> None:
-        """One file is in memory at a time, and those with no change are only copied."""
+        """One file's tables are in memory at a time. A file with no change is only copied."""
         weights, embedding = self.weights, self._named("embedding")[0]
         files = {file.name: dict[str, str]() for file in weights.metadata}
         for name, header in weights.headers.items():
@@ -177,30 +179,26 @@ class FolderCopy:
         if unties and not self._named("head"):
             files.setdefault(_HEAD_FILE if weights.index else SINGLE_FILE, {})[_HEAD] = embedding
             roles[_HEAD] = "head"
-        more_values = more_bytes = 0
+        written = weights.headers.copy()
         for file, origins in files.items():
             if origins.keys().isdisjoint([*roles, *deltas]):
                 if weights.folder != self.path:
                     shutil.copyfile(weights.folder / file, self.path / file)
                 continue
-            tensors = {
-                name: new_table(origin, roles[name])
-                if name in roles
-                else self._merged(name, deltas)
-                for name, origin in origins.items()
+            tables = {
+                name: new_table(origins[name], roles[name]) for name in roles.keys() & origins
             }
-            for name in roles.keys() & origins:
-                before = weights.headers[name].size if name in weights.headers else 0
-                more_values += tensors[name].size - before
-                more_bytes += (tensors[name].size - before) * tensors[name].itemsize
+            headers = {name: weights.headers[origin] for name, origin in origins.items()}
+            for name in tables:
+                headers[name] = headers[name]._replace(shape=tables[name].shape)
             metadata = weights.metadata.get(weights.folder / file, {}).copy()
             if untrained_rows and embedding in origins:
                 metadata[UNTRAINED] = str(untrained_rows)
-            write_file(self.path / file, tensors, metadata)
-            del tensors
+            write_file(self.path / file, headers, partial(self._values, tables, deltas), metadata)
+            written |= headers
         if weights.index:
             places = {name: file for file, names in files.items() for name in names}
-            self._write_index(places, {"total_size": more_bytes, "total_parameters": more_values})
+            self._write_index(places, written.values())
 
     def grown_table(self, rows: int, edit: Edit, name: str, role: Role) -> NDArray[Any]:
         if role != "bias":
@@ -217,12 +215,18 @@ class FolderCopy:
     def _named(self, role: Role) -> list[str]:
         return [name for name, own in self.tables.items() if own == role]
 
-    def _merged(self, name: str, deltas: Deltas) -> NDArray[Any]:
+    def _values(self, tables: dict[str, NDArray[Any]], deltas: Deltas, name: str) -> NDArray[Any]:
+        if name in tables:
+            return tables.pop(name)
         tensor = self.weights.read(name)
         return (tensor + deltas[name]()).astype(tensor.dtype) if name in deltas else tensor
 
-    def _write_index(self, places: dict[str, str], growth: dict[str, int]) -> None:
-        index = self.weights.index
+    def _write_index(self, places: dict[str, str], headers: Collection[Header]) -> None:
+        index, old = self.weights.index, self.weights.headers.values()
+        growth = {
+            "total_size": sum(each.nbytes for each in headers) - sum(each.nbytes for each in old),
+            "total_parameters": sum(each.size for each in headers) - sum(each.size for each in old),
+        }
         totals = index.get("metadata") or {}
         totals = totals | {key: int(totals[key]) + n for key, n in growth.items() if key in totals}
         content = index | {"metadata": totals, "weight_map": index["weight_map"] | places}
@@ -250,8 +254,7 @@ class FolderCopy:
                 tensors = torch.load(file, "cpu", weights_only=True)
                 # safetensors takes no two that share their memory, as tied ones do.
                 tensors = {key: tensors.pop(key).contiguous().clone() for key in list(tensors)}
-            save_file = optional_module("safetensors.torch", "models").save_file
-            write_file(self.path / name, tensors, {}, save_file)
+            write_torch_file(self.path / name, tensors)
             places |= dict.fromkeys(tensors, name)
             size += sum(tensor.nbytes for tensor in tensors.values())
         if len(files) > 1:

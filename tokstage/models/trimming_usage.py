@@ -1,6 +1,7 @@
 """Counts how often a corpus uses each token of a pretrained tokenizer, and in what documents."""
 
 import json
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from tokstage.corpus.reader import Document
 from tokstage.formats.tokenizer_json import steps_of
 from tokstage.threads import batched
 
-Encode = Callable[[list[str]], Iterable[list[int]]]
+Encode = Callable[[list[str]], list["array[int]"]]
 
 _PIECE, _OVERLAP, _BATCH = 16 << 10, 256, 256 << 10  # bytes
 _MOST_WORDS = 200_000
@@ -33,8 +34,8 @@ def count_usage(documents: Iterable[Document], encoders: Sequence[Encode], size:
     for batch in batched(pieces, lambda piece: len(piece[1]), _BATCH):
         numbers, texts = map(list, zip(*batch, strict=True))
         for encode in encoders:
-            rows = list(encode(texts))
-            ids = np.fromiter(chain.from_iterable(rows), np.int64)
+            rows = encode(texts)
+            ids = np.concatenate(rows)
             places = np.repeat(numbers, list(map(len, rows)))
             counts += np.bincount(ids, minlength=size)
             is_new = homes[ids] == _NO_DOCUMENT
@@ -71,10 +72,11 @@ def encoder_of(tokenizer: Any) -> Encode:
     """Of a tokenizer of transformers. It adds no specials, and neither cuts nor pads."""
     backend = tokenizer.backend_tokenizer
 
-    def encode(texts: list[str]) -> list[list[int]]:
+    def encode(texts: list[str]) -> list["array[int]"]:
         backend.no_truncation()  # transformers sets both anew in each call of its own
         backend.no_padding()
-        return [each.ids for each in backend.encode_batch_fast(texts, add_special_tokens=False)]
+        found = backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [array("i", each.ids) for each in found]
 
     return _by_words(encode) if _reads_words_alone(tokenizer) else encode
 
@@ -96,14 +98,14 @@ def _reads_words_alone(tokenizer: Any) -> bool:
 
 def _by_words(encode: Encode) -> Encode:
     """Encodes each word once, which is several times faster."""
-    known = dict[str, list[int]]()
+    known = dict[str, bytes]()
 
-    def encode_words(texts: list[str]) -> list[list[int]]:
+    def encode_words(texts: list[str]) -> list["array[int]"]:
         if len(known) > _MOST_WORDS:
             known.clear()
         rows = [text.replace("\n", " ").split(" ") for text in texts]
         new = list(set(chain.from_iterable(rows)).difference(known))
-        known.update(zip(new, encode(new), strict=True))
-        return [list(chain.from_iterable(map(known.__getitem__, words))) for words in rows]
+        known.update(zip(new, map(bytes, encode(new)), strict=True))
+        return [array("i", b"".join(map(known.__getitem__, words))) for words in rows]
 
     return encode_words

@@ -125,12 +125,13 @@ def main() -> None:
     parser.add_argument("--passages", type=int, default=256)
     parser.add_argument("--train-tokens", type=int, default=150_000)
     parser.add_argument("--alone", action="store_true", help="no skeletoken, which needs torch")
+    parser.add_argument("--keep", help="a new folder, in which the models stay")
     arguments = parser.parse_args()
 
     def rows() -> Iterator[list[object]]:
         for name in arguments.models or (["smollm2"] if arguments.table == "grown" else CASES):
             with tempfile.TemporaryDirectory() as scratch:
-                run = Run(CASES[name], arguments, Path(scratch))
+                run = Run(CASES[name], arguments, Path(arguments.keep or scratch, name))
                 if arguments.table == "costs":
                     yield run.costs()
                 else:

@@ -67,6 +67,16 @@ def test_the_corpus_reaches_the_same_rows(kind):
     assert trimmed.after == (len(after), after.size, after.nbytes)
 
 
+def test_a_model_with_only_a_vocab_txt_gains_a_tokenizer_json_and_keeps_its_class():
+    names = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "ew", "we", "w", "##e", "e", "##w"]
+    save_model(rows=len(names), model_type="distilbert", eos_token_id=None)
+    remove_tokenizer()
+    Path("model/vocab.txt").write_text("\n".join(names))
+    assert models.trim("model", texts=["We"], out="small").left_out == ("vocab.txt",)
+    old, new = map(AutoTokenizer.from_pretrained, ("model", "small"))
+    assert (type(new), new("We").input_ids) == (type(old), [2, 5, 3])
+
+
 def test_each_table_loses_its_rows_and_padding_and_no_other_tensor_changes():
     rows = SIZE + 7
     others = {"model.norm.weight": random(8), "mtp.layers.0.mlp.up_proj.weight": random(rows, 8)}

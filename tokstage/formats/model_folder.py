@@ -9,7 +9,7 @@ from typing import Any
 from tokstage.chat.templates import CHATML, ChatTemplate, read_template, template_named
 from tokstage.errors import MALFORMED, ModelError, VocabularyError
 from tokstage.formats.hub import TOKENIZER, read_object
-from tokstage.formats.tokenizer_files import CONFIG, read_tokenizer, template_in_files
+from tokstage.formats.tokenizer_files import CONFIG, OTHER_FORMS, read_tokenizer, template_in_files
 from tokstage.formats.tokenizer_json import Json
 from tokstage.formats.weights import Header, Weights
 from tokstage.options import Exporting
@@ -50,6 +50,11 @@ class ModelFolder:
     def tokenizer(self) -> Json:
         """Its tokenizer.json, with the tokens that only other files name."""
         return self._tokenizer_files[0]
+
+    @property
+    def has_tokenizer(self) -> bool:
+        """In any form, such as a vocab.txt."""
+        return bool(self.tokenizer) or any(any(self.path.glob(each)) for each in OTHER_FORMS)
 
     @property
     def tokenizer_config(self) -> Json:

@@ -51,7 +51,9 @@ def patched_config(given: Json, folder: ModelFolder, is_plain_bpe: bool, default
         del config["extra_special_tokens"]
         config |= {"additional_special_tokens": extra} if extra else {}
     kind = str(config.get("tokenizer_class") or "")
-    has_class = kind not in GENERIC_CLASSES if kind else bool(folder.config and folder.tokenizer)
+    has_class = (
+        kind not in GENERIC_CLASSES if kind else bool(folder.config and folder.has_tokenizer)
+    )
     keeps_class = has_class and is_plain_bpe
     if kind.startswith(("Llama", "T5")):
         # Told of a prefix, these classes in transformers 4 want SentencePiece's file. Beside

@@ -18,7 +18,7 @@ from tokstage.corpus.sources import Paths, Skipped, empty_corpus
 from tokstage.errors import ModelError, OptionError
 from tokstage.files import StrPath
 from tokstage.formats.model_folder import MODEL_CONFIG, STAMP
-from tokstage.formats.tokenizer_files import CONFIG, OTHER_FORMS
+from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.formats.tokenizer_json import Json
 from tokstage.formats.tokenizer_patching import framing_of, patched_config, patched_files
 from tokstage.models import card, loading
@@ -101,8 +101,8 @@ def trim(
         kept = choose(usage.uses)
         trimmed = Trimmed(
             path=None if dry_run else os.fspath(out or ""),
-            before=_size_with(copy, range(max(original.size, copy.rows)), original.size),
-            after=_size_with(copy, kept, len(kept)),
+            before=original.size_with(range(max(original.size, copy.rows)), original.size),
+            after=original.size_with(kept, len(kept)),
             documents=usage.documents,
             changed_share=_share_outside(kept, usage),
             # A token that only one document uses would be missing had that one come later.
@@ -120,10 +120,11 @@ class _Original:
     """A model's tokens as transformers loads them, and those that it needs whatever the corpus."""
 
     def __init__(self, copy: FolderCopy) -> None:
-        source, _ = copy.source, copy.tables  # which refuses what is unclear
+        source, self.tables = copy.source, copy.tables  # which refuses unfit weights at once
         self.copy, self.check = copy, TokenizerCheck(source)
         self.auto = self.check.auto
-        if not (hasattr(self.auto, "backend_tokenizer") and _has_tokenizer(source)):
+        # Of no files at all, transformers makes a tokenizer that has only specials.
+        if not (hasattr(self.auto, "backend_tokenizer") and source.has_tokenizer):
             raise ModelError(
                 f"{source.path} has no tokenizer.json, and transformers can make none of its "
                 "files. Put the model's own tokenizer into its folder."
@@ -153,6 +154,15 @@ class _Original:
         ids, rows = np.full(self.size, -1), self.copy.rows
         ids[kept] = np.arange(len(kept))
         return Renumbering(ids, len(kept), rows, int(np.searchsorted(kept, rows)), self.added)
+
+    def size_with(self, kept: Collection[int], ids: int) -> Size:
+        old_rows, weights, size = self.copy.rows, 0, 0
+        rows = sum(id < old_rows for id in kept)
+        for name, header in self.copy.weights.headers.items():
+            share = rows if name in self.tables else old_rows
+            weights += header.size * share // old_rows
+            size += header.nbytes * share // old_rows
+        return Size(ids, weights, size)
 
     def _encoders(self) -> list[Encode]:
         """Each way in which a usual program reads a text for this model."""
@@ -195,22 +205,6 @@ class _Original:
         yield from (source.read("config_sentence_transformers.json").get("prompts") or {}).values()
         tasks = source.config.get("task_specific_params") or {}
         yield from (task["prefix"] for task in tasks.values() if task.get("prefix"))
-
-
-def _has_tokenizer(source: Source) -> bool:
-    """Of no files at all, transformers makes one that has only specials."""
-    return bool(source.tokenizer) or any(
-        True for pattern in OTHER_FORMS for _ in source.path.glob(pattern)
-    )
-
-
-def _size_with(copy: FolderCopy, kept: Collection[int], ids: int) -> Size:
-    rows, weights, size = sum(id < copy.rows for id in kept), 0, 0
-    for name, header in copy.weights.headers.items():
-        share = rows if name in copy.tables else copy.rows
-        weights += header.size * share // copy.rows
-        size += header.nbytes * share // copy.rows
-    return Size(ids, weights, size)
 
 
 def _share_outside(kept: set[int], usage: Usage) -> float:

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests.models.kinds import ALL_KINDS, TEXT
 from tests.models.test_patching import EMBEDDING, HEAD, SIZE, edit, random, read, save_model
-from tests.profiles.adopted.tiny import NEW_TEXT, PIECES, reference, write_chats
+from tests.profiles.adopted.tiny import NEW_TEXT, PIECES, reference, saved, write_chats
 from tests.support import files_here
 from tokstage import Store, Tokenizer, models
 from tokstage.formats.model_folder import STAMP
@@ -105,6 +105,53 @@ def test_what_a_config_a_prompt_or_the_template_names_is_kept_and_mapped():
         "bad_words_ids": [[new[318], new[319]]],
         "suppress_tokens": [new[321]],
     }
+
+
+def test_a_text_has_the_same_tokens_after_a_stored_prompt():
+    save_model()
+    edit("model/config_sentence_transformers.json", prompts={"query": "query: ", "passage": ""})
+    models.trim("model", texts=["play it"], out="small")
+    old, new = (reference(each)("query: play it") for each in ("model", "small"))
+    assert (id_map()[old].tolist(), "Ġplay" in kept_names()) == (new, True)
+
+
+def save_with_token(left, right):
+    """In place of another, so that the size stays."""
+
+    def swap(content):
+        model = content["model"]
+        model["vocab"][left + right] = model["vocab"].pop("Ġthey")
+        model["merges"] = [pair for pair in model["merges"] if "".join(pair) != "Ġthey"]
+        model["merges"].append([left, right])
+
+    save_model()
+    saved("llama-bpe", "model", swap)
+
+
+def test_a_document_of_white_space_is_counted():
+    save_with_token("Ċ", "Ċ")
+    assert models.trim("model", texts=["a", "\n\n"], out="small").documents == 1
+    assert "ĊĊ" in kept_names()
+
+
+def test_a_template_keeps_the_tokens_of_every_date():
+    save_with_token("2", "9")
+    edit("model/tokenizer_config.json", chat_template="{{ strftime_now('%d') }}")
+    models.trim("model", texts=["a"], out="small")
+    assert "29" in kept_names()
+
+
+def test_the_first_specials_keep_their_ids_however_often_it_is_trimmed():
+    save_kind("WordPiece")
+    edit("model/config.json", bos_token_id=101)
+    models.trim("model", "a.txt", out="once")
+    models.trim("once", texts=["a"], out="small")
+    assert read("small/config.json")["bos_token_id"] == 101
+
+
+def test_a_model_with_a_decoder_gets_a_warning_even_when_quiet(cli):
+    save_model(is_encoder_decoder=True)
+    assert "can now write only the kept tokens" in cli(*TRIM, "--quiet").stderr
 
 
 def test_the_padding_keeps_its_id_where_positions_are_counted_from_it():
@@ -221,6 +268,16 @@ def remove_tokenizer():
         file.unlink()
 
 
+def with_modules(kind, folder="."):
+    Path("model/modules.json").write_text(json.dumps([{"path": folder, "type": kind}]))
+    Path("model", folder).mkdir(exist_ok=True)
+    Path("model/config.json").rename(Path("model", folder, "config.json"))
+
+
+def make_sparse():
+    edit("model/config_sentence_transformers.json", model_type="SparseEncoder")
+
+
 def fill_out():
     Path("small").mkdir()
     Path("small/mine").write_text("mine")
@@ -237,6 +294,9 @@ REFUSED = {
     "into itself": (None, ["--out=model/small"], 1, "is the model's own folder, or within"),
     "taken": (fill_out, [], 1, "small"),
     "no tokenizer": (remove_tokenizer, [], 1, "tokenizer"),
+    "sparse": (make_sparse, [], 1, "is a sparse encoder"),
+    "static": (lambda: with_modules("models.StaticEmbedding"), [], 1, "is a static embedding"),
+    "nested": (lambda: with_modules("Transformer", "0_Transformer"), [], 1, "in a sub-folder"),
     "a range": (lambda: edit("model/config.json", vocab_offset=5), [], 1, "a range of IDs"),
     "hashes": (lambda: edit("model/config.json", ngram_vocab_size=5), [], 1, "none may change"),
 }

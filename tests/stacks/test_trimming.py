@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.profiles.adopted.tiny import NEW_TEXT
-from tests.stacks.architectures import BASIC, TEXT, TIED, Architecture, save
+from tests.stacks.architectures import BASIC, SEQ2SEQ, TEXT, TIED, Architecture, save
 from tests.stacks.originals import NOT_BPE, SOURCES, folder_of
 from tests.stacks.programs import auto_tokenizer, installed, llama_server, module
 from tests.support import PLAYING, STORY
@@ -133,6 +133,42 @@ def test_encoders_are_compared_by_their_vectors(cli):
     Path("prompts.txt").write_text("Hello\n")
     message = cli(*compare, "--prompts=prompts.txt", input=UNSEEN[0], code=2).stderr
     assert "write no text" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "source", "warning"),
+    [
+        ("GPT2ForSequenceClassification", Architecture("", BASIC), "openai-community/gpt2", ""),
+        ("BertForMaskedLM", Architecture("", BASIC), NOT_BPE["bert"], ""),
+        ("T5ForConditionalGeneration", Architecture("", SEQ2SEQ), NOT_BPE["t5"], "only how"),
+    ],
+)
+def test_other_models_are_compared_by_their_last_layer(cli, name, architecture, source, warning):
+    save(name, architecture, folder_of(source), "model")
+    models.trim("model", texts=SEEN, out="small")
+    done = cli("model", "compare", "model", "small", "-", "--json", input=NEW_TEXT)
+    assert json.loads(done.stdout)["folders"][0]["mean_cosine"] == pytest.approx(1)
+    assert (warning in done.stderr, bool(done.stderr)) == (True, bool(warning))
+
+
+def test_clip_still_finds_the_end_of_a_text_though_its_config_leaves_that_id_out():
+    name = "CLIPTextModel"
+    tokenizer = auto_tokenizer(folder_of(SOURCES["gpt2"](None)))
+    end = module("transformers").CLIPTextConfig().eos_token_id
+    save(name, Architecture("", BASIC), folder_of(SOURCES["gpt2"](None)), "model")
+    config = json.loads(Path("model/config.json").read_text())
+    Path("model/config.json").write_text(
+        json.dumps({key: value for key, value in config.items() if "token_id" not in key})
+    )
+    models.trim("model", texts=SEEN, out="small")
+    ids = [*tokenizer(NEW_TEXT).input_ids[:20], end]
+    before, after = (
+        getattr(module("transformers"), name)
+        .from_pretrained(folder)(module("torch").tensor([row]))
+        .pooler_output
+        for folder, row in (("model", ids), ("small", np.load("small/id_map.npy")[ids].tolist()))
+    )
+    assert before.tolist() == after.tolist()
 
 
 def test_a_trimmed_causal_model_is_no_worse_on_its_corpus():

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -96,10 +96,14 @@ class ChatTemplate:
             raise TemplateError(f"{type(error).__name__}: {error}") from error
 
     def own_texts(self) -> list[str]:
-        """The strings in its source, of which it may write any, and two chats as it joins them."""
+        """The strings in its source, of which it may write any, its dates, and two whole chats."""
         tree = self._template.environment.parse(self.source)
         texts = [node.data for node in tree.find_all(nodes.TemplateData)]
         texts += (node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str))
+        if "strftime_now" in self.source:
+            days = [datetime(2024, 1, 1) + timedelta(days) for days in range(366)]
+            forms = [text for text in texts if "%" in text]
+            texts += (lead + day.strftime(f) for f in forms for day in days for lead in ("", " "))
         turns = [{"role": role, "content": "a"} for role in ("system", "user", "assistant", "user")]
         for chat in (turns, turns[1:]):
             with suppress(TemplateError):

@@ -101,7 +101,7 @@ def trim(
         put(visible(f"Would trim {model}" if dry_run else f"Trimmed {model} into {out}"))
         print_fields(_fields_of(trimmed))
     report_unread(trimmed.skipped, trimmed.dropped, quiet)
-    for note in () if quiet else trimmed.notes:
+    for note in trimmed.notes:
         say(note)
 
 
@@ -154,6 +154,8 @@ def compare(
     report_skipped(() if quiet else found.skipped)
     if isinstance(found, AnswerComparison):
         report_dropped(found.dropped)
+    for note in found.notes if isinstance(found, VectorComparison) else ():
+        say(note)
     if not found.ok:
         raise ModelError(found.why_not_ok())
 
@@ -209,11 +211,11 @@ def _print_comparison(found: "ModelComparison") -> None:
         (name, f"{before:,.0f} → {after:,.0f} bytes a second on {found.device}")
         for name, before, after in speeds
     )
-    print_fields([("New IDs", f"{found.new_share:.1%} of those that the grown model wrote")])
+    print_fields([("New IDs", f"{found.new_share:.1%} of those that the changed model wrote")])
     for prompt, *answers in found.answers:
         put()
         texts = (each.text + ("" if each.stopped else " [cut off]") for each in answers)
-        print_fields(zip(("Prompt", "Original", "Grown"), (prompt, *texts), strict=True))
+        print_fields(zip(("Prompt", "Original", "Changed"), (prompt, *texts), strict=True))
 
 
 def check(

@@ -17,6 +17,10 @@ from tokstage.models import loading
 from tokstage.options import ModelComparing
 
 KEEP_MORE = "If the model was trimmed, trim it on more such text, or to a larger --vocab-size."
+_ONLY_ENCODERS = (
+    "Warning: this tells only how the models read. Check what they write as well, since a trimmed "
+    "one cannot write a dropped token."
+)
 _AT_ONCE = 8  # passages
 _ROUNDING = 1e-6
 
@@ -38,6 +42,7 @@ class VectorComparison:
     """Whether no folder's mean cosine is more points below 1 than `max_loss`."""
     folders: tuple[VectorScores, ...]
     device: str
+    notes: tuple[str, ...] = ()
     skipped: tuple[Skipped, ...] = ()
 
     def why_not_ok(self) -> str:
@@ -79,7 +84,8 @@ def compare_vectors(
     scores = tuple(map(_scores, passages, before, after))
     loss = 1 - min(each.mean_cosine for each in scores) - _ROUNDING
     ok = comparing.max_loss is None or 100 * loss <= comparing.max_loss
-    return VectorComparison(ok, scores, str(device))
+    notes = (_ONLY_ENCODERS,) if folders[0].config.get("is_encoder_decoder") else ()
+    return VectorComparison(ok, scores, str(device), notes)
 
 
 def _read_all(
@@ -87,10 +93,12 @@ def _read_all(
 ) -> list[_Read]:
     """With the model's own pooling, or else the mean of its last layer."""
     library = optional_module("sentence_transformers", "models")
-    with loading.explained(folder), loading.quietly():
+    with loading.explained(folder), loading.quietly(), loading.without_warnings():
         model = library.SentenceTransformer(
             str(folder.path), device=str(device), model_kwargs={"dtype": "float32"}
         )
+    if not model.tokenizer.pad_token:  # the mask hides it
+        model.tokenizer.pad_token = model.tokenizer.convert_ids_to_tokens(0)
 
     def read(texts: list[str]) -> _Read:
         batches = []

@@ -6,12 +6,13 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from transformers import GenerationConfig
+import transformers
 
 from tokstage.errors import ModelError
-from tokstage.formats.model_folder import text_config_in
+from tokstage.formats.model_folder import ModelFolder, text_config_in
 from tokstage.formats.tokenizer_json import Json
 from tokstage.learn.pruning import Array
+from tokstage.models.loading import explained
 
 _SUPPRESSED = re.compile(r"(begin_)?suppress_tokens")
 _IDS = re.compile(rf"\w*token_(id|ids|index)|(bad|force)_words_ids|{_SUPPRESSED.pattern}")
@@ -122,9 +123,27 @@ def require_free_ids(config: Json, renumbering: Renumbering, path: Path) -> None
             )
 
 
+def with_default_ids(folder: ModelFolder) -> Json:
+    """Its config, with each token ID that it leaves to its class, as CLIP's does its EOS."""
+
+    def filled(config: Json, whole: Json) -> Json:
+        ids = {k: id for k, id in whole.items() if _IDS.fullmatch(k) and id is not None}
+        parts = (
+            k for k in config if isinstance(config[k], dict) and isinstance(whole.get(k), dict)
+        )
+        more = {key: id for key, id in ids.items() if key not in config}
+        return config | more | {key: filled(config[key], whole[key]) for key in parts}
+
+    if folder.config.get("model_type") not in transformers.CONFIG_MAPPING:
+        return folder.config
+    with explained(folder):
+        whole = transformers.AutoConfig.from_pretrained(folder.path, trust_remote_code=False)
+    return filled(folder.config, whole.to_dict())
+
+
 def generation_settings(config: Json) -> Json:
     """Those that transformers takes from a model's config, if it has no config for generation."""
-    known = GenerationConfig().to_dict().keys() - {"transformers_version"}
+    known = transformers.GenerationConfig().to_dict().keys() - {"transformers_version"}
     settings = (*text_config_in(config).items(), *config.items())
     return {key: value for key, value in settings if key in known and value is not None}
 

@@ -151,6 +151,18 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
+def without_warnings() -> Iterator[None]:
+    """Such as its long report of a head that is left out on purpose."""
+    logging = transformers.utils.logging
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+
+
+@contextmanager
 def explained(folder: ModelFolder) -> Iterator[None]:
     try:
         yield

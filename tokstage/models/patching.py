@@ -37,7 +37,7 @@ from tokstage.formats.weights import (
     write_file,
     write_torch_file,
 )
-from tokstage.models.configs import Renumbering, require_free_ids, untied
+from tokstage.models.configs import Renumbering, require_free_ids, untied, with_default_ids
 from tokstage.models.loading import explained
 from tokstage.models.source import Source
 from tokstage.models.stale_files import is_another_copy, stale_by_name
@@ -138,21 +138,22 @@ class FolderCopy:
                     shutil.copyfile(path, self.path / name)
         return sorted(left_out)
 
-    @cached_property
-    def own_configs(self) -> dict[str, Json]:
+    def own_configs(self, renumbering: Renumbering) -> dict[str, Json]:
         """Each but the tokenizer's, by name. The modules of sentence-transformers have some too."""
         folder, configs = self.source.path, {MODEL_CONFIG: self.source.config}
         files = [*folder.glob("*config*.json"), *folder.glob("[0-9]_*/config.json")]
         for name in sorted({file.relative_to(folder).as_posix() for file in files} - {CONFIG}):
             with suppress(VocabularyError):  # no program takes it for a config, so it is copied
                 configs[name] = self.source.read(name)
+        if renumbering.moves_ids:
+            configs[MODEL_CONFIG] = with_default_ids(self.source)
+        for name, config in configs.items():
+            require_free_ids(config, renumbering, folder / name)
         return configs
 
     def configs(self, renumbering: Renumbering, unties: bool = False) -> dict[str, Json]:
         """With the new sizes and IDs."""
-        configs = self.own_configs
-        for name, config in configs.items():
-            require_free_ids(config, renumbering, self.source.path / name)
+        configs = self.own_configs(renumbering)
         configs = {name: renumbering.applied_to(config) for name, config in configs.items()}
         config = renumbering.with_sizes(configs[MODEL_CONFIG])
         return configs | {MODEL_CONFIG: untied(config) if unties else config}

@@ -14,6 +14,8 @@ from tokstage.formats.tokenizer_files import OTHER_FORMS
 from tokstage.formats.weights import PICKLED, PICKLED_INDEX, quantized
 from tokstage.models.stale_files import NOT_TO_DOWNLOAD, stale_by_name
 
+SENTENCE_CONFIG = "config_sentence_transformers.json"
+
 
 @dataclass(frozen=True)
 class Source(ModelFolder):
@@ -38,6 +40,7 @@ def source_named(name: str) -> Source:
     """A folder, or a model on the Hub, which is downloaded without its stale files."""
     is_on_hub = is_model_name(name) and download(name, MODEL_CONFIG, "models")
     source = _downloaded(name) if is_on_hub else Source(Path(name))
+    _require_plain_transformer(source)
     if not source.config:
         raise ModelError(
             f"There is no {source.path / MODEL_CONFIG}. Give a model's folder or name."
@@ -45,6 +48,23 @@ def source_named(name: str) -> Source:
     if source.setting("quantization_config"):
         raise quantized(name)
     return source
+
+
+def _require_plain_transformer(source: Source) -> None:
+    """sentence-transformers has other kinds of model too."""
+    if source.read(SENTENCE_CONFIG).get("model_type") == "SparseEncoder":
+        raise ModelError(
+            f"{source.path} is a sparse encoder. Its vectors have a place for each token, so "
+            "another vocabulary would change them all. This model is not supported."
+        )
+    modules = source.find("modules.json")
+    if modules and (b"StaticEmbedding" in modules.read_bytes()):
+        raise ModelError(f"{source.path} is a static embedding. This model is not supported.")
+    if modules and (not source.config or source.find(f"0_Transformer/{MODEL_CONFIG}")):
+        raise ModelError(
+            f"{source.path} keeps its transformer in a sub-folder. If it has only one, load it in "
+            "sentence-transformers and save it again."
+        )
 
 
 def _downloaded(name: str) -> Source:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -24,10 +24,10 @@ from tokstage.formats.tokenizer_patching import framing_of, patched_config, patc
 from tokstage.models import card, loading
 from tokstage.models.configs import Renumbering
 from tokstage.models.patching import FolderCopy, patched_copy
-from tokstage.models.source import Source, source_named
+from tokstage.models.source import SENTENCE_CONFIG, Source, source_named
 from tokstage.models.tokenizer_check import TokenizerCheck
 from tokstage.models.trimming_tokens import tokens_of
-from tokstage.models.trimming_usage import Encode, Usage, count_usage, encoder_of
+from tokstage.models.trimming_usage import Encode, Usage, after_prompt, count_usage, encoder_of
 from tokstage.option_keywords import Texts, TrimKeywords
 from tokstage.option_parsing import GivenOptions
 from tokstage.options import Reading, Trimming
@@ -36,7 +36,7 @@ from tokstage.vocabulary import templates_by_name
 ID_MAP = "id_map.npy"
 _CHECKED_TOKENS = 200
 _MUCH = 0.01  # of a text's tokens
-_LEADING = 64  # the specials among the first 64th of the IDs stay where they are
+_LEADING = 128  # the specials among so many first IDs stay where they are
 
 
 class Size(NamedTuple):
@@ -95,14 +95,15 @@ def trim(
             )
         reader = Reader(found, progress)
         usage = count_usage(reader.documents(), original.encoders, original.size)
-        if not usage.uses:
+        if not (usage.documents and usage.uses):
             raise empty_corpus(found, reader.dropped.reasons)
         choose = partial(original.tokens.choose, original.required, size=trimming.vocab_size)
         kept = choose(usage.uses)
+        renumbering = original.renumbering(sorted(kept))
         trimmed = Trimmed(
             path=None if dry_run else os.fspath(out or ""),
-            before=original.size_with(range(max(original.size, copy.rows)), original.size),
-            after=original.size_with(kept, len(kept)),
+            before=original.size_with(original.size, copy.rows),
+            after=original.size_with(renumbering.size, renumbering.rows),
             documents=usage.documents,
             changed_share=_share_outside(kept, usage),
             # A token that only one document uses would be missing had that one come later.
@@ -113,7 +114,7 @@ def trim(
             skipped=found.skipped,
         )
         trimmed = replace(trimmed, notes=tuple(_notes(source, trimmed)))
-        return trimmed if dry_run else _write(original, sorted(kept), trimming, trimmed)
+        return trimmed if dry_run else _write(original, renumbering, trimming, trimmed)
 
 
 class _Original:
@@ -155,9 +156,8 @@ class _Original:
         ids[kept] = np.arange(len(kept))
         return Renumbering(ids, len(kept), rows, int(np.searchsorted(kept, rows)), self.added)
 
-    def size_with(self, kept: Collection[int], ids: int) -> Size:
+    def size_with(self, ids: int, rows: int) -> Size:
         old_rows, weights, size = self.copy.rows, 0, 0
-        rows = sum(id < old_rows for id in kept)
         for name, header in self.copy.weights.headers.items():
             share = rows if name in self.tables else old_rows
             weights += header.size * share // old_rows
@@ -170,13 +170,20 @@ class _Original:
         if self.copy.source.read("sentence_bert_config.json").get("do_lower_case"):
             first = encoders[0]
             encoders.append(lambda texts: first(list(map(str.lower, texts))))
-        return encoders
+        return [*encoders, *(after_prompt(p, each) for p in self._prompts() for each in encoders)]
+
+    def _prompts(self) -> set[str]:
+        """What sentence-transformers, or a pipeline of T5, puts before a user's text."""
+        source = self.copy.source
+        prompts = source.read(SENTENCE_CONFIG).get("prompts") or {}
+        tasks = source.config.get("task_specific_params") or {}
+        return set(filter(None, [*prompts.values(), *(t.get("prefix") for t in tasks.values())]))
 
     def _required(self) -> set[int]:
         # With none but these kept, the configs refuse now what they would refuse later.
         probe, named = self.renumbering(sorted(self.added)), list(self.added)
-        self.copy.configs(probe)
-        named += (id for each in self.copy.own_configs.values() for _, id in probe.named_in(each))
+        for config in self.copy.own_configs(probe).values():
+            named += (id for _, id in probe.named_in(config))
         framing_of(self.tokens.content, named.append)
         texts = list(self._own_texts())
         used = (id for encode in self.encoders for row in encode(texts) for id in row)
@@ -186,7 +193,7 @@ class _Original:
     def _fixed(self, named: list[int]) -> range:
         """The first IDs. Much code takes [CLS] to be 101, and RoBERTa counts its positions from
         the ID of its padding."""
-        fixed = [id for id in named if id < self.size // _LEADING]
+        fixed = [id for id in named if id < _LEADING]
         padding, headers = self.copy.source.setting("pad_token_id"), self.copy.weights.headers
         for name, header in headers.items():
             if name.endswith("position_embeddings.weight") and padding in range(header.shape[0]):
@@ -202,9 +209,7 @@ class _Original:
             yield from ChatTemplate(
                 "of the model", loading.roles_of(self.auto), template
             ).own_texts()
-        yield from (source.read("config_sentence_transformers.json").get("prompts") or {}).values()
-        tasks = source.config.get("task_specific_params") or {}
-        yield from (task["prefix"] for task in tasks.values() if task.get("prefix"))
+        yield from self._prompts()
 
 
 def _share_outside(kept: set[int], usage: Usage) -> float:
@@ -225,11 +230,19 @@ def _notes(source: Source, trimmed: Trimmed) -> Iterator[str]:
             "such text will be spelled in smaller pieces, which the model reads less well. Give "
             f"{'' if is_cut else 'more text, or '}a larger --vocab-size."
         )
+    if source.config.get("is_encoder_decoder"):
+        yield (
+            "Warning: this model can now write only the kept tokens. If it translates or sums up, "
+            "the corpus must hold such output too."
+        )
     yield from source.warnings()
 
 
-def _write(original: _Original, kept: list[int], trimming: Trimming, trimmed: Trimmed) -> Trimmed:
-    copy, source, renumbering = original.copy, original.copy.source, original.renumbering(kept)
+def _write(
+    original: _Original, renumbering: Renumbering, trimming: Trimming, trimmed: Trimmed
+) -> Trimmed:
+    copy, source = original.copy, original.copy.source
+    kept = np.flatnonzero(renumbering.ids >= 0).tolist()
     new_ids = {id: new for new, id in enumerate(kept)}
     trimmed = replace(trimmed, left_out=tuple(copy.copy_other_files()))
     card.prepare(source, copy.path)

@@ -25,12 +25,13 @@ class Usage(NamedTuple):
     shared: dict[int, int]
     """Of those, the tokens that two documents or more use."""
     documents: int
+    """That hold more than white space."""
 
 
 def count_usage(documents: Iterable[Document], encoders: Sequence[Encode], size: int) -> Usage:
-    counts, homes, filled = np.zeros(size, np.int64), np.full(size, _NO_DOCUMENT), set[int]()
+    counts, homes = np.zeros(size, np.int64), np.full(size, _NO_DOCUMENT)
     pieces = ((number, text) for number, each in enumerate(documents) for text in _pieces(each))
-    total = 0
+    total, last = 0, _NO_DOCUMENT
     for batch in batched(pieces, lambda piece: len(piece[1]), _BATCH):
         numbers, texts = map(list, zip(*batch, strict=True))
         for encode in encoders:
@@ -41,8 +42,8 @@ def count_usage(documents: Iterable[Document], encoders: Sequence[Encode], size:
             is_new = homes[ids] == _NO_DOCUMENT
             homes[ids[is_new]] = places[is_new]
             homes[ids[homes[ids] != places]] = _SEVERAL
-        total += len(set(numbers) - filled)
-        filled = set(numbers)
+        with_text = {number for number, text in batch if text.strip() and number > last}
+        total, last = total + len(with_text), max(with_text, default=last)
     uses = {id: int(counts[id]) for id in np.flatnonzero(counts).tolist()}
     return Usage(uses, {id: n for id, n in uses.items() if homes[id] == _SEVERAL}, total)
 
@@ -58,7 +59,7 @@ def _pieces(document: Document) -> Iterator[str]:
             yield held[start:end].decode(errors="ignore")
             start = _word_end(held, end - _OVERLAP)
         held = held[start:]
-    if held.strip():
+    if held:
         yield held.decode(errors="ignore")
 
 
@@ -79,6 +80,11 @@ def encoder_of(tokenizer: Any) -> Encode:
         return [array("i", each.ids) for each in found]
 
     return _by_words(encode) if _reads_words_alone(tokenizer) else encode
+
+
+def after_prompt(prompt: str, encode: Encode) -> Encode:
+    """Only a text's first words can be spelled otherwise there."""
+    return lambda texts: encode([prompt + " ".join(text.split(" ", 2)[:2]) for text in texts])
 
 
 def _reads_words_alone(tokenizer: Any) -> bool:

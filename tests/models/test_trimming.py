@@ -107,6 +107,12 @@ def test_what_a_config_a_prompt_or_the_template_names_is_kept_and_mapped():
     }
 
 
+def test_a_classifier_keeps_its_labels():
+    save_model(id2label=(labels := {"0": "bad", "1": "good"}))
+    models.trim("model", "a.txt", out="small")
+    assert read("small/config.json")["id2label"] == labels
+
+
 def test_a_text_has_the_same_tokens_after_a_stored_prompt():
     save_model()
     edit("model/config_sentence_transformers.json", prompts={"query": "query: ", "passage": ""})

@@ -292,7 +292,7 @@ def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
 @pytest.mark.parametrize(
     ("arguments", "code", "cause"),
     [
-        ("model --out=model/in", 1, "within the model's own folder"),
+        ("model --out=model/in", 1, "the model's own folder, or within it"),
         ("model --out=original", 1, "already exists"),
         ("model --out=a --at=1", 1, "has every ID already"),
         ("model --out=a --tied", 2, "are not tied"),

@@ -1,5 +1,6 @@
 """Gives a model's configs, nested ones too, the sizes and the token IDs of a new vocabulary."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
@@ -138,7 +139,7 @@ def with_default_ids(folder: ModelFolder) -> Json:
         return folder.config
     with explained(folder):
         whole = transformers.AutoConfig.from_pretrained(folder.path, trust_remote_code=False)
-    return filled(folder.config, whole.to_dict())
+    return filled(folder.config, json.loads(whole.to_json_string(use_diff=False)))
 
 
 def generation_settings(config: Json) -> Json:

@@ -32,8 +32,12 @@ print(json.dumps([[(ids, each.decode(ids)) for ids in each(texts).input_ids] for
 """
 
 
-def save_llama(tokenizer):
+@pytest.fixture(autouse=True)
+def _before_any_download():
     installed("the real tokenizers", "makers")
+
+
+def save_llama(tokenizer):
     source = folder_of(SOURCES[tokenizer](Path("tokenizer")))
     save("LlamaForCausalLM", Architecture(tokenizer, SHAPE), source, "model")
 

@@ -64,7 +64,7 @@ def patched_copy(source: Source, out: Path | None, dry_run: bool = False) -> Ite
             f"{out} is the model's own folder, or within it, and that is never changed. "
             "Choose another --out."
         )
-    if out:
+    if out and dry_run:  # a real run's draft checks that itself
         require_vacant(out)
     with draft_folder(out) if out and not dry_run else TemporaryDirectory() as draft:
         yield FolderCopy(source, Path(draft))

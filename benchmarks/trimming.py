@@ -87,7 +87,9 @@ class Run:
             store = Store.adopt(self.scratch / f"{name}.db", small)
             store.extend(self.train, add=_ADDED)
             tok, tokens = Tokenizer.load(store), self.arguments.train_tokens
-            models.grow(tok, small, self.train, out=grown, tied=not size, train_tokens=tokens)
+            models.grow(
+                tok, small, self.train, out=grown, adapter=False, tied=not size, train_tokens=tokens
+            )
             yield self._row(f"grown, {name}", grown, tok.vocab_size)
 
     def _row(self, name: str, folder: Path, ids: int) -> list[object]:

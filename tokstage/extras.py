@@ -10,6 +10,7 @@ _PACKAGES = {
     "compare": "tokenizers huggingface-hub",
     "dask": "distributed",
     "gguf": "gguf",
+    "lm-eval": "lm-eval accelerate torch transformers",
     "models": "torch transformers ml-dtypes peft sentence-transformers",
     "parquet": "pyarrow",
     "transformers": "transformers",

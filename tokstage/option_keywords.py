@@ -90,12 +90,15 @@ class RetireKeywords(ReadingKeywords, total=False):
 
 
 class GrowKeywords(ReadingKeywords, total=False):
-    adapter: bool
+    adapter: bool | None
+    max_loss: float | None
     train_tokens: int | None
     minutes: float | None
     seed: int
     tied: bool
     device: str | None
+    dtype: Literal["auto", "float32", "bfloat16"]
+    batch_size: int | None
     remap: StrPath | None
     chat_template: StrPath | None
 

@@ -16,6 +16,7 @@ from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 150_000
+GPU_FACTOR = 4
 PASSES = 2
 DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if there is one."
 DEFAULT_FIELD = "text"
@@ -370,19 +371,36 @@ class Exporting(Options):
 class RowTraining(Options):
     """How a grown model is trained."""
 
-    adapter: bool = option(
-        False, "Also train a LoRA, and merge it. On chats it learns what the assistant writes."
+    adapter: bool | None = option(
+        None,
+        "Train a LoRA beside the new rows, and merge it; by default it does. Without one, no old "
+        "weight changes.",
+        flag="--adapter/--no-adapter",
+    )
+    max_loss: float | None = option(
+        None,
+        "Exit 1, and publish nothing, if the held-out text's bits per byte grow by more.",
+        metavar="PERCENT",
     )
     train_tokens: int | None = option(
         None,
-        f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}. With --adapter, {PASSES} times as "
-        "many as the corpus had before the extension.",
+        f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}, and {GPU_FACTOR} times that on a "
+        f"GPU. On chats, {PASSES} times as many as they had before the extension.",
         least=16,
     )
     minutes: float | None = option(None, "Train for this long instead.", metavar="M")
     seed: int = option(0, "Chooses the passages.", least=0)
     tied: bool = option(False, "Keep the head tied to the embedding, for a worse fit.")
     device: str | None = option(None, DEVICE_HELP)
+    dtype: Literal["auto", "float32", "bfloat16"] = option(
+        "auto", "What to compute in; auto is bfloat16 where the model and the device suit it."
+    )
+    batch_size: int | None = option(
+        None,
+        f"Passages in a step; by default 2, and {2 * GPU_FACTOR} on a GPU. Of chats, 4.",
+        least=1,
+        most=4096,
+    )
     remap: str | None = option(
         None, "For a model from before `db rebase`: the map that it wrote.", metavar="FILE"
     )
@@ -394,6 +412,12 @@ class RowTraining(Options):
             raise OptionError("--train-tokens and --minutes each set the length. Give only one.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise OptionError(f"--minutes must be a number above 0, not {self.minutes}.")
+        _check_max_loss(self.max_loss)
+
+
+def _check_max_loss(percent: float | None) -> None:
+    if percent is not None and math.isnan(percent):
+        raise OptionError("--max-loss must be a number, such as 2.")
 
 
 @dataclass(frozen=True)
@@ -429,8 +453,7 @@ class ModelComparing(Options):
             raise OptionError("--passages is for plain text. With --chat-template, pass --records.")
         if "records" in self.given and not self.chat_template:
             raise OptionError("--records is for chats. Pass --chat-template, or --passages.")
-        if self.max_loss is not None and math.isnan(self.max_loss):
-            raise OptionError("--max-loss must be a number, such as 2.")
+        _check_max_loss(self.max_loss)
 
 
 @dataclass(frozen=True)

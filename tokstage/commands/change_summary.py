@@ -15,7 +15,7 @@ from tokstage.commands.terminal import (
 )
 from tokstage.corpus.reader import Dropped
 from tokstage.corpus.sources import Skipped
-from tokstage.operations.results import Change
+from tokstage.operations.results import ENOUGH_USES, Change
 from tokstage.operations.store_api import Store
 from tokstage.option_parsing import flag_of
 from tokstage.options import Growth
@@ -82,6 +82,11 @@ def report_change(
         print_fields(_fields_of(change))
         if change.tokens:
             print_table(["id", "kind", "text"], [(t.id, t.kind, t.text) for t in change.tokens])
+        if change.sizes:
+            put()
+            columns = ["IDs added", "saved", f"used {ENOUGH_USES} times or more, enough to train"]
+            sizes = [(added, f"{share:.1%}", used) for added, share, used in change.sizes]
+            print_table(columns, sizes)
         if change.retired and lists_all:
             rows = [(t.id, t.kind, t.text, t.frequency, len(t.new_ids) - 1) for t in change.retired]
             print_table(["id", "kind", "text", "seen", "more IDs a use"], rows)

@@ -5,6 +5,7 @@ from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
+from tokstage import models
 from tokstage.commands.change_summary import report_change
 from tokstage.commands.flags import (
     CORPUS_HELP,
@@ -82,8 +83,20 @@ def extend(
         list[str] | None,
         Option(metavar="CORPUS", help="Add no token that changes its IDs; repeatable."),
     ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="Prefer the phrases that cost this model little: its name, or its folder.",
+        ),
+    ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show what would be added, and change nothing.")
+        bool,
+        Option(
+            "--dry-run",
+            help="Show what would be added and what other sizes would save, and change nothing.",
+        ),
     ] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -93,9 +106,17 @@ def extend(
     """Append tokens as a new version. No existing ID changes."""
     say_if_slow(quiet)
     store = Store.open(db)
+    frequencies = None if model is None else models.Frequencies(model)
     with progress_bar("Extending", quiet) as progress:
         store.extend(
-            corpus, name=name, note=note, keep=keep, dry_run=dry_run, progress=progress, **options
+            corpus,
+            name=name,
+            note=note,
+            keep=keep,
+            frequencies=frequencies,
+            dry_run=dry_run,
+            progress=progress,
+            **options,
         )
     report_change(store, "Would extend" if dry_run else "Extended", as_json, quiet)
 

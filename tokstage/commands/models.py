@@ -58,10 +58,13 @@ def grow(
     quiet: Quiet = False,
     **options: Unpack[GrowKeywords],
 ) -> None:
-    """Copy a model with rows for the store's later IDs, and train those, or an adapter too."""
+    """Copy a model with rows for the store's later IDs, train it, and measure it."""
     tokenizer = Tokenizer.load(db, at)
     with progress_bar("Training", quiet, in_bytes=False) as progress:
-        grown = models.grow(tokenizer, model, corpus, out=out, progress=progress, **options)
+        log = None if quiet else say
+        grown = models.grow(
+            tokenizer, model, corpus, out=out, progress=progress, log=log, **options
+        )
     if as_json:
         print_json(grown)
     report_dropped(grown.dropped)
@@ -74,6 +77,8 @@ def grow(
         if grown.trained_tokens:
             ids = counted(grown.trained_tokens, "ID")
             rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
+        if grown.held_out:
+            rows.append(("Held out", grown.held_out.summary()))
         print_fields([*rows, *_left_out(grown.left_out), ("Fingerprint", grown.fingerprint)])
     report_skipped(grown.skipped)
     for note in grown.notes:

@@ -80,9 +80,9 @@ class Sample:
             edited._keep(passage._replace(data=edit(passage.data)), self._passages[passage])
         return edited
 
-    def passages(self) -> list[bytes]:
+    def passages(self) -> list[Passage]:
         """Each once, in an order that depends on content alone."""
-        return [passage.data for passage in self._lowest(self.size)]
+        return self._lowest(self.size)
 
     def stratum(self, size: int) -> Stratum:
         """In an order that depends on content alone. Repeats are kept as far as they fit."""

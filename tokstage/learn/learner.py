@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from tokstage.options import SHAPES, Growth
 from tokstage.text.splitting import Scheme
 from tokstage.vocabulary import RESERVED, STAGE_OF, Entry, Vocabulary
 
+Frequencies = Callable[[Sequence[str]], Sequence[float]]
+"""For each text, how often it comes in text in general, for each ID of that."""
+
 
 class Learned(NamedTuple):
     entries: list[Entry]
@@ -38,6 +41,7 @@ class Task(NamedTuple):
     """How many IDs are left after the required ones."""
     threads: int
     keep: Kept | None
+    frequencies: Frequencies | None = None
 
 
 def special_entries(vocabulary: Vocabulary, growth: Growth) -> list[Entry]:
@@ -90,6 +94,8 @@ class Learner(NamedTuple):
     """Fills in the rules on shape that were not given, from those that the store remembers."""
     tells_documents_apart: bool = False
     learns_characters: bool = True
+    weighs_costs: Callable[[Vocabulary, Growth], bool] = lambda vocabulary, growth: False
+    """Whether it would use a task's `frequencies`."""
 
 
 def learner_for(vocabulary: Vocabulary, growth: Growth) -> Learner:
@@ -135,6 +141,7 @@ def learn(
     growth: Growth,
     threads: int = 1,
     keep: Kept | None = None,
+    frequencies: Frequencies | None = None,
 ) -> Learned:
     """The tokens to append to `vocabulary`, in order. With no size, only the required ones.
 
@@ -148,7 +155,9 @@ def learn(
     # An extension that asks for nothing learned is padded instead, so that no text changes.
     if growth.words is None and (room or not vocabulary.versions):
         room += -(len(vocabulary) + len(required) + room) % multiple
-    learned = learner.choose(Task(vocabulary, counts, growth, required, room, threads, keep))
+    learned = learner.choose(
+        Task(vocabulary, counts, growth, required, room, threads, keep, frequencies)
+    )
     if multiple == 1:
         return learned
     return learned._replace(entries=with_spare_specials(vocabulary, learned.entries, multiple))

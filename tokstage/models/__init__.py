@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from tokstage.models.checking import check, stamp
     from tokstage.models.comparing import compare
     from tokstage.models.embeddings import grow_embeddings
+    from tokstage.models.frequencies import Frequencies
     from tokstage.models.growing import grow
     from tokstage.models.prompt_healing import PromptHealing
     from tokstage.models.shared_rows import fold_rows, share_rows
     from tokstage.models.trimming import trim
 
 __all__ = [
+    "Frequencies",
     "PromptHealing",
     "check",
     "compare",
@@ -31,6 +33,7 @@ __all__ = [
 
 # Each name's module, and the packages that it imports.
 _HOMES = {
+    "Frequencies": ["frequencies", "torch", "transformers"],
     "PromptHealing": ["prompt_healing"],
     "check": ["checking"],
     "compare": ["comparing", "torch", "transformers"],

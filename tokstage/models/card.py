@@ -12,7 +12,7 @@ from tokstage.extras import optional_module
 from tokstage.formats.model_folder import serialize_config
 from tokstage.formats.tokenizer_json import Json
 from tokstage.models.source import Source
-from tokstage.option_parsing import Options
+from tokstage.option_parsing import Options, flag_of
 
 CARD, RECORD = "README.md", "tokstage.json"
 
@@ -42,7 +42,8 @@ def command_line(verb: str, source: Source, has_corpus: bool, options: Options) 
     for name, value in options.changed().items():
         is_file = name in ("remap", "chat_template") and value not in ("chatml", "original")
         shown = "FILE" if is_file else str(value)
-        words += [options.flag(name)] if value is True else [options.flag(name), shown]
+        flag = flag_of(f"no_{name}") if value is False else options.flag(name)
+        words += [flag] if isinstance(value, bool) else [flag, shown]
     return shlex.join(words)
 
 

@@ -1,6 +1,5 @@
 """Sets two models side by side. Of causal ones: IDs, bits per byte, speed and answers."""
 
-import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +21,7 @@ from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
 from tokstage.models.comparing_answers import AnswerComparison, compare_answers
 from tokstage.models.comparing_vectors import KEEP_MORE, VectorComparison, compare_vectors
+from tokstage.models.scores import FolderScores, bits_of, folder_scores
 from tokstage.models.source import Source, source_named
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions
@@ -29,27 +29,7 @@ from tokstage.options import ModelComparing, Reading
 
 PASSAGE_SIZE = 2000
 """In bytes."""
-_RESAMPLES = 2000
 _WRITTEN_FROM, _PROMPT_SIZE, _WRITTEN_IDS, _ANSWER_IDS = 6, 300, 64, 400
-
-
-class Score(NamedTuple):
-    ids: int
-    bits_per_byte: float
-
-
-class FolderScores(NamedTuple):
-    folder: str
-    passages: int
-    bytes: int
-    original: Score
-    grown: Score
-    ids_saved: float
-    """As a share."""
-    loss: float
-    """The share by which the grown model's bits per byte are more."""
-    interval: tuple[float, float]
-    """Of the loss, at 95%, by resampling the passages."""
 
 
 class Speed(NamedTuple):
@@ -94,10 +74,35 @@ class ModelComparison:
         )
 
 
+class _Encoder:
+    """What is known of a model before it is loaded."""
+
+    def __init__(self, folder: Source) -> None:
+        config, self.tokenizer = loading.load_config(folder), loading.load_tokenizer(folder)
+        self.opening = loading.opening_of(config, self.tokenizer)
+        self.context = loading.context_of(config)
+
+    def encode(self, text: str) -> list[int]:
+        """After the opening."""
+        return self.opening + loading.plain_ids(self.tokenizer, text)
+
+    def fits(self, text: str) -> bool:
+        return len(self.encode(text)) <= self.context
+
+
+class _Results(NamedTuple):
+    """Of one model."""
+
+    read: dict[str, list[tuple[int, float]]]
+    continued: list[Answer]
+    answers: list[Answer]
+    speed: Speed
+
+
 class _Model:
-    def __init__(self, folder: Source, device: Any) -> None:
-        self._name = folder.name or str(folder.path)
-        self.tokenizer = loading.load_tokenizer(folder)
+    def __init__(self, folder: Source, encoder: _Encoder, device: Any) -> None:
+        self._name, self._encoder = folder.name or str(folder.path), encoder
+        self.tokenizer, self.context = encoder.tokenizer, encoder.context
         self.model = loading.load_to_run(folder, device)
         stamps = {each.get(STAMP) for each in (folder.config, folder.read(CONFIG))} - {None}
         # A special may have no row, as in Gemma 3 1B. No text is read as one.
@@ -109,57 +114,35 @@ class _Model:
             raise ModelError(
                 f"The tokenizer in {self._name} is not its model's. Run `tokstage model check`."
             )
-        ends = (
-            self.tokenizer.bos_token_id,
-            getattr(self.model.config.get_text_config(), "bos_token_id", None),
-            self.tokenizer.eos_token_id,
-        )
-        self._opening = [id for id in ends if id is not None][:1] or self._encode("\n")
-        self.context, self.names = loading.context_of(self.model), self.tokenizer.get_vocab()
         self.read_bytes = self.written_bytes = 0
         self.read_seconds = self.written_seconds = 0.0
-        self._run(self._opening * 8)  # the first call is slower
+        self.model(torch.tensor([encoder.opening * 8], device=device))  # the first call is slower
 
     @property
     def speed(self) -> Speed:
         return Speed(self.read_bytes / self.read_seconds, self.written_bytes / self.written_seconds)
 
-    def fits(self, text: str) -> bool:
-        return len(self._opening + self._encode(text)) <= self.context
-
     def read(self, text: str) -> tuple[int, float]:
         """The IDs of a text, and the bits that they take."""
-        started, ids = time.perf_counter(), self._encode(text)
-        bits = self._run(self._opening + ids)[len(self._opening) - 1 :].sum().item() / math.log(2)
+        started, ids = time.perf_counter(), np.array(self._encoder.encode(text))
+        is_counted = np.arange(len(ids)) >= len(self._encoder.opening)
+        found = bits_of(self.model, ids, is_counted, self._name)
         self.read_seconds += time.perf_counter() - started
         self.read_bytes += len(text.encode())
-        return len(ids), bits
+        return found
 
     def continued(self, text: str, known: dict[str, int], seed: int) -> Answer:
         with loading.seeded(self.model.device, seed):
-            ids = self._opening + self._encode(text)
-            return self._write(ids, known, _WRITTEN_IDS, do_sample=True)
+            return self._write(self._encoder.encode(text), known, _WRITTEN_IDS, do_sample=True)
 
     def answer(self, prompt: str, known: dict[str, int]) -> Answer:
         if not self.tokenizer.chat_template:
-            return self._write(
-                self._opening + self._encode(prompt), known, _WRITTEN_IDS, do_sample=False
-            )
+            return self._write(self._encoder.encode(prompt), known, _WRITTEN_IDS, do_sample=False)
         chat = [{"role": "user", "content": prompt}]
         ids = self.tokenizer.apply_chat_template(
             chat, add_generation_prompt=True, return_dict=False
         )
         return self._write(ids, known, _ANSWER_IDS, do_sample=False)
-
-    def _encode(self, text: str) -> list[int]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return list(self.tokenizer(text, **options)["input_ids"])
-
-    def _run(self, ids: list[int]) -> Any:
-        row = torch.tensor(ids, device=self.model.device)
-        logits = self.model(row[None], use_cache=False).logits[0, :-1].float()
-        loading.require_finite(logits, self._name)
-        return torch.nn.functional.cross_entropy(logits, row[1:], reduction="none")
 
     def _write(self, ids: list[int], known: dict[str, int], most: int, do_sample: bool) -> Answer:
         most = min(most, self.context // 2)
@@ -212,28 +195,30 @@ def compare(
     if all(map(loading.why_not_causal, sources)):
         if prompts:
             raise OptionError("These models write no text. Leave --prompts out.")
-        passages = _passages_in(sampled, (), comparing.passages)
+        passages = passages_in(sampled, (), comparing.passages)
         return replace(
             compare_vectors(sources, passages, comparing, progress), skipped=found.skipped
         )
     with loading.within_memory(device):
-        models = _Model(sources[0], device), _Model(sources[1], device)
-        comparison = _compared(models, sampled, prompts, comparing, progress)
+        comparison = _compared(sources, device, sampled, prompts, comparing, progress)
     return replace(comparison, skipped=found.skipped)
 
 
 def _compared(
-    models: tuple[_Model, _Model],
+    sources: Sequence[Source],
+    device: Any,
     sampled: dict[str, list[str]],
     prompts: list[str],
     comparing: ModelComparing,
     progress: Progress | None,
 ) -> ModelComparison:
-    first, second = models
-    folders = _passages_in(sampled, models, comparing.passages)
+    """One model is in memory at a time."""
+    encoders = list(map(_Encoder, sources))
+    known = encoders[0].tokenizer.get_vocab()
+    folders = passages_in(sampled, encoders, comparing.passages)
     in_turns = [text for group in zip(*folders.values(), strict=False) for text in group]
-    starts = in_turns[:_WRITTEN_FROM]
-    total, steps = sum(map(len, folders.values())) + len(starts) + len(prompts), count(1)
+    starts = [cut_to(text, _PROMPT_SIZE) for text in in_turns[:_WRITTEN_FROM]]
+    total, steps = 2 * (sum(map(len, folders.values())) + len(starts) + len(prompts)), count(1)
 
     def reported(texts: Sequence[str]) -> Iterator[str]:
         for text in texts:
@@ -241,69 +226,53 @@ def _compared(
             if progress:
                 progress(next(steps), total)
 
-    folder_scores = tuple(
-        _folder_scores(
-            name, texts, [[each.read(text) for each in models] for text in reported(texts)]
+    def results_of(source: Source, encoder: _Encoder) -> _Results:
+        model = _Model(source, encoder, device)
+        return _Results(
+            {name: list(map(model.read, reported(texts))) for name, texts in folders.items()},
+            [model.continued(text, known, seed) for seed, text in enumerate(reported(starts))],
+            [model.answer(text, known) for text in reported(prompts)],
+            model.speed,
         )
+
+    first, second = map(results_of, sources, encoders)
+    scores = tuple(
+        folder_scores(name, len("".join(texts).encode()), first.read[name], second.read[name])
         for name, texts in folders.items()
     )
-    written = []
-    for seed, text in enumerate(reported(starts)):
-        start = _cut(text, _PROMPT_SIZE)
-        first.continued(start, first.names, seed)  # only for its speed
-        written.append(second.continued(start, first.names, seed))
-    answers = [
-        Answers(text, *(each.answer(text, first.names) for each in models))
-        for text in reported(prompts)
-    ]
-    written += (each.grown for each in answers)
-    limit = math.inf if comparing.max_loss is None else comparing.max_loss / 100
+    written = second.continued + second.answers
     return ModelComparison(
-        ok=all(scores.loss <= limit for scores in folder_scores),
-        folders=folder_scores,
+        ok=all(each.is_within(comparing.max_loss) for each in scores),
+        folders=scores,
         original_speed=first.speed,
         grown_speed=second.speed,
         new_share=sum(each.new_ids for each in written) / sum(each.ids for each in written),
-        answers=tuple(answers),
-        device=str(first.model.device),
+        answers=tuple(map(Answers, prompts, first.answers, second.answers)),
+        device=str(device),
     )
 
 
-def _cut(text: str, size: int) -> str:
+def cut_to(text: str, size: int) -> str:
     """At most so many bytes, and if it can, up to the end of a line or a word."""
     head = text.encode()[:size].decode(errors="ignore")
     cut = max(head.rfind("\n"), head.rfind(" ")) if head != text else 0
     return head[:cut] if cut > len(head) // 2 else head
 
 
-def _passages_in(
-    sampled: dict[str, list[str]], models: Sequence[_Model], most: int
+def passages_in(
+    sampled: dict[str, list[str]], models: Sequence[_Encoder], most: int
 ) -> dict[str, list[str]]:
     return {name: _fitting(each, models)[:most] for name, each in sampled.items() if any(each)}
 
 
-def _fitting(samples: list[str], models: Sequence[_Model]) -> list[str]:
+def _fitting(samples: list[str], models: Sequence[_Encoder]) -> list[str]:
     """A passage from each sample, and then from what is left of each, that both can read whole."""
     passages: list[str] = []
     while samples := list(filter(None, samples)):
         for at, text in enumerate(samples):
             size = PASSAGE_SIZE
-            while size > 8 and not all(each.fits(_cut(text, size)) for each in models):
+            while size > 8 and not all(each.fits(cut_to(text, size)) for each in models):
                 size //= 2
-            passages.append(_cut(text, size))
+            passages.append(cut_to(text, size))
             samples[at] = text[len(passages[-1]) :]
     return passages
-
-
-def _folder_scores(
-    folder: str, texts: list[str], results: list[list[tuple[int, float]]]
-) -> FolderScores:
-    size, (ids, bits) = sum(len(text.encode()) for text in texts), np.transpose(results)
-    resamples = np.random.default_rng(0).integers(len(texts), size=(_RESAMPLES, len(texts)))
-    original_bits, grown_bits = bits[:, resamples].sum(-1)
-    low, high = np.quantile(grown_bits / original_bits - 1, [0.025, 0.975]).tolist()
-    before, after = (
-        Score(int(a.sum()), float(b.sum() / size)) for a, b in zip(ids, bits, strict=True)
-    )
-    saved, loss = 1 - after.ids / before.ids, after.bits_per_byte / before.bits_per_byte - 1
-    return FolderScores(folder, len(texts), size, before, after, saved, loss, (low, high))

@@ -19,7 +19,6 @@ from tokstage.learn.pruning import Array
 from tokstage.models.rows import Additions
 from tokstage.text.chunks import ANSWER, chat_or_blocks, chunks_of
 
-BATCH_SIZE = 4
 _MOST_EXAMPLES = 50_000
 _PASSAGE = 1024  # bytes of plain text
 _LONGEST_PACK = 1024  # IDs, beside those that its examples share
@@ -30,29 +29,30 @@ class Example(NamedTuple):
     is_counted: Array
     """Whether the model is to predict each row. The last is counted, and the first is not."""
 
-
-class Examples(NamedTuple):
-    examples: list[Example]
-    old_ids: int
-    """How many they take with no new token."""
-    dropped: Dropped
+    def size_before(self, additions: Additions) -> int:
+        """How many IDs it takes with no new token."""
+        return len(additions.in_known_rows(additions.ids[self.rows].tolist()))
 
 
-def read_examples(corpus: Corpus, additions: Additions, context: int) -> Examples:
+def read_examples(
+    corpus: Corpus, additions: Additions, context: int
+) -> tuple[list[Example], Dropped]:
     """A bounded sample, chosen by content. A prompt and its answer are encoded apart."""
     vocabulary, reader = additions.vocabulary, Reader(corpus)
     answered = _chats_and_passages(reader, additions)
     texts = heapq.nsmallest(_MOST_EXAMPLES, answered, key=lambda text: (zlib.crc32(text), text))
     if not texts:
         has_chats = corpus.chat and any(receipt.documents for receipt in reader.receipts)
-        raise no_answers("--adapter") if has_chats else empty_corpus(corpus, reader.dropped.reasons)
+        raise (
+            no_answers("an adapter") if has_chats else empty_corpus(corpus, reader.dropped.reasons)
+        )
     encoder = MaskingEncoder(vocabulary, codec_for(vocabulary), (), corpus.marked_specials)
     examples = []
     for ids in map(encoder.encode_apart, texts):
         is_counted = np.r_[False, ids[1:] >= COUNTS]
         end = int(np.flatnonzero(is_counted).max(initial=-1)) + 1
         examples.append(Example(additions.rows[ids[:end] & ~COUNTS], is_counted[:end]))
-    sizes = [len(additions.in_known_rows(additions.ids[rows].tolist())) for rows, _ in examples]
+    sizes = [each.size_before(additions) for each in examples]
     fitting = [at for at, size in enumerate(sizes) if 0 < size <= context]
     dropped, too_long = reader.dropped, sum(size > context for size in sizes)
     reason = f"{too_long:,} examples are longer than the model's context of {context:,} IDs"
@@ -60,7 +60,7 @@ def read_examples(corpus: Corpus, additions: Additions, context: int) -> Example
         raise CorpusError(f"{reason if too_long else 'The corpus is too short'}. Give other text.")
     if too_long:
         dropped += Dropped(too_long, (reason,))
-    return Examples([examples[at] for at in fitting], sum(sizes[at] for at in fitting), dropped)
+    return [examples[at] for at in fitting], dropped
 
 
 def _chats_and_passages(reader: Reader, additions: Additions) -> Iterator[bytes]:
@@ -74,13 +74,13 @@ def _chats_and_passages(reader: Reader, additions: Additions) -> Iterator[bytes]
 
 
 def example_batches(
-    examples: Sequence[Example], additions: Additions, seed: int
+    examples: Sequence[Example], additions: Additions, size: int, seed: int
 ) -> Iterator[list[Example]]:
     """Without end. Every other batch has its prompts in the old IDs, as llama.cpp reads them."""
     draw = np.random.default_rng(seed)
     order = (at for _ in count() for at in draw.permutation(len(examples)))
     for is_old in cycle([False, True]):
-        batch = [examples[at] for at in islice(order, BATCH_SIZE)]
+        batch = [examples[at] for at in islice(order, size)]
         yield [_with_old_prompt(each, additions, draw) for each in batch] if is_old else batch
 
 

@@ -3,11 +3,11 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Paths, Skipped
 from tokstage.errors import ModelError, OptionError
-from tokstage.extras import optional_module
 from tokstage.files import StrPath
 from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
 from tokstage.formats.model_folder import GENERATION_CONFIG, MODEL_CONFIG, STAMP
@@ -28,17 +27,31 @@ from tokstage.formats.transformers_folder import with_retired_suppressed, write_
 from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models import card, loading
+from tokstage.models.checkpoint import LOG, Log, checkpoint_folder
 from tokstage.models.configs import Renumbering, generation_settings
+from tokstage.models.held_out import measure
 from tokstage.models.patching import FolderCopy, patched_copy
-from tokstage.models.rows import Additions, input_start, place_rows, quiet_start, silence_retired
+from tokstage.models.rows import (
+    Additions,
+    Table,
+    input_start,
+    place_rows,
+    quiet_start,
+    silence_retired,
+)
+from tokstage.models.scores import FolderScores
 from tokstage.models.source import Source, source_named
 from tokstage.models.tokenizer_check import TokenizerCheck
-from tokstage.models.training_loop import UNTRAINED, Trained
+from tokstage.operations.results import as_plain
 from tokstage.option_keywords import GrowKeywords, Texts
-from tokstage.option_parsing import GivenOptions
+from tokstage.option_parsing import GivenOptions, flag_of
 from tokstage.options import Reading, RowTraining
+from tokstage.shards.reading import is_only_shards
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
+
+if TYPE_CHECKING:
+    from tokstage.models.training import Trained
 
 _CHECKED_TOKENS = 200  # of the new ones
 
@@ -63,6 +76,8 @@ class Grown:
     skipped: tuple[Skipped, ...] = ()
     left_out: tuple[str, ...] = ()
     """The source's other copies of its weights or its tokenizer."""
+    held_out: FolderScores | None = None
+    """The source and the result, on a part of the corpus that training did not see."""
 
 
 def grow(
@@ -73,79 +88,143 @@ def grow(
     out: StrPath,
     texts: Texts | None = None,
     progress: Progress | None = None,
+    log: Log | None = None,
     **options: Unpack[GrowKeywords],
 ) -> Grown:
     """Copies `model`, a name or a folder, to `out`, with a row for each later ID of `tokenizer`.
 
-    The new rows are trained on the corpus, and with `adapter` the other weights too. `options` are
-    the flags of `tokstage model grow`.
+    It is trained on the corpus, and measured on a part that is held out. `options` are the flags of
+    `tokstage model grow`, and `log` takes each line of the training's log.
     """
     started, ours = time.monotonic(), vocabulary_of(tokenizer)
-    given = GivenOptions(options, RowTraining, Reading)
-    training, found = given[RowTraining], find_corpus(corpus, given[Reading], texts)
+    given, work = GivenOptions(options, RowTraining, Reading), checkpoint_folder(Path(out))
+    asked, found = given[RowTraining], _without(work, find_corpus(corpus, given[Reading], texts))
     _ = ours.token_bytes  # refuses a profile whose tokens have none
-    if not found.named and (unused := training.changed().keys() - {"remap", "tied"}):
-        raise OptionError(f"{training.flag(min(unused))} is for training. Give a corpus.")
-    device = loading.device_named(training.device) if found.named else "cpu"
-    if training.adapter:
-        optional_module("peft", "models")
+    _require_usable(asked, found)
+    device = loading.device_named(asked.device) if found.named else "cpu"
     source = source_named(os.fspath(model))
 
     with patched_copy(source, Path(out)) as copy:
-        known = _known_ids(copy, ours, training)
+        known, version = _known_ids(copy, ours, asked)
         additions = Additions(form_of(ours).beside(ours, source), known)
+        training = _decided(asked, copy, additions, found)
+        unties = copy.is_tied and not training.tied
         if found.named:
             _require_trainable(copy)
             mode: ChatMode = "answers" if training.adapter else "whole"
             found = with_chat(found, training.chat_template, additions.vocabulary, mode)
-        if training.tied and not copy.is_tied:
-            raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
-        unties = copy.is_tied and copy.can_untie and not training.tied and bool(additions.parts)
-        is_tied = copy.is_tied and not unties
         left_out = _write_all_but_weights(copy, additions, unties)
         if _takes_template(training):
             write_template(copy.path, additions.vocabulary, str(training.chat_template))
-        trained = UNTRAINED
+        trained = None
         if found.named and (additions.parts or training.adapter):
-            training_now = replace(training, tied=is_tied)
-            trained = _train(copy, additions, found, training_now, device, progress)
-        tokens, seen = int(trained.met.sum()), int(np.count_nonzero(trained.met[len(known) :]))
-        untrained = source.weights.untrained_rows + (0 if tokens else len(additions.parts))
-        edit = partial(_with_new_rows, additions, copy.rows, trained, is_tied)
+            from tokstage.models.training import train
+
+            trained = train(copy, additions, found, training, work, progress, log)
+        untrained = source.weights.untrained_rows + (0 if trained else len(additions.parts))
+        edit = partial(
+            _with_new_rows, additions, copy.rows, trained.rows if trained else {}, training.tied
+        )
         new_table = partial(copy.grown_table, additions.rows_after(copy.rows), edit)
-        copy.write_weights(new_table, unties, untrained, trained.deltas)
+        copy.write_weights(new_table, unties, untrained, trained.deltas if trained else {})
+        scores, seen = None, 0
+        if trained:
+            trained = trained._replace(deltas={})  # which hold the model in memory
+            scores = _verdict(copy, trained, additions, version, training)
+            seen = int(np.count_nonzero(trained.end.met[len(known) :]))
         grown = Grown(
             path=os.fspath(out),
             fingerprint=tokenizer.fingerprint,
             vocab_size=len(ours),
             new_rows=len(additions.parts),
-            trained_tokens=tokens,
+            trained_tokens=trained.end.ids if trained else 0,
             unseen_rows=len(additions.parts) - seen,
-            tied=is_tied,
+            tied=training.tied,
             device=str(device),
-            seconds=round(time.monotonic() - started, 1),
-            notes=tuple(_notes(copy, additions, training, untrained, unties)),
-            dropped=trained.dropped,
-            skipped=found.skipped,
+            seconds=round(
+                time.monotonic() - started + (trained.checkpoint.earlier if trained else 0), 1
+            ),
+            notes=tuple(_notes(copy, additions, asked, training, untrained)),
+            dropped=trained.dropped if trained else Dropped(),
+            skipped=() if is_only_shards(found) else found.skipped,
             left_out=tuple(left_out),
+            held_out=scores,
         )
-        change = _change(source, additions, training, grown) | {"untied": unties}
-        card.record_change(source, copy.path, change, list(_summary(change)))
+        command = card.command_line("grow", source, bool(trained), asked)
+        change = {"command": command, **_change(additions, training, grown), "untied": unties}
+        card.record_change(source, copy.path, change, list(_summary(change, scores)))
+    if trained:
+        trained.checkpoint.remove()
     return grown
+
+
+def _without(folder: Path, corpus: Corpus) -> Corpus:
+    """The output may lie within the corpus, and then so does the log of an earlier try."""
+    others = (e for e in corpus.sources if not Path(e.name).absolute().is_relative_to(folder))
+    return replace(corpus, sources=tuple(others))
+
+
+def _require_usable(asked: RowTraining, corpus: Corpus) -> None:
+    unused = asked.changed().keys() - {"remap", "tied", *([] if asked.adapter else ["adapter"])}
+    if unused and not corpus.named:
+        raise OptionError(f"{asked.flag(min(unused))} is for training. Give a corpus.")
+    given = [*corpus.reading.changed(), *(["chat_template"] if asked.chat_template else [])]
+    if given and is_only_shards(corpus):
+        raise OptionError(
+            f"The corpus is shards, which are read already. Leave {flag_of(given[0])} out."
+        )
+
+
+def _decided(
+    asked: RowTraining, copy: FolderCopy, additions: Additions, corpus: Corpus
+) -> RowTraining:
+    """With whether there will be an adapter, and whether the result is tied."""
+    if asked.tied and not copy.is_tied:
+        raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
+    has_rows = bool(additions.parts)
+    adapter = corpus.named and has_rows if asked.adapter is None else asked.adapter
+    if asked.max_loss is not None and not (has_rows or adapter):
+        raise OptionError("There is no new row, so nothing is trained. Leave --max-loss out.")
+    is_tied = copy.is_tied and (asked.tied or not (copy.can_untie and has_rows))
+    return replace(asked, adapter=adapter, tied=is_tied)
+
+
+def _verdict(
+    copy: FolderCopy,
+    trained: "Trained",
+    additions: Additions,
+    version: Vocabulary | None,
+    training: RowTraining,
+) -> FolderScores:
+    """Measures the copy, logs that, and refuses it past `max_loss`."""
+    folders, checkpoint = (copy.source, Source(copy.path)), trained.checkpoint
+    checkpoint.log(f"Measuring both models on {len(trained.held_out):,} held-out passages.")
+    scores = measure(folders, trained.held_out, additions, version, training)
+    checkpoint.log(f"Held out: {scores.summary()}.")
+    if not scores.is_within(training.max_loss):
+        raise ModelError(
+            f"Held-out text has {scores.summary()}, which is past --max-loss. Nothing was "
+            "published. Train for longer, or add fewer IDs. With a higher --max-loss, the same "
+            f"command publishes the work that is kept in {checkpoint.folder}."
+        )
+    checkpoint.write_log(copy.path)
+    return scores
 
 
 def _takes_template(training: RowTraining) -> bool:
     """An adapter teaches the model its template, so that one must be served with it."""
-    return training.adapter and training.chat_template not in (None, "original")
+    return bool(training.adapter) and training.chat_template not in (None, "original")
 
 
-def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining) -> Array:
-    """The ID of each row that the model has been trained with."""
+def _known_ids(
+    copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining
+) -> tuple[Array, Vocabulary | None]:
+    """The ID of each row that the model has been trained with, and its version, if that is ours."""
     source, _ = copy.source, copy.tables  # which refuses what is unclear
     if training.remap:
         known = read_remap(training.remap, vocabulary)
         _require_mapped(source, vocabulary, known, copy.rows)
-        return known
+        return known, None
     version, _, faults = fit_of(source, vocabulary)
     if faults:
         raise ModelError(f"{source.path} {faults[0]} After a rebase, pass --remap.")
@@ -159,7 +238,7 @@ def _known_ids(copy: FolderCopy, vocabulary: Vocabulary, training: RowTraining) 
     obstacle = next(untrained_rows(source), usual)
     if len(version) == len(vocabulary) and not vocabulary.retired and obstacle:
         raise ModelError(f"{source.path} {obstacle}")
-    return np.arange(min(len(version), copy.rows))
+    return np.arange(min(len(version), copy.rows)), version
 
 
 def _require_mapped(source: Source, vocabulary: Vocabulary, known: Array, rows: int) -> None:
@@ -223,36 +302,17 @@ def _spelling(tokenizer: Tokenizer, ids: list[int]) -> list[int]:
     return [each for id in ids for each in vocabulary.token_bytes[id] or [-1 - id]]
 
 
-def _train(
-    copy: FolderCopy,
-    additions: Additions,
-    corpus: Corpus,
-    training: RowTraining,
-    device: Any,
-    progress: Progress | None,
-) -> Trained:
-    with loading.within_memory(device):
-        model = loading.load_to_run(copy.source, device)
-        if training.adapter:
-            from tokstage.models.adapter import train_adapter
-
-            return train_adapter(model, copy.weights, additions, corpus, training, progress)
-        from tokstage.models.row_training import train_rows
-
-        return train_rows(model, additions, corpus, training, progress)
-
-
 def _with_new_rows(
     additions: Additions,
     rows: int,
-    trained: Trained,
+    trained: Mapping[Role, Table],
     is_tied: bool,
     role: Role,
     table: NDArray[Any],
 ) -> NDArray[Any]:
     """`rows` is how many the table had."""
     old, predicts = table[: len(additions.known)], is_tied or role != "embedding"
-    new = trained.rows.get(role)
+    new = trained.get(role)
     if new is None or new.shape[1:] != table.shape[1:]:
         new = quiet_start(old, additions) if predicts else input_start(old, additions.parts)
     place_rows(table, additions, new, rows)
@@ -262,16 +322,20 @@ def _with_new_rows(
 
 
 def _notes(
-    copy: FolderCopy, additions: Additions, training: RowTraining, untrained: int, unties: bool
+    copy: FolderCopy,
+    additions: Additions,
+    asked: RowTraining,
+    training: RowTraining,
+    untrained: int,
 ) -> Iterator[str]:
     if untrained:
         yield f"{untrained:,} rows are untrained. Train the model and save it before you use it."
-    if unties:
+    if copy.is_tied and not training.tied:
         yield (
             "The head is now untied from the embedding, which adds one matrix of that size. "
             "--tied keeps them one, for a worse fit."
         )
-    elif copy.is_tied and not training.tied and not untrained and additions.parts:
+    elif copy.is_tied and not asked.tied and not untrained and additions.parts:
         yield (
             "The head stays tied to the embedding, for a worse fit, since a program that serves "
             "this kind of model might ignore a separate one."
@@ -279,15 +343,17 @@ def _notes(
     if _takes_template(training):
         yield "The result has the chat template that it was trained with, in place of its own."
     if additions.vocabulary.is_for_answers and not (training.adapter or untrained):
-        yield "Warning: rows alone do not teach a model the phrases of answers. Pass --adapter."
+        yield (
+            "Warning: rows alone do not teach a model the phrases of answers. "
+            "Leave --no-adapter out."
+        )
     yield from copy.source.warnings()
     yield from form_of(additions.vocabulary).warnings(additions.vocabulary, copy.source)
 
 
-def _change(source: Source, additions: Additions, training: RowTraining, grown: Grown) -> Json:
+def _change(additions: Additions, training: RowTraining, grown: Grown) -> Json:
     vocabulary = additions.vocabulary
     return {
-        "command": card.command_line("grow", source, bool(grown.trained_tokens), training),
         "fingerprint": grown.fingerprint,
         "old_vocab_size": len(additions.known),
         "vocab_size": grown.vocab_size,
@@ -297,12 +363,13 @@ def _change(source: Source, additions: Additions, training: RowTraining, grown: 
         "adapter": training.adapter,
         "trained_tokens": grown.trained_tokens,
         "unseen_rows": grown.unseen_rows,
+        "held_out": as_plain(grown.held_out),
         "left_out": list(grown.left_out),
         "new_ids": additions.new_ids,
     }
 
 
-def _summary(change: Json) -> Iterator[str]:
+def _summary(change: Json, scores: FolderScores | None) -> Iterator[str]:
     added = ", ".join(f"{kind} {count:,}" for kind, count in change["added"].items())
     yield (
         f"It had {change['old_vocab_size']:,} IDs, and has {change['vocab_size']:,}. "
@@ -313,11 +380,16 @@ def _summary(change: Json) -> Iterator[str]:
         yield "Some old tokens have new IDs, after a rebase."
     if change["retired"]:
         yield f"{change['retired']:,} retired IDs are no longer written."
-    if change["trained_tokens"]:
+    if scores:
         what = "A LoRA, which is merged, and any" if change["adapter"] else "Only the"
         yield (
             f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
-            f"use of {change['unseen_rows']:,}. `tokstage model compare` measures the result."
+            f"use of {change['unseen_rows']:,}. {LOG} has its loss."
+        )
+        yield (
+            f"**Beside the model that it was made from: {scores.summary()}.** That is on "
+            f"{scores.passages:,} passages of the corpus, with {scores.bytes:,} bytes, which "
+            "training did not see. `tokstage model compare` measures other text."
         )
     elif added:
         yield "**The new rows are untrained.** Train the model before you use it."

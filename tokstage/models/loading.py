@@ -52,18 +52,18 @@ def why_not_causal(folder: ModelFolder) -> str | None:
     return None
 
 
-def load_to_run(folder: ModelFolder, device: Any) -> Any:
-    """A causal model, in bfloat16 only if it was saved so and the device is fast at that."""
+def load_to_run(folder: ModelFolder, device: Any, dtype: str = "auto") -> Any:
+    """A causal model. `auto` is bfloat16 only if it was saved so and the device is fast at that."""
     if obstacle := why_not_causal(folder):
         raise ModelError(f"{folder.path} {obstacle}. Give a model that writes text.")
-    is_narrow = (
-        folder.embedding and folder.embedding.dtype == "BF16" and is_fast_in_bfloat16(device)
-    )
+    if dtype == "auto":
+        is_narrow = folder.embedding and folder.embedding.dtype == "BF16"
+        dtype = "bfloat16" if is_narrow and is_fast_in_bfloat16(device) else "float32"
     with explained(folder), quietly():
         kind = getattr(transformers, folder.architecture, transformers.AutoModelForCausalLM)
         model, found = kind.from_pretrained(
             folder.path,
-            dtype="bfloat16" if is_narrow else "float32",
+            dtype=dtype,
             trust_remote_code=False,
             output_loading_info=True,
         )
@@ -124,8 +124,42 @@ def within_memory(device: Any) -> Iterator[None]:
         ) from None
 
 
+def load_config(folder: ModelFolder) -> Any:
+    with explained(folder):
+        return transformers.AutoConfig.from_pretrained(folder.path, trust_remote_code=False)
+
+
 def context_of(model: Any) -> int:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+    """A model's config will do too."""
+    config = getattr(model, "config", model).get_text_config()
+    return getattr(config, "max_position_embeddings", None) or 1 << 20
+
+
+def opening_of(model: Any, tokenizer: Any) -> list[int]:
+    """The IDs that a text is read after. A model's config will do too."""
+    own = getattr(getattr(model, "config", model).get_text_config(), "bos_token_id", None)
+    ends = [id for id in (tokenizer.bos_token_id, own, tokenizer.eos_token_id) if id is not None]
+    return ends[:1] or plain_ids(tokenizer, "\n")
+
+
+def plain_ids(tokenizer: Any, text: str) -> list[int]:
+    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+    return list(tokenizer(text, **options)["input_ids"])
+
+
+def own_writing(model: Any, first: int, shape: tuple[int, int], seed: int) -> Any:
+    """So many passages of so many IDs, each from the ID `first`. They stand for text in general."""
+    torch, (passages, length) = _torch(), shape
+    openings = torch.full((passages, 1), first, device=model.device)
+    with seeded(model.device, seed):
+        return model.generate(
+            openings,
+            attention_mask=torch.ones_like(openings),
+            do_sample=True,
+            min_new_tokens=length - 1,
+            max_new_tokens=length - 1,
+            pad_token_id=first,
+        )
 
 
 @contextmanager

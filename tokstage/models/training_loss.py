@@ -11,6 +11,8 @@ from tokstage.models.loading import require_finite
 
 _LARGEST_MEMORY = 1 << 30
 _ALL = slice(None)
+_TRUTH = 0.8  # the share of an adapter's target that is the corpus's own next ID
+_BLIND = 4  # positions at a passage's start, whose next ID is mostly chance
 
 
 class DistilBatch(NamedTuple):
@@ -21,7 +23,8 @@ class DistilBatch(NamedTuple):
     teacher: Array
     """In the known rows, with padding at the end."""
     aligned: Array
-    """Three lines: a passage, and a position in each where both have read the same text."""
+    """For each place of the student, where the teacher has read the same text; or else -1."""
+    is_replay: bool
 
 
 class States(NamedTuple):
@@ -38,22 +41,34 @@ class States(NamedTuple):
 class Memory:
     """The latest states, in one block. Many small ones would pin the heap between the logits."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Any) -> None:
+        self._device = device
         self._columns: list[Tensor] = []
         self._count = 0
 
     def keep(self, states: States) -> None:
         if not self._columns:
             size = _LARGEST_MEMORY // max(states.last[0].nbytes, 1024)
-            self._columns = [each.new_empty(size, *each.shape[1:]) for each in states]
-        places = self._count + torch.arange(len(states.last), device=states.last.device)
+            self._columns = [e.new_empty(size, *e.shape[1:], device=self._device) for e in states]
+        places = self._count + torch.arange(len(states.last), device=self._device)
         for column, each in zip(self._columns, states, strict=True):
-            column[places % len(column)] = each
+            column[places % len(column)] = each.to(self._device)
         self._count += len(places)
 
     @property
     def states(self) -> States:
         return States(*(column[: self._count] for column in self._columns))
+
+    def state_dict(self) -> dict[str, Any]:
+        """A view would be saved with all of its block."""
+        return {
+            "columns": [each.to("cpu", copy=True) for each in self.states],
+            "count": self._count,
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.keep(States(*saved["columns"]))
+        self._count = saved["count"]
 
 
 class Runner:
@@ -102,36 +117,53 @@ class Runner:
         return torch.where((rows >= self.known)[..., None], fresh.to(inputs), inputs)
 
     def __call__(self, inputs: Tensor, at: Tensor = _ALL, **more: Tensor) -> tuple[Tensor, Tensor]:
-        """The known rows' logits at some positions, and what the head read there."""
+        """The known rows' logits, and what the head read. `at` can pick lines and places."""
         read: list[Tensor] = []
 
         def only_those(_: Any, given: tuple[Tensor]) -> Tensor:
-            read.append(given[0][:, at])
+            read.append(given[0][at])
             return read[-1]
 
-        with self.head.register_forward_pre_hook(only_those):
+        narrow = torch.autocast(self.device.type, torch.bfloat16, inputs.dtype == torch.bfloat16)
+        with self.head.register_forward_pre_hook(only_those), narrow:
             found = self.model(inputs_embeds=inputs, use_cache=False, **more)
         return found.logits[..., : self.known], read[0]
 
 
-def distillation_gradients(
-    runner: Runner, new: Tensor, batch: DistilBatch
-) -> tuple[Tensor, Tensor, States]:
-    """The model, reading new IDs, is to predict as it does from the old ones of the same text.
+def teacher_targets(runner: Runner, batch: DistilBatch, learns_text: bool) -> Tensor:
+    """What the model predicts from the old IDs, at each place of the student."""
+    teacher, aligned = (torch.from_numpy(each).to(runner.device) for each in batch[1:3])
+    lines = torch.arange(len(teacher), device=runner.device)[:, None]
+    wanted = runner(runner.embedded(teacher), (lines, aligned))[0].float().softmax(-1)
+    if learns_text and not batch.is_replay:
+        is_followed = (aligned >= _BLIND) & (aligned < aligned.amax(1, keepdim=True))
+        truth = _TRUTH * is_followed[..., None]
+        following = teacher.roll(-1, 1)[lines, aligned]
+        wanted.mul_(1 - truth).scatter_add_(2, following[..., None], truth)
+    return wanted
 
-    Gives the gradient of that divergence at each position, the row read there, and the states.
-    """
-    student, teacher, (lines, here, there) = (
-        torch.from_numpy(each).to(runner.device) for each in batch
-    )
-    wanted = runner(runner.embedded(teacher))[0][lines, there].softmax(-1)
+
+class Distilled(NamedTuple):
+    loss: float
+    gradients: Tensor
+    """Of what the model read at each position."""
+    states: States
+
+
+def distil(runner: Runner, new: Tensor, batch: DistilBatch, wanted: Tensor) -> Distilled:
+    """The model, reading new IDs, is to predict the known rows as `wanted`. An adapter gets its
+    gradients too."""
+    student = torch.from_numpy(batch.student).to(runner.device)
+    is_aligned = torch.from_numpy(batch.aligned >= 0).to(runner.device)
     inputs = runner.embedded(student, new).requires_grad_()
     logits, last = runner(inputs)
-    aligned = logits[lines, here]
-    aligned.backward(aligned.detach().softmax(-1) - wanted)
-    columns = last[:, :-1], logits.detach().float().logsumexp(-1)[:, :-1], student[:, 1:]
+    known = logits.detach().float().logsumexp(-1)
+    losses = known - torch.einsum("lpr,lpr->lp", logits.detach().float(), wanted)
+    errors = (logits.detach() - known[..., None]).exp_().sub_(wanted).mul_(is_aligned[..., None])
+    logits.backward(errors)
+    columns = last[:, :-1], known[:, :-1], student[:, 1:]
     states = States(*(each.detach().flatten(0, 1) for each in columns))
-    return inputs.grad.flatten(0, 1).float(), student.flatten(), states
+    return Distilled(float(losses[is_aligned].mean()), inputs.grad.flatten(0, 1).float(), states)
 
 
 def output_loss(runner: Runner, new: Tensor, states: States, biases: Tensor = None) -> Tensor:

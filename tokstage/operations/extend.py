@@ -16,7 +16,7 @@ from tokstage.counts.counts import Counts, MergedTallies, merge_counts, without_
 from tokstage.counts.excluding import holding_secrets
 from tokstage.counts.sample import passages_by_folder
 from tokstage.errors import OptionError, StoreError
-from tokstage.learn.learner import learn, learner_for, least_words, with_rules
+from tokstage.learn.learner import Frequencies, Learned, learn, learner_for, least_words, with_rules
 from tokstage.operations.kept_corpus import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.redacted_text import Removal, remembered
 from tokstage.operations.request import (
@@ -34,6 +34,7 @@ from tokstage.operations.request import (
     with_travelling_rules,
 )
 from tokstage.operations.results import Change, change_between
+from tokstage.operations.trial_sizes import trial_sizes
 from tokstage.options import Growth, Reading
 from tokstage.store.state import Run, State, opened_state
 from tokstage.store.writing import commit, require_format
@@ -62,7 +63,10 @@ class Decision(NamedTuple):
     change: Change
 
 
-def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
+def extend(
+    path: Path, request: Request, keep: Paths, frequencies: Frequencies | None, dry_run: bool
+) -> Change:
+    request = replace(request, frequencies=frequencies)
     with opened_state(path) as before:
         _refuse_redacted(remembered(before.runs), request)
     fresh, repeated = _fresh_and_repeated(request.corpus, before.runs)
@@ -73,7 +77,7 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
         _require_not_counted(path, receipts, state.runs[len(before.runs) :])
         if removal := remembered(state.runs):
             counted = _without(removal, counted)
-        new, run, change = _decide(state, request, counted)
+        new, run, change = _decide(state, request, counted, dry_run)
         if dry_run:
             require_format(state.connection, new, len(state.vocabulary))
         elif run:
@@ -176,10 +180,17 @@ def _with_stored_rules(state: State, request: Request) -> Request:
         raise OptionError(
             "This store has three stages, and keeps them. Use --at for an older version."
         )
-    return replace(request, growth=with_rules(old, growth, state.rules))
+    growth = with_rules(old, growth, state.rules)
+    can_weigh = request.corpus.sources and learner_for(old, growth).weighs_costs(old, growth)
+    if request.frequencies and not can_weigh:
+        raise OptionError(
+            "--model chooses among phrases of plain text, which takes an adopted byte-level "
+            "tokenizer, a corpus, a size and three stages. Leave it out."
+        )
+    return replace(request, growth=growth)
 
 
-def _decide(state: State, asked: Request, counted: Counted) -> Decision:
+def _decide(state: State, asked: Request, counted: Counted, dry_run: bool) -> Decision:
     """What the extension adds. It reads the store's counts, and writes nothing."""
     old, stored = state.vocabulary, state.counts.units
     fresh, given, kept, folders = counted
@@ -190,7 +201,12 @@ def _decide(state: State, asked: Request, counted: Counted) -> Decision:
         if not growth.allow_secrets and any(map(_counted_secrets, state.runs)):
             stored = without_units(stored, holding_secrets)
         evidence = replace(given, units=MergedTallies([stored, fresh.units]))
-    learned = learn(old, evidence, growth, thread_count(request.resources.threads), kept)
+    threads = thread_count(request.resources.threads)
+
+    def learn_with(growth: Growth) -> Learned:
+        return learn(old, evidence, growth, threads, kept, request.frequencies)
+
+    learned = learn_with(growth)
     new = old.extended(learned.entries, growth.stages or old.stages, request.name)
     if kept:
         kept.require_unchanged(old, new)
@@ -203,6 +219,8 @@ def _decide(state: State, asked: Request, counted: Counted) -> Decision:
     change = replace(change, changed_share=changed_share(old, new, given.samples))
     if folders and new is not old:
         change = replace(change, saved_shares=saved_shares(old, new, folders))
+    if dry_run and asked.growth.has_size:
+        change = replace(change, sizes=trial_sizes(old, new, growth, learn_with, given.samples))
     has_new_rules = any(
         run.settings.get(name) != state.rules.get(name)
         for name in asked.growth.stated().keys() & old.profile.remembered

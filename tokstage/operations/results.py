@@ -21,6 +21,17 @@ class RetiredToken(NamedTuple):
     """How its text encodes from now on."""
 
 
+ENOUGH_USES = 20
+
+
+class TrialSize(NamedTuple):
+    added: int
+    saved_share: float
+    """Of the IDs of the given text."""
+    trainable: int
+    """The new tokens that the given text uses often enough for a model to learn them."""
+
+
 @dataclass(frozen=True)
 class Change:
     """What a command did to a store."""
@@ -55,6 +66,8 @@ class Change:
     retired: tuple[RetiredToken, ...] = ()
     secrets: int = 0
     """How often text shaped like a key, a card number or an email address was left out."""
+    sizes: tuple[TrialSize, ...] = ()
+    """Of a dry run with a corpus: what its size and some others would give."""
 
 
 class NewToken(NamedTuple):

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -109,6 +109,7 @@ class Store:
         name: str | None = None,
         note: str | None = None,
         keep: Paths = None,
+        frequencies: Callable[[Sequence[str]], Sequence[float]] | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
         **options: Unpack[ExtendKeywords],
@@ -116,14 +117,15 @@ class Store:
         """Appends tokens, learned from a new corpus or from the stored frequencies alone.
 
         `options` are the flags of `tokstage db extend`, such as `add=2_000`. No token is
-        added that would change the IDs of the corpus `keep`.
+        added that would change the IDs of the corpus `keep`. With `models.Frequencies(MODEL)` as
+        `frequencies`, phrases are also chosen by what they cost that model.
         """
         from tokstage.operations.extend import extend
         from tokstage.operations.request import make_request
 
         self._require_store("extend")
         request = make_request(corpus, texts, GivenOptions(options, *GROWING), name, note, progress)
-        self.last_change = extend(self.path, request, keep, dry_run)
+        self.last_change = extend(self.path, request, keep, frequencies, dry_run)
         return self.last_change
 
     def retire(

@@ -41,6 +41,7 @@ from tokstage.profiles.adopted.phrases import (
     candidates_in,
     short_runs_in,
     texts_of,
+    worth_to_a_model,
 )
 from tokstage.profiles.adopted.vocabulary import (
     AdoptedVocabulary,
@@ -211,7 +212,7 @@ def _choose(task: Task) -> Learned:
     del found
     if base.stages == 2 or not evidence.stream.pre_tokens.any():
         return Learned(task.required + added.entries, None, notes)
-    taken, phrases = _prune_phrases(evidence, maker, added, merges, barred_phrases, task.room)
+    taken, phrases = _prune_phrases(evidence, maker, added, merges, barred_phrases, task)
     return Learned(task.required + _with_phrases(base, added.entries[:taken], phrases), None)
 
 
@@ -234,10 +235,10 @@ def _prune_phrases(
     added: NewMerges,
     merges: list[Merge],
     barred: Array,
-    room: int,
+    task: Task,
 ) -> tuple[int, list[str]]:
     stream, weights, _ = evidence
-    base = maker.vocabulary
+    base, room = maker.vocabulary, task.room
     existing = set(base.phrases)
     candidates = candidates_in(stream, weights, room + len(existing))
     texts = np.array(texts_of(stream, candidates, maker.texts.__getitem__), object)
@@ -245,11 +246,12 @@ def _prune_phrases(
     is_allowed = np.array([added.allows("composition", text.encode()) for text in texts], bool)
     is_allowed &= ~overlap_a_start(texts, existing.intersection(map(base.text, base.answer_ids)))
     entering = is_fixed | (is_allowed & ~np.isin(candidates.hashes, barred))
-    scorer = PhraseScorer(
-        evidence, short_runs_in(stream), candidates.only(entering), is_fixed[entering], merges
-    )
+    candidates, texts = candidates.only(entering), texts[entering]
+    scorer = PhraseScorer(evidence, short_runs_in(stream), candidates, is_fixed[entering], merges)
+    if task.frequencies:
+        scorer.worth = worth_to_a_model(stream, candidates, task.frequencies(list(texts)))
     taken, winners = scorer.prune(room)
-    return taken, list(dict.fromkeys(texts[entering][winners]))
+    return taken, list(dict.fromkeys(texts[winners]))
 
 
 def _evidence(task: Task, maker: StreamMaker) -> WeightedStream | None:
@@ -313,6 +315,12 @@ def _kept_passages(keep: Kept, vocabulary: AdoptedVocabulary) -> Iterator[str]:
             yield from (prefix + context + text for prefix in ([""] if context else prefixes))
 
 
+def _weighs_costs(vocabulary: Vocabulary, growth: Growth) -> bool:
+    """Under SentencePiece a phrase is a merge, and those of answers have rules of their own."""
+    is_byte_level = as_adopted(vocabulary).original.pipeline.is_byte_level
+    return is_byte_level and (growth.stages or vocabulary.stages) == 3 and not growth.answers
+
+
 LEARNER = Learner(
     _choose,
     _required,
@@ -320,4 +328,5 @@ LEARNER = Learner(
     with_shapes=_with_stages,
     tells_documents_apart=True,
     learns_characters=False,
+    weighs_costs=_weighs_costs,
 )

@@ -26,6 +26,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _POOL_FACTOR, _LEAST_POOL = 10, 5000
 # For each round, how many it keeps, as a multiple of the room.
 _ROUNDS = (2, 1.6, 1.3, 1.15, 1.05, 1, 1, 1, 1, 1)
+# In IDs saved: the cost of a nat that the model must guess early, and of a use of a merge.
+_GUESS_COST, _MERGE_COST = 0.15, 0.3
 
 
 class Run(NamedTuple):
@@ -91,11 +93,33 @@ def candidates_in(stream: TokenStream, weights: Array, size: int) -> Candidates:
     return Candidates(*columns).only(best(promises, limit))
 
 
+def worth_to_a_model(
+    stream: TokenStream, candidates: Candidates, frequencies: Sequence[float]
+) -> Array:
+    """What each ID that a candidate saves is worth, where a merge's is worth 1.
+
+    A model must guess a phrase's later words before it has read the first, which is hard where
+    that has many other sequels. And it pays in all other text that has the phrase, at these
+    `frequencies`, where nothing is gained.
+    """
+    uses = np.zeros(len(candidates.hashes))
+    for length, _, hashes in short_runs_in(stream):
+        distinct, counts = np.unique(hashes, return_counts=True)
+        own = candidates.lengths == length
+        uses[own] = counts[np.searchsorted(distinct, candidates.hashes[own])]
+    starts, ends = stream.starts[[candidates.firsts, candidates.firsts + candidates.lengths]]
+    guessed = np.log(np.bincount(stream.ids)[stream.ids[starts]] / uses) / (ends - starts - 1)
+    elsewhere = np.asarray(frequencies) * len(stream.ids) / uses
+    return np.asarray((1 - _GUESS_COST * guessed - elsewhere).clip(min=0) / (1 - _MERGE_COST))
+
+
 class PhraseScorer(Scorer):
     """The merges come first among its candidates. In its pool, 0 stands for any single token, and
     phrase i is i + 1."""
 
     newcomer_discount = 0.75
+    worth: Array | float = 1
+    """Of an ID that each phrase saves."""
 
     def __init__(
         self,
@@ -142,6 +166,7 @@ class PhraseScorer(Scorer):
         is_common = (uses >= self._floor.uses) & (documents >= self._floor.documents)
         is_common &= self._saves_enough(first_savings + repeat_savings, uses)
         savings = (first_savings + REPEAT * repeat_savings) * trust(documents, FIRST_DOCUMENT)
+        savings *= self.worth
         return np.append(np.zeros(len(self._merges)), savings * (is_common & ~self._is_fixed))
 
     def _saves_enough(self, saved: Array, uses: Array) -> Array | bool:

@@ -1,19 +1,16 @@
-"""Updates new rows: the input ones a batch at a time, and the output ones by a regression."""
+"""Fits new rows to plain text: input rows a batch at a time, and output rows by a regression."""
 
 from functools import partial
 
 import torch
 from torch.nn.functional import normalize
 
+from tokstage.formats.weights import Role
+from tokstage.learn.pruning import Array
 from tokstage.models.embeddings import Tensor, as_table
-from tokstage.models.rows import Additions, Parts, input_start, mean_of_parts, quiet_start
-from tokstage.models.training_loss import (
-    DistilBatch,
-    Runner,
-    States,
-    distillation_gradients,
-    output_loss,
-)
+from tokstage.models.loading import require_finite
+from tokstage.models.rows import Additions, Parts, Table, input_start, mean_of_parts, quiet_start
+from tokstage.models.training_loss import Distilled, Memory, Runner, States, output_loss
 
 # How far one use of a token moves, in row lengths: its row, the rows of tokens with like parts, all
 # rows alike, and all rows along their own parts.
@@ -51,11 +48,17 @@ class _Descent:
         self._likeness, self._parts = normalize(centred.flatten(1)), normalize(centred, dim=-1)
         self._uses = rows.new_zeros(len(rows))
         self._moments = rows.new_zeros(rows.shape[1], rows.shape[1])
-        self._steps = 0
+        self._whiten = torch.zeros_like(self._moments)
+        self.state = {
+            "rows": rows,
+            "uses": self._uses,
+            "moments": self._moments,
+            "whiten": self._whiten,
+        }
 
-    def step(self, gradients: Tensor, tokens: Tensor, pace: float) -> None:
+    def step(self, gradients: Tensor, tokens: Tensor, number: int, pace: float) -> None:
         """For each position, its gradient and its new row, which is negative for a known one."""
-        self._note(normalize(gradients))
+        self._note(normalize(gradients), number)
         gradients, tokens = gradients[tokens >= 0], tokens[tokens >= 0]
         if not len(tokens):
             return
@@ -69,13 +72,12 @@ class _Descent:
         shared = (_LIKE_STEP * like + _COMMON_STEP) @ moves + _PARTS_STEP * along @ self._parts
         self.rows -= shared * pace * min(_USUAL_USES / len(tokens), 1)
 
-    def _note(self, directions: Tensor) -> None:
+    def _note(self, directions: Tensor, number: int) -> None:
         """The directions that most gradients have are the steep ones, so they are damped."""
         self._moments += directions.T @ directions
-        self._steps += 1
-        if self._steps.bit_count() == 1:
+        if number.bit_count() == 1:
             values, vectors = spectrum_of(self._moments)
-            self._whiten = (
+            self._whiten.copy_(
                 vectors * (values + _RIDGE * values.mean() + 1e-9) ** -_WHITENING @ vectors.T
             )
 
@@ -86,8 +88,9 @@ def spectrum_of(moments: Tensor) -> tuple[Tensor, Tensor]:
     return values.clamp(min=0), vectors
 
 
-class InputStep:
-    """One step of training for the new input rows. Tied ones also learn to be predicted."""
+class NewRows:
+    """The input rows are trained. Tied ones also learn to be predicted, and others get output rows
+    of their own at the end."""
 
     def __init__(self, runner: Runner, additions: Additions, is_tied: bool) -> None:
         table, parts = runner.embedding.weight[: runner.known], additions.parts
@@ -99,23 +102,37 @@ class InputStep:
         self._descent = _Descent(self.rows, features_of(table, parts), length)
         self._as_outputs = torch.optim.Adam([self.rows])
         self._tied_rate = _TIED_RATE * float(table.std())
+        self._parts, self._memory = parts, Memory(runner.device)
+        outputs = {"as outputs": self._as_outputs} if is_tied else {"memory": self._memory}
+        self.state = self._descent.state | outputs
 
-    def __call__(self, batch: DistilBatch, pace: float) -> States:
-        gradients, rows_read, states = distillation_gradients(self._runner, self.rows, batch)
-        self._descent.step(gradients, rows_read - self._runner.known, pace)
-        if self._is_tied:
-            outputs = self.rows.clone().requires_grad_()
-            output_loss(self._runner, outputs, states).backward()
-            self.rows.grad = outputs.grad
-            self._as_outputs.param_groups[0]["lr"] = self._tied_rate * pace
-            self._as_outputs.step()
-        return states
+    def step(self, read: Array, distilled: Distilled, number: int, pace: float) -> None:
+        tokens = torch.from_numpy(read.ravel() - self._runner.known).to(self._runner.device)
+        self._descent.step(distilled.gradients, tokens, number, pace)
+        if not self._is_tied:
+            self._memory.keep(distilled.states)
+            return
+        outputs = self.rows.clone().requires_grad_()
+        output_loss(self._runner, outputs, distilled.states).backward()
+        self.rows.grad = outputs.grad
+        self._as_outputs.param_groups[0]["lr"] = self._tied_rate * pace
+        self._as_outputs.step()
+
+    def finished(self, uses: Array, seed: int) -> dict[Role, Table]:
+        """`uses` counts each row in the corpus."""
+        outputs, biases = self.rows, None
+        if not self._is_tied:
+            counts, states = torch.from_numpy(uses).to(self.rows), self._memory.states
+            outputs, biases = _fit_outputs(self._runner, self._parts, counts, states, seed)
+        require_finite(torch.cat([self.rows, outputs]), "Training")
+        found: dict[Role, Tensor] = {"embedding": self.rows, "head": outputs, "bias": biases}
+        return {role: as_table(each) for role, each in found.items() if each is not None}
 
 
-def fit_outputs(
+def _fit_outputs(
     runner: Runner, parts: Parts, uses: Tensor, states: States, seed: int
 ) -> tuple[Tensor, Tensor]:
-    """`uses` counts each row in a larger sample. Gives the rows, and any biases."""
+    """Gives the rows, and any biases."""
     table, size = runner.head.weight[: runner.known], len(states.last)
     blocks = [block.float() for block in states.last[:: size // 50_000 + 1].split(_BATCH)]
     moments: Tensor = sum(block.T @ block for block in blocks) / sum(map(len, blocks))

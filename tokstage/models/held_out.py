@@ -1,0 +1,114 @@
+"""Chooses the part of a corpus that training never sees, and measures a grown model on it."""
+
+import gc
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TypeVar
+
+import numpy as np
+
+from tokstage.engine.codec import text_encoder
+from tokstage.errors import CorpusError
+from tokstage.formats.model_folder import ModelFolder
+from tokstage.learn.pruning import Array
+from tokstage.models import loading
+from tokstage.models.examples import Example
+from tokstage.models.rows import Additions
+from tokstage.models.scores import FolderScores, bits_of, folder_scores
+from tokstage.options import RowTraining
+from tokstage.vocabulary import Vocabulary
+
+SHARE = 10  # at most one part in so many is held out
+MEASURED_PASSAGE = 1024  # bytes
+_MEASURED = 48 * MEASURED_PASSAGE
+
+Item = TypeVar("Item")
+
+
+def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
+    """For each passage, its document's hash and its bytes. None, if documents are too large."""
+    sizes = Counter[int]()
+    for document, size in passages:
+        sizes[document] += size
+    held, taken, useful, room = set(), 0, 0, sizes.total() // SHARE
+    for document, size in sorted(sizes.items()):
+        if taken + size <= room and useful < _MEASURED:
+            held.add(document)
+            taken, useful = taken + size, useful + min(size, MEASURED_PASSAGE)
+    return held if 2 * taken >= min(room, _MEASURED) else set()
+
+
+def measured(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[Item]:
+    """As many from the start as are worth the time."""
+    total = 0
+    for item in items:
+        if total >= _MEASURED:
+            return
+        total += min(size_of(item), MEASURED_PASSAGE)
+        yield item
+
+
+def split_chats(
+    examples: Sequence[Example], additions: Additions
+) -> tuple[list[Example], list[Example]]:
+    """Those to train on, and those held out. A log may repeat a chat's earlier turns in each
+    record, so records with the same first prompt are one document."""
+    if len(examples) < 2:
+        raise CorpusError("One chat is too few, since some are held out. Give more.")
+
+    def text_of(rows: Array) -> bytes:
+        return b"".join(additions.vocabulary.token_bytes[id] for id in additions.ids[rows].tolist())
+
+    # Plain text among them has one row before what counts, so all of it tells it apart.
+    starts = (int(np.argmax(each.is_counted)) for each in examples)
+    prompts = (e.rows[:at] if at > 1 else e.rows for e, at in zip(examples, starts, strict=True))
+    numbers = [zlib.crc32(text_of(rows)) for rows in prompts]
+    sizes = [len(text_of(each.rows)) for each in examples]
+    documents = held_out_documents(zip(numbers, sizes, strict=True))
+    places = [at for at, number in enumerate(numbers) if number in documents]
+    held = set(places or measured(range(0, len(examples), SHARE), sizes.__getitem__))
+    kept = [each for at, each in enumerate(examples) if at not in held]
+    return kept, [examples[at] for at in measured(sorted(held), sizes.__getitem__)]
+
+
+def measure(
+    folders: tuple[ModelFolder, ModelFolder],
+    examples: Sequence[Example],
+    additions: Additions,
+    version: Vocabulary | None,
+    training: RowTraining,
+) -> FolderScores:
+    """Of the source, which has that `version`, and of the copy as it was written."""
+    device = loading.device_named(training.device)
+    after = [Example(additions.ids[rows], is_counted) for rows, is_counted in examples]
+    before = [_as_before(each, additions, version) for each in after]
+    results = []
+    for folder, own in zip(folders, (before, after), strict=True):
+        gc.collect()  # the last model refers to itself
+        with loading.within_memory(device):
+            model = loading.load_to_run(folder, device, training.dtype)
+            name, most = str(folders[0].path), loading.context_of(model)
+            results.append([bits_of(model, ids[:most], counts[:most], name) for ids, counts in own])
+            del model
+    size = sum(int(additions.lengths[rows[is_counted]].sum()) for rows, is_counted in examples)
+    return folder_scores("held out", size, *results)
+
+
+def _as_before(example: Example, additions: Additions, version: Vocabulary | None) -> Example:
+    """From IDs to the rows that the source reads. A version that has phrases of its own would use
+    them in the text of a new one, so the text is encoded again."""
+    vocabulary, rows, is_counted = additions.vocabulary, list[int](), list[bool]()
+    encode = text_encoder(version.without_prefix()) if version else None
+    pairs = zip(example.rows.tolist(), example.is_counted.tolist(), strict=True)
+    for (counts, is_text), group in groupby(
+        pairs, lambda pair: (pair[1], vocabulary.kinds[pair[0]] != "special")
+    ):
+        ids = [id for id, _ in group]
+        data = b"".join(vocabulary.token_bytes[id] for id in ids)
+        is_whole = data.decode(errors="ignore").encode() == data
+        found = encode(data) if encode and is_text and is_whole else additions.in_known_rows(ids)
+        rows += found
+        is_counted += [counts] * len(found)
+    return Example(np.array(rows), np.array(is_counted))

@@ -15,7 +15,7 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
 DEFAULT_VOCAB_SIZE = 32_000
-DEFAULT_TRAIN_TOKENS = 150_000
+DEFAULT_TRAIN_TOKENS = 200_000
 GPU_FACTOR = 4
 PASSES = 2
 DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if there is one."

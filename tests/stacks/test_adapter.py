@@ -140,12 +140,14 @@ def test_xgrammar_lets_the_model_write_its_phrases(trained):
 )
 def test_the_folder_holds_the_model_that_was_trained(monkeypatch, profile, kind):
     torch, store = module("torch"), prepared(profile, kind)
-    from tokstage.models import adapter, examples
+    from tokstage.models import examples
+    from tokstage.models.training_answers import AnswerStep
 
-    steps, original = [], adapter.AdapterStep.rows
-    monkeypatch.setattr(adapter.AdapterStep, "rows", lambda s: steps.append(s) or original(s))
-    tok = Tokenizer.load(store)
-    models.grow(tok, "model", texts=[NEW_TEXT], out="grown", adapter=True, train_tokens=3000)
+    steps, original = [], AnswerStep.rows
+    monkeypatch.setattr(AnswerStep, "rows", lambda s: steps.append(s) or original(s))
+    tok, chats = Tokenizer.load(store), write_chats(records=4, answer=lambda _: NEW_TEXT[:60])
+    Path("plain.jinja").write_text("{% for m in messages %}{{ m.content }}:{% endfor %}")
+    models.grow(tok, "model", chats, out="grown", chat_template="plain.jinja", train_tokens=3000)
     ids = np.array(tok.encode(NEW_TEXT)[:30])
     (pack,) = examples.packs_of([examples.Example(ids, np.arange(len(ids)) > 0)], 0)
     expected = torch.cat(steps[0]._logits(pack), 1).float()
@@ -182,8 +184,8 @@ def test_a_prompt_is_read_as_a_server_encodes_it_and_only_answers_count(kind):
     )
     corpus = with_chat(find_corpus("chat.jsonl", Reading()), "original", vocabulary, "answers")
     additions = rows.Additions(vocabulary, np.arange(first.vocab_size))
-    found = examples.read_examples(corpus, additions, 1000).examples
-    batches = examples.example_batches(found, additions, 0)
+    found = examples.read_examples(corpus, additions, 1000)[0]
+    batches = examples.example_batches(found, additions, 4, 0)
     new, old = (
         next(batches)[0],
         min(next(batches) + next(batches) + next(batches), key=lambda e: len(e.rows)),
@@ -199,24 +201,30 @@ def test_a_prompt_is_read_as_a_server_encodes_it_and_only_answers_count(kind):
 
 def test_a_pack_gives_the_gradients_of_its_examples_one_by_one():
     torch, store = module("torch"), prepared("llama-bpe")
-    from tokstage.models import adapter, examples, rows, training_loss
+    from tokstage.models import adapter, examples, rows, source, training_answers, training_loss
     from tokstage.tokenizer import vocabulary_of
 
     known, tok = Tokenizer.load(store, 1).vocab_size, Tokenizer.load(store)
     additions = rows.Additions(vocabulary_of(tok), np.arange(known))
     runner = training_loss.Runner(loaded("model").requires_grad_(False), known)
-    step, draw = adapter.AdapterStep(runner, additions, is_tied=True), np.random.default_rng(0)
+    lora = adapter.Adapter(runner.model, source.source_named("model").weights, 0)
+    step = training_answers.AnswerStep(runner, lora, additions, is_tied=True)
+    draw = np.random.default_rng(0)
     ids = [np.r_[5, 6, 7, draw.integers(known - 9, known + 9, size)] for size in (9, 4, 12)]
     batch = [examples.Example(each, np.arange(len(each)) > 4) for each in ids]
     (pack,) = examples.packs_of(batch, step._longest_packed)
     logits = step._logits(pack)
-    torch.autograd.backward(logits, adapter._gradients(logits, torch.tensor(pack.targets), 1))
+    loss, gradients = training_answers._cross_entropy(logits, torch.tensor(pack.targets), 1)
+    torch.autograd.backward(logits, gradients)
     found, step._inputs.grad = step._inputs.grad, None
     for alone in examples.packs_of(batch, 0):
         logits = torch.cat(step._logits(alone), 1)
-        torch.nn.functional.cross_entropy(
+        own = torch.nn.functional.cross_entropy(
             logits, torch.tensor(alone.targets), reduction="sum"
-        ).backward()
+        )
+        own.backward()
+        loss -= own.item()
+    assert loss == pytest.approx(0, abs=1e-3)
     assert len(pack.rows) == 3 + 8 + 3 + 11
     assert torch.allclose(found, step._inputs.grad, atol=1e-5)
 

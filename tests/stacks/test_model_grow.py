@@ -96,6 +96,7 @@ def test_no_old_weight_or_logit_changes_and_the_folder_agrees(cli, profile, kind
         "-",
         "--out=grown",
         "--train-tokens=800",
+        "--no-adapter",
         "--json",
         *flags,
         input=NEW_TEXT * 3,
@@ -168,7 +169,7 @@ def test_the_manuals_adapter_trains_the_new_rows_and_outlasts_the_next_growth(ki
 def test_only_the_latest_states_are_kept(monkeypatch):
     torch, losses = module("torch"), module("tokstage.models.training_loss")
     monkeypatch.setattr(losses, "_LARGEST_MEMORY", 5 * 1024)
-    memory = losses.Memory()
+    memory = losses.Memory("cpu")
     for targets in torch.arange(9).split(3):
         memory.keep(losses.States(targets[:, None].float(), -targets.float(), targets))
     last, known, targets = memory.states
@@ -189,14 +190,15 @@ def test_training_beats_the_start_and_a_seed_repeats_it(cli, profile):
 
     tok = Tokenizer.load(prepared(profile, change=learn_the_text))
     assert "untrained" in " ".join(models.grow(tok, "model", out="start").notes)
+    rows_alone = {"texts": [NEW_TEXT * 30], "train_tokens": 20_000, "adapter": False}
     for out in ("a", "b"):
-        models.grow(tok, "model", texts=[NEW_TEXT * 30], out=out, train_tokens=20_000, seed=1)
+        models.grow(tok, "model", out=out, seed=1, **rows_alone)
     assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()
     (part,) = models.compare("start", "a", texts=[NEW_TEXT * 3]).folders
     assert part.interval == pytest.approx((part.loss, part.loss))  # of one passage
     assert part.loss < -0.5
     models.grow(tok, "model", out="tied-start", tied=True)
-    models.grow(tok, "model", texts=[NEW_TEXT * 30], out="tied", train_tokens=20_000, tied=True)
+    models.grow(tok, "model", out="tied", tied=True, **rows_alone)
     assert models.compare("tied-start", "tied", texts=[NEW_TEXT * 3]).folders[0].loss < -0.2
 
     Path("text").write_text(NEW_TEXT * 3)
@@ -266,9 +268,8 @@ def test_a_model_from_before_a_rebase_takes_the_map(profile):
     joined = Tokenizer.load(ours.rebase(theirs, out="joined.db", remap="map.npy"))
     with pytest.raises(ModelError, match="--remap"):
         models.grow(joined, "ours", out="no")
-    models.grow(
-        joined, "ours", texts=["the wombat " * 99], out="joined", remap="map.npy", train_tokens=400
-    )
+    options = {"remap": "map.npy", "train_tokens": 400, "adapter": False}
+    models.grow(joined, "ours", texts=["the wombat " * 99], out="joined", **options)
     moved, ids = np.load("map.npy").astype(int), Tokenizer.load(ours).encode(NEW_TEXT)
     after = loaded("joined")(torch.tensor(moved[ids])[None]).logits[..., moved]
     assert torch.allclose(after, loaded("ours")(torch.tensor([ids])).logits, atol=1e-6)
@@ -297,6 +298,9 @@ def test_an_interruption_leaves_nothing(cli, monkeypatch, error, code):
         ("model --out=a --at=1", 1, "has every ID already"),
         ("model --out=a --tied", 2, "are not tied"),
         ("model --out=a --minutes=1", 2, "--minutes is for training"),
+        ("model --out=a --max-loss=1", 2, "--max-loss is for training"),
+        ("model original --out=a --max-loss=nan", 2, "must be a number"),
+        ("model original --out=a --at=1", 1, "has every ID already"),
         ("model original --out=a --device=abacus", 2, "--device abacus cannot be used"),
         ("original --out=a", 1, "There is no original/config.json"),
         ("bare --out=a", 1, "neither a stamp nor a tokenizer"),

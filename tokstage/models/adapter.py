@@ -5,7 +5,6 @@ from functools import partial
 from os.path import commonprefix
 from typing import Any
 
-import numpy as np
 import torch
 
 from tokstage.errors import ModelError
@@ -69,7 +68,8 @@ def _linear_layers(model: Any, weights: Weights) -> dict[str, str]:
                 t for t, header in weights.headers.items() if header.shape == module.weight.shape
             ]
             tensor = max(alike, key=lambda each: len(commonprefix([own, each[::-1]])), default="")
-            if tensor and np.array_equal(weights.first_row(tensor), as_table(module.weight[:1])):
+            loaded = module.weight[:1]
+            if tensor and torch.equal(torch.tensor(weights.first_row(tensor)).to(loaded), loaded):
                 layers[name] = tensor
     if not layers:
         raise ModelError(f"{weights.folder} has no layer that an adapter fits. Pass --no-adapter.")

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ from tokstage.models.held_out import measure
 from tokstage.models.patching import FolderCopy, patched_copy
 from tokstage.models.rows import (
     Additions,
-    Table,
+    TrainedRows,
     input_start,
     place_rows,
     quiet_start,
@@ -123,7 +123,11 @@ def grow(
             trained = train(copy, additions, found, training, work, progress, log)
         untrained = source.weights.untrained_rows + (0 if trained else len(additions.parts))
         edit = partial(
-            _with_new_rows, additions, copy.rows, trained.rows if trained else {}, training.tied
+            _with_new_rows,
+            additions,
+            copy.rows,
+            trained.rows if trained else TrainedRows(),
+            training.tied,
         )
         new_table = partial(copy.grown_table, additions.rows_after(copy.rows), edit)
         copy.write_weights(new_table, unties, untrained, trained.deltas if trained else {})
@@ -305,16 +309,18 @@ def _spelling(tokenizer: Tokenizer, ids: list[int]) -> list[int]:
 def _with_new_rows(
     additions: Additions,
     rows: int,
-    trained: Mapping[Role, Table],
+    trained: TrainedRows,
     is_tied: bool,
     role: Role,
     table: NDArray[Any],
 ) -> NDArray[Any]:
     """`rows` is how many the table had."""
     old, predicts = table[: len(additions.known)], is_tied or role != "embedding"
-    new = trained.get(role)
+    new = trained.new.get(role)
     if new is None or new.shape[1:] != table.shape[1:]:
         new = quiet_start(old, additions) if predicts else input_start(old, additions.parts)
+    for row, lowered in trained.lowered.items() if role == "head" else ():
+        table[row] = lowered
     place_rows(table, additions, new, rows)
     if predicts:
         silence_retired(table, additions.vocabulary)

@@ -1,16 +1,18 @@
 """The rows that a model gains for the tokens of an extension: where they go, and how they start."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Finder
+from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.operations.diff import encoded_by, older_ids
 from tokstage.vocabulary import LONGEST_TOKEN, Vocabulary
@@ -20,6 +22,12 @@ Table = NDArray[Any]
 Parts = Sequence[Sequence[int]]
 """For each new token, the rows that write its text."""
 _LARGEST_PADDING = 128
+
+
+class TrainedRows(NamedTuple):
+    new: Mapping[Role, Table] = MappingProxyType({})
+    lowered: Mapping[int, Table] = MappingProxyType({})
+    """Known rows of the head, whose tokens the new ones have mostly replaced."""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,19 @@
 """Trains a grown model, on plain text or on the answers of chats."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokstage import __version__
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus
-from tokstage.formats.weights import Role
 from tokstage.models import loading
 from tokstage.models.adapter import Adapter
 from tokstage.models.checkpoint import Checkpoint, Log, Position
 from tokstage.models.examples import Example
 from tokstage.models.patching import Deltas, FolderCopy
-from tokstage.models.rows import Additions, Table
+from tokstage.models.rows import Additions, TrainedRows
 from tokstage.models.training_answers import plan_for_answers
 from tokstage.models.training_loop import Plan, run_training
 from tokstage.models.training_loss import Runner
@@ -23,7 +22,7 @@ from tokstage.options import RowTraining
 
 
 class Trained(NamedTuple):
-    rows: Mapping[Role, Table]
+    rows: TrainedRows
     deltas: Deltas
     end: Position
     held_out: Sequence[Example]

@@ -16,7 +16,7 @@ from tokstage.models.embeddings import Tensor, as_table
 from tokstage.models.examples import Example, Pack, example_batches, packs_of, read_examples
 from tokstage.models.held_out import split_chats
 from tokstage.models.loading import context_of
-from tokstage.models.rows import Additions, Table, input_start
+from tokstage.models.rows import Additions, Table, TrainedRows, input_start
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import Runner
 from tokstage.options import PASSES, RowTraining
@@ -73,10 +73,10 @@ class AnswerStep:
     def _trainable(self, rows: Table) -> Tensor:
         return torch.tensor(rows, dtype=torch.float32, device=self._runner.device).requires_grad_()
 
-    def rows(self) -> dict[Role, Table]:
+    def rows(self) -> TrainedRows:
         found: dict[Role, Tensor] = {"embedding": self._inputs, "head": self._outputs}
         found |= {} if self._biases is None else {"bias": self._biases}
-        return {role: as_table(each) for role, each in found.items()}
+        return TrainedRows({role: as_table(each) for role, each in found.items()})
 
     def __call__(self, batch: Sequence[Example], number: int, pace: float) -> tuple[Array, float]:
         counted, total = sum(int(each.is_counted.sum()) for each in batch), 0.0

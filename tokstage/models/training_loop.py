@@ -2,17 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tokstage.corpus.reader import Dropped, Progress
-from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models.checkpoint import Checkpoint, Position, State
 from tokstage.models.examples import Example
-from tokstage.models.rows import Table
+from tokstage.models.rows import TrainedRows
 
 _COOL_DOWN = 0.5  # of the training
 _LOG_EVERY = 30  # seconds
@@ -27,8 +26,8 @@ class Step(Protocol):
         """Gives the batch's rows and its loss. Steps are numbered from 1, and the pace falls from
         1 to nearly 0."""
 
-    def rows(self) -> Mapping[Role, Table]:
-        """The new ones, after the last step."""
+    def rows(self) -> TrainedRows:
+        """After the last step."""
 
 
 class Budget(NamedTuple):

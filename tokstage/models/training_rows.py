@@ -1,15 +1,23 @@
 """Fits new rows to plain text: input rows a batch at a time, and output rows by a regression."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 
 from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models.embeddings import Tensor, as_table
 from tokstage.models.loading import require_finite
-from tokstage.models.rows import Additions, Parts, Table, input_start, mean_of_parts, quiet_start
+from tokstage.models.rows import (
+    Additions,
+    Parts,
+    TrainedRows,
+    input_start,
+    mean_of_parts,
+    quiet_start,
+)
 from tokstage.models.training_loss import Distilled, Memory, Runner, States, output_loss
 
 # How far one use of a token moves, in row lengths: its row, the rows of tokens with like parts, all
@@ -21,6 +29,7 @@ _TIED_RATE = 0.03  # of the embedding's deviation
 
 _BATCH, _STEPS = 4096, 300  # of the regression
 _OUTPUT_RIDGE = 0.01
+_REPLACED, _LEAST_SHARE = 0.5, 0.02  # of an old token's uses
 # For a row's own term, the shared map, the mix of parts, a row's bias, and the bias of all.
 _RATES = 0.002, 0.001, 0.01, 0.03, 0.03
 _DECAYS = 150, 100, 0, 0.3, 0
@@ -118,29 +127,80 @@ class NewRows:
         self._as_outputs.param_groups[0]["lr"] = self._tied_rate * pace
         self._as_outputs.step()
 
-    def finished(self, uses: Array, seed: int) -> dict[Role, Table]:
+    def finished(self, uses: Array, seed: int, lowers_old: bool) -> TrainedRows:
         """`uses` counts each row in the corpus."""
-        outputs, biases = self.rows, None
+        found: dict[Role, Tensor] = {"embedding": self.rows, "head": self.rows}
+        runner, lowered = self._runner, dict[int, Tensor]()
         if not self._is_tied:
             counts, states = torch.from_numpy(uses).to(self.rows), self._memory.states
-            outputs, biases = _fit_outputs(self._runner, self._parts, counts, states, seed)
-        require_finite(torch.cat([self.rows, outputs]), "Training")
-        found: dict[Role, Tensor] = {"embedding": self.rows, "head": outputs, "bias": biases}
-        return {role: as_table(each) for role, each in found.items() if each is not None}
+            directions = _directions_of(states)
+            if lowers_old:
+                shares = _shares_left(counts, self._parts)
+                lowered, states = _lowered_to(shares, runner, states, directions.constant)
+                counts[: runner.known] = (counts[: runner.known] + 1) / shares - 1
+            fitted = _fit_outputs(runner, self._parts, counts, states, directions, seed)
+            found["head"], found["bias"] = fitted
+        require_finite(torch.cat([self.rows, found["head"]]), "Training")
+        return TrainedRows(
+            {role: as_table(each) for role, each in found.items() if each is not None},
+            {row: as_table(each) for row, each in lowered.items()},
+        )
 
 
-def _fit_outputs(
-    runner: Runner, parts: Parts, uses: Tensor, states: States, seed: int
-) -> tuple[Tensor, Tensor]:
-    """Gives the rows, and any biases."""
-    table, size = runner.head.weight[: runner.known], len(states.last)
+class _Directions(NamedTuple):
+    whiten: Tensor
+    constant: Tensor
+    """Every state has about 1 in this direction, so it serves as a bias."""
+
+
+def _directions_of(states: States) -> _Directions:
+    size = len(states.last)
     blocks = [block.float() for block in states.last[:: size // 50_000 + 1].split(_BATCH)]
     moments: Tensor = sum(block.T @ block for block in blocks) / sum(map(len, blocks))
     values, vectors = spectrum_of(moments)
     whiten = vectors * (values + _OUTPUT_RIDGE * values.median() + values.sum() / size).rsqrt()
-    # Every state has about 1 in this direction, so it serves as a bias.
-    constant = whiten @ (whiten.T @ torch.cat(blocks).mean(0))
+    return _Directions(whiten, whiten @ (whiten.T @ torch.cat(blocks).mean(0)))
 
+
+def _shares_left(uses: Tensor, parts: Parts) -> Tensor:
+    """For each known row, the share of its uses that did not become the start of a new token, as
+    the first bytes of a character do. It is 1 unless most did."""
+    known, firsts = len(uses) - len(parts), torch.tensor([ids[0] for ids in parts]).to(uses.device)
+    own = uses[:known] + 1
+    shares = own / own.index_add(0, firsts, uses[known:])
+    return torch.where(shares < _REPLACED, shares, 1)
+
+
+def _lowered_to(
+    shares: Tensor, runner: Runner, states: States, constant: Tensor
+) -> tuple[dict[int, Tensor], States]:
+    """The output rows that keep only a share of their probability, and the states with those."""
+    rows = (shares < 1).nonzero().flatten()
+    before, bias = runner.head.weight[rows], runner.head.bias
+    after = before + shares[rows, None].clamp(min=_LEAST_SHARE).log() * constant
+
+    def known_in(last: Tensor, known: Tensor) -> Tensor:
+        products = (
+            linear(last, e.to(last), bias if bias is None else bias[rows]) for e in (before, after)
+        )
+        was, left = ((runner.finished(e.float()) - known[:, None]).exp().sum(1) for e in products)
+        return known + ((1 - was).clamp(min=0) + left).log()
+
+    known = torch.cat(list(map(known_in, states.last.split(_BATCH), states.known.split(_BATCH))))
+    return dict(zip(rows.tolist(), after, strict=True)), states._replace(known=known)
+
+
+def _fit_outputs(
+    runner: Runner,
+    parts: Parts,
+    uses: Tensor,
+    states: States,
+    directions: _Directions,
+    seed: int,
+) -> tuple[Tensor, Tensor]:
+    """Gives the rows, and any biases."""
+    table, size = runner.head.weight[: runner.known], len(states.last)
+    whiten, constant = directions
     features = features_of(table, parts)
     firsts = torch.tensor([ids[0] for ids in parts], device=runner.device)
     odds = ((uses[runner.known :] + 0.1) / (uses[firsts] + 1)).log()

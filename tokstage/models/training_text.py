@@ -11,12 +11,11 @@ import torch
 
 from tokstage.corpus.sources import Corpus
 from tokstage.engine.codec import text_encoder
-from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models.adapter import Adapter, descend
 from tokstage.models.loading import context_of, own_writing
 from tokstage.models.passages import opening_row, read_passages
-from tokstage.models.rows import Additions, Table
+from tokstage.models.rows import Additions, TrainedRows
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import DistilBatch, Runner, distil, teacher_targets
 from tokstage.models.training_rows import NewRows
@@ -79,8 +78,10 @@ class TextStep:
             descend(self._optimizer, number, pace)
         return batch.student, distilled.loss
 
-    def rows(self) -> dict[Role, Table]:
-        return self._new.finished(self._uses, self._seed) if self._new else {}
+    def rows(self) -> TrainedRows:
+        if not self._new:
+            return TrainedRows()
+        return self._new.finished(self._uses, self._seed, lowers_old=bool(self._optimizer))
 
 
 class TextBatches:

@@ -26,12 +26,12 @@ TASK = {
 }
 
 
-def scores_by(model):
+def harness_scores():
     """For each question, the harness's log-likelihood of each choice."""
-    flags = f"--model {model} --model_args pretrained=grown --tasks animals.yaml --device cpu"
-    flags += f" --log_samples --output_path {model}"
+    flags = "--model tokstage --model_args pretrained=grown --tasks animals.yaml --device cpu"
+    flags += " --log_samples --output_path results"
     subprocess.run([sys.executable, "-m", "tokstage.interop.lm_eval", *flags.split()], check=True)
-    (samples,) = Path(model).rglob("samples_*.jsonl")
+    (samples,) = Path("results").rglob("samples_*.jsonl")
     records = map(json.loads, samples.read_text().splitlines())
     return [[float(score) for score, _ in record["filtered_resps"]] for record in records]
 
@@ -39,7 +39,7 @@ def scores_by(model):
 @pytest.mark.parametrize("profile", ["smollm", "mistral"])
 def test_each_choice_is_scored_whole(profile, monkeypatch):
     torch, _, store = module("torch"), module("lm_eval"), prepared(profile)
-    store.extend(tokens=[" a wombat"])
+    store.extend(texts=[f"{number} a wombat" for number in range(9)], add=9)
     tok = Tokenizer.load(store)
     models.grow(tok, "model", texts=TEXTS, out="grown", train_tokens=400)
     monkeypatch.setenv("HF_DATASETS_CACHE", "cache")
@@ -54,5 +54,5 @@ def test_each_choice_is_scored_whole(profile, monkeypatch):
         return pytest.approx(predicted[range(len(ids)), ids].sum().item(), abs=1e-3)
 
     right = [[expected(question, choice) for choice in CHOICES] for question in QUESTIONS]
-    assert scores_by("tokstage") == right
+    assert harness_scores() == right
     assert len(tok.encode("We saw a wombat")) <= len(tok.encode("We saw a"))  # nothing is left

@@ -18,7 +18,7 @@ _PACKAGES = {
 }
 
 
-def optional_module(name: str, extra: str, error: type[Exception] = MissingExtraError) -> Any:
+def optional_module(name: str, extra: str, error: type[BaseException] = MissingExtraError) -> Any:
     """The advice names the packages too, which works however tokstage was installed."""
     try:
         return import_module(name)

@@ -17,7 +17,9 @@ from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 200_000
 GPU_FACTOR = 4
-PASSES = 2
+PASSES, TEXT_PASSES = 2, 4
+TEXT_BATCH_SIZE = 2
+CHAT_BATCH_SIZE = 4  # on a GPU too, since few examples need many steps
 DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if there is one."
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
@@ -385,7 +387,8 @@ class RowTraining(Options):
     train_tokens: int | None = option(
         None,
         f"IDs to train on; by default {DEFAULT_TRAIN_TOKENS}, and {GPU_FACTOR} times that on a "
-        f"GPU. On chats, {PASSES} times as many as they had before the extension.",
+        f"GPU, but at most {TEXT_PASSES} passes for an adapter. On chats, {PASSES} times as "
+        "many as they had before the extension.",
         least=16,
     )
     minutes: float | None = option(None, "Train for this long instead.", metavar="M")
@@ -397,7 +400,8 @@ class RowTraining(Options):
     )
     batch_size: int | None = option(
         None,
-        f"Passages in a step; by default 2, and {2 * GPU_FACTOR} on a GPU. Of chats, 4.",
+        f"Passages in a step; by default {TEXT_BATCH_SIZE}, and {GPU_FACTOR} times that on a GPU. "
+        f"Of chats, {CHAT_BATCH_SIZE}.",
         least=1,
         most=4096,
     )

@@ -59,7 +59,13 @@ def test_a_phrase_that_its_first_word_does_not_foretell_gives_way():
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [("mistral", {}), ("smollm", {"stages": 2}), ("smollm", {"texts": None})]
+    ("kind", "options"),
+    [
+        ("mistral", {}),
+        ("smollm", {"stages": 2}),
+        ("smollm", {"texts": None}),
+        ("smollm", {"add": None, "stages": 3}),
+    ],
 )
 def test_costs_that_could_not_be_weighed_are_refused(kind, options):
     store = Store.adopt("a.db", saved(kind))

@@ -155,7 +155,7 @@ def test_trimming_drops_only_rows(cli, extended, name):
 @pytest.mark.parametrize("name", TRAINED)
 def test_training_changes_no_more_and_the_result_can_be_compared(extended, name):
     old, new = prepared(extended, name)
-    models.grow(new, "model", texts=[NEW_TEXT * 3], out="grown", train_tokens=200)
+    models.grow(new, "model", texts=[NEW_TEXT * 3], out="grown", adapter=False, train_tokens=200)
     require_only_rows_changed(name, old, new)
     assert models.check(new, "grown").faults == ()
     (scores,) = models.compare("model", "grown", texts=[NEW_TEXT]).folders
@@ -242,7 +242,8 @@ def test_pickled_weights_become_safetensors(extended, parts):
         index = {"metadata": {}, "weight_map": places}
         Path("pickled/pytorch_model.bin.index.json").write_text(json.dumps(index))
     torch.save({key: tensor + 1 for key, tensor in weights}, "pickled/pytorch_model_ema.bin")
-    grown = models.grow(new, "pickled", texts=[NEW_TEXT * 3], out="grown", train_tokens=200)
+    options = {"adapter": False, "train_tokens": 200}
+    grown = models.grow(new, "pickled", texts=[NEW_TEXT * 3], out="grown", **options)
     assert set(places.values()) <= set(grown.left_out)
     assert not list(Path("grown").glob("*.bin*"))
     require_only_rows_changed(name, old, new)

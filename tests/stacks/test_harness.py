@@ -1,18 +1,18 @@
-"""lm-evaluation-harness on a grown model, with choices that a phrase joins to their question."""
+"""lm-evaluation-harness on a grown model, with a choice that a phrase joins to its question."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.stacks.programs import module
-from tests.stacks.test_model_grow import TEXTS, loaded, prepared
-from tokstage import Tokenizer, models
+from tests.profiles.adopted.tiny import saved
+from tests.stacks.programs import module, tiny_llama
+from tokstage import Store, Tokenizer, models
 
-QUESTIONS = ["We saw a", "We saw it."]
-CHOICES = ["wombat", "wombat again", "quokka"]
+SHARES = {"wombat": 0.7, "quokka": 0.3}
 TASK = {
     "task": "animals",
     "dataset_path": "json",
@@ -20,39 +20,53 @@ TASK = {
     "test_split": "test",
     "output_type": "multiple_choice",
     "doc_to_text": "question",
-    "doc_to_choice": CHOICES,
+    "doc_to_choice": list(SHARES),
     "doc_to_target": 0,
     "metric_list": [{"metric": "acc"}],
 }
 
 
-def harness_scores():
-    """For each question, the harness's log-likelihood of each choice."""
-    flags = "--model tokstage --model_args pretrained=grown --tasks animals.yaml --device cpu"
+def lines(draw, count):
+    """After either word, the animals come in their shares."""
+    words = draw.choice(["a", "no"], count)
+    animals = draw.choice(list(SHARES), count, p=list(SHARES.values()))
+    return "".join(f"1 {word} {animal}\n" for word, animal in zip(words, animals, strict=True))
+
+
+def teach(tok, draw):
+    torch, model = module("torch"), tiny_llama(tok.vocab_size, pad_token_id=None)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+    for step in range(400):
+        optimizer.param_groups[0]["lr"] = 1e-2 * (1 - step / 400)
+        batch = torch.tensor([tok.encode(lines(draw, 40), bos=True)[:192]])
+        model(batch, labels=batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.config.bos_token_id, model.config.eos_token_id = tok.bos_id, tok.eos_id
+    model.save_pretrained("model")
+
+
+@pytest.mark.parametrize("kind", ["smollm", "mistral"])
+def test_each_choice_gets_the_probability_that_it_had_in_the_text(kind, monkeypatch):
+    module("lm_eval")
+    store, draw = Store.adopt("a.db", saved(kind)), np.random.default_rng(0)
+    store.extend(texts=[f"1 {word}" for word in (*SHARES, "a", "no") * 3], add=30)
+    teach(Tokenizer.load(store), draw)
+    store.export("model", format="transformers")
+    store.extend(texts=[f"{number} a wombat" for number in range(9)], add=1)
+    tok = Tokenizer.load(store)
+    assert len(tok.encode("1 a wombat")) <= len(tok.encode("1 a"))  # so `hf` would score nothing
+    texts = [lines(draw, 50) for _ in range(60)]
+    models.grow(tok, "model", texts=texts, out="grown", train_tokens=20_000)
+
+    monkeypatch.setenv("HF_DATASETS_CACHE", "cache")
+    questions = [{"question": f"1 no quokka\n1 {word}"} for word in ("a", "no")]
+    Path("animals.jsonl").write_text("\n".join(map(json.dumps, questions)))
+    Path("animals.yaml").write_text(json.dumps(TASK))
+    flags = "--model_args pretrained=grown --tasks animals.yaml --device cpu"
     flags += " --log_samples --output_path results"
     subprocess.run([sys.executable, "-m", "tokstage.interop.lm_eval", *flags.split()], check=True)
     (samples,) = Path("results").rglob("samples_*.jsonl")
     records = map(json.loads, samples.read_text().splitlines())
-    return [[float(score) for score, _ in record["filtered_resps"]] for record in records]
-
-
-@pytest.mark.parametrize("profile", ["smollm", "mistral"])
-def test_each_choice_is_scored_whole(profile, monkeypatch):
-    torch, _, store = module("torch"), module("lm_eval"), prepared(profile)
-    store.extend(texts=[f"{number} a wombat" for number in range(9)], add=9)
-    tok = Tokenizer.load(store)
-    models.grow(tok, "model", texts=TEXTS, out="grown", train_tokens=400)
-    monkeypatch.setenv("HF_DATASETS_CACHE", "cache")
-    Path("animals.yaml").write_text(json.dumps(TASK))
-    Path("animals.jsonl").write_text("\n".join(json.dumps({"question": q}) for q in QUESTIONS))
-    theirs, model = module("transformers").AutoTokenizer.from_pretrained("grown"), loaded("grown")
-
-    def expected(question, choice):
-        known, ids = theirs.encode(question), tok.encode(f"x {choice}")[len(tok.encode("x")) :]
-        assert tok.decode(known + ids) == f"{question} {choice}"
-        predicted = model(torch.tensor([known + ids])).logits[0, len(known) - 1 :].log_softmax(-1)
-        return pytest.approx(predicted[range(len(ids)), ids].sum().item(), abs=1e-3)
-
-    right = [[expected(question, choice) for choice in CHOICES] for question in QUESTIONS]
-    assert harness_scores() == right
-    assert len(tok.encode("We saw a wombat")) <= len(tok.encode("We saw a"))  # nothing is left
+    scores = [[float(score) for score, _ in record["filtered_resps"]] for record in records]
+    assert np.exp(scores) == pytest.approx(np.array([list(SHARES.values())] * 2), abs=0.1)

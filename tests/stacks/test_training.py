@@ -90,6 +90,38 @@ def test_whole_documents_are_held_out_and_the_result_is_theirs(store, plans):
     assert scores.interval[0] < scores.loss < scores.interval[1]
 
 
+def test_small_documents_do_not_stand_for_large_ones():
+    held_out = module("tokstage.models.held_out")
+    notes = [(number, 1600) for number in range(40)]
+    assert held_out.held_out_documents(notes) == {0, 1, 2, 3}
+    assert held_out.held_out_documents([*notes, (98, 400_000), (99, 400_000)]) == set()
+
+
+def test_few_passages_get_no_interval():
+    def summary(passages):
+        results = [(10, 50)] * passages, [(8, 51)] * passages
+        return module("tokstage.models.scores").folder_scores("a", 99, *results).summary()
+
+    assert (
+        summary(8)
+        == "20.0% fewer IDs, and +2.00% in bits per byte (95% interval: +2.00% to +2.00%)"
+    )
+    assert summary(7).endswith("(on too few passages for an interval)")
+
+
+def test_an_adapter_makes_at_most_four_passes_by_default(store, plans):
+    grown = models.grow(Tokenizer.load(store), "model", "corpus", out="grown")
+    assert 3.5 < grown.trained_tokens / len(plans[0].data[0]) <= 4
+
+
+def test_flags_that_could_not_be_honoured_are_refused(cli, store):
+    assert "is too large for 4,000" in cli(*GROW, "--out=a", "--batch-size=999", code=2).stderr
+    cli(*GROW, "--out=grown")
+    store.retire(match="quokka")
+    again = "model", "grow", "grown", "corpus", "--out=a", "--dtype=float32"
+    assert "There is no new row" in cli(*again, code=2).stderr
+
+
 def test_of_one_document_its_end_is_held_out(store, plans):
     tok, text = Tokenizer.load(store), " ".join(documents(8)).encode("ascii", "ignore").decode()
     models.grow(tok, "model", texts=[text], out="grown", train_tokens=400)
@@ -113,7 +145,7 @@ def test_chats_are_held_out_too_and_only_their_answers_are_measured(store, plans
 def test_the_summary_the_card_and_the_log_have_the_result(cli, store):
     done = cli(*GROW, "--out=grown")
     found = json.loads(Path("grown/tokstage.json").read_text())["changes"][-1]["held_out"]
-    result = f"{found['ids_saved']:.1%} fewer IDs, and {found['loss']:+.2%} in bits per byte (95%"
+    result = f"{found['ids_saved']:.1%} fewer IDs, and {found['loss']:+.2%} in bits per byte ("
     log, card = (Path("grown", name).read_text() for name in ("training.log", "README.md"))
     assert all(result in text for text in (done.stdout, card, log))
     assert re.match(r"Step 1: 384 IDs, 10%, loss \d\.\d+, \d+ min \d\d s left\n", log)
@@ -165,6 +197,7 @@ def test_a_killed_run_goes_on_to_the_same_result(cli, store, flags):
 
 def test_a_checkpoint_serves_only_its_own_run_and_is_no_part_of_the_corpus(cli, store):
     command = [*GROW, "--out=corpus/grown", "--max-loss=-99"]
+    command[3] = "model/../corpus"
     cli(*command, code=1)
     (state,) = Path("corpus/grown.checkpoint").glob("state-*")
     assert "Starting anew" in cli(*command, "--seed=1", code=1).stderr
@@ -186,6 +219,7 @@ def test_a_grown_model_grows_again_and_is_measured_in_its_own_phrases(store, pla
     require_right(grown.held_out, held, ("once", first), ("twice", tok))
     assert (grown.new_rows, models.check(tok, "twice").faults) == (60, ())
     assert len(json.loads(Path("twice/tokstage.json").read_text())["changes"]) == 2
+    assert Path("twice/training.log").read_text().count("Held out") == 2
 
 
 def test_shards_of_an_earlier_version_train_as_their_corpus_does(cli, store):

@@ -21,7 +21,7 @@ from tokstage.options import SHAPES, Growth
 from tokstage.text.splitting import Scheme
 from tokstage.vocabulary import RESERVED, STAGE_OF, Entry, Vocabulary
 
-Frequencies = Callable[[Sequence[str]], Sequence[float]]
+FrequenciesOf = Callable[[Sequence[str]], Sequence[float]]
 """For each text, how often it comes in text in general, for each ID of that."""
 
 
@@ -41,7 +41,7 @@ class Task(NamedTuple):
     """How many IDs are left after the required ones."""
     threads: int
     keep: Kept | None
-    frequencies: Frequencies | None = None
+    frequencies: FrequenciesOf | None = None
 
 
 def special_entries(vocabulary: Vocabulary, growth: Growth) -> list[Entry]:
@@ -141,7 +141,7 @@ def learn(
     growth: Growth,
     threads: int = 1,
     keep: Kept | None = None,
-    frequencies: Frequencies | None = None,
+    frequencies: FrequenciesOf | None = None,
 ) -> Learned:
     """The tokens to append to `vocabulary`, in order. With no size, only the required ones.
 

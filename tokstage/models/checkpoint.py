@@ -12,7 +12,7 @@ import numpy as np
 
 from tokstage.errors import ModelError
 from tokstage.extras import optional_module
-from tokstage.files import cannot_write, draft_of, write_whole
+from tokstage.files import cannot_write, draft_of
 from tokstage.learn.pruning import Array
 
 State = Mapping[str, Any]
@@ -42,7 +42,7 @@ def checkpoint_folder(out: Path) -> Path:
 
 
 class Checkpoint:
-    """`identity` is all that decides the result. Another run's state is neither used nor lost."""
+    """`identity` is all that decides the result. Another run's state is never used."""
 
     def __init__(self, folder: Path, identity: Iterable[bytes], log: Log | None) -> None:
         digest = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in identity))
@@ -60,13 +60,14 @@ class Checkpoint:
     def log(self, line: str) -> None:
         self._lines.append(line)
         self._make_folder()
-        with (self.folder / LOG).open("a" if self._lines[1:] else "w", encoding="utf-8") as file:
-            print(line, file=file)
+        self.write_log(self.folder, "w")
         if self._tell:
             self._tell(line)
 
-    def write_log(self, folder: Path) -> None:
-        write_whole(folder / LOG, "".join(f"{line}\n" for line in self._lines).encode())
+    def write_log(self, folder: Path, mode: str = "a") -> None:
+        """A model that was trained before has a log already."""
+        with (folder / LOG).open(mode, encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in self._lines)
 
     def save(self, state: State, at: Position) -> None:
         started = time.monotonic()
@@ -99,14 +100,14 @@ class Checkpoint:
         for name, each in state.items():
             load = each.detach().copy_ if self._torch.is_tensor(each) else each.load_state_dict
             load(parts[name])
-        self.write_log(self.folder)
         self.log(f"Going on from the checkpoint at step {steps:,}.")
         return Position(steps, self.earlier, met.numpy())
 
     def remove(self) -> None:
+        """With the states of earlier tries, once there is a result."""
         with suppress(OSError):
-            self._file.unlink()
-            (self.folder / LOG).unlink()
+            for file in (*self.folder.glob("state-*.pt"), self.folder / LOG):
+                file.unlink()
             self.folder.rmdir()
 
     def _make_folder(self) -> None:

@@ -16,7 +16,7 @@ from tokstage.chat.messages import with_chat
 from tokstage.chat.rendering import ChatMode
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
-from tokstage.corpus.sources import Corpus, Paths, Skipped
+from tokstage.corpus.sources import Corpus, Paths, Skipped, absolute
 from tokstage.errors import ModelError, OptionError
 from tokstage.files import StrPath
 from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
@@ -156,6 +156,7 @@ def grow(
         )
         command = card.command_line("grow", source, bool(trained), asked)
         change = {"command": command, **_change(additions, training, grown), "untied": unties}
+        change["lowered_rows"] = len(trained.rows.lowered) if trained else 0
         card.record_change(source, copy.path, change, list(_summary(change, scores)))
     if trained:
         trained.checkpoint.remove()
@@ -164,19 +165,24 @@ def grow(
 
 def _without(folder: Path, corpus: Corpus) -> Corpus:
     """The output may lie within the corpus, and then so does the log of an earlier try."""
-    others = (e for e in corpus.sources if not Path(e.name).absolute().is_relative_to(folder))
+    others = (e for e in corpus.sources if folder not in Path(absolute(e).name).parents)
     return replace(corpus, sources=tuple(others))
 
 
 def _require_usable(asked: RowTraining, corpus: Corpus) -> None:
-    unused = asked.changed().keys() - {"remap", "tied", *([] if asked.adapter else ["adapter"])}
-    if unused and not corpus.named:
-        raise OptionError(f"{asked.flag(min(unused))} is for training. Give a corpus.")
+    if not corpus.named:
+        _refuse_training_flags(asked, "Give a corpus.")
     given = [*corpus.reading.changed(), *(["chat_template"] if asked.chat_template else [])]
     if given and is_only_shards(corpus):
         raise OptionError(
             f"The corpus is shards, which are read already. Leave {flag_of(given[0])} out."
         )
+
+
+def _refuse_training_flags(asked: RowTraining, way_out: str) -> None:
+    unused = asked.changed().keys() - {"remap", "tied", *([] if asked.adapter else ["adapter"])}
+    if unused:
+        raise OptionError(f"{asked.flag(min(unused))} is for training. {way_out}")
 
 
 def _decided(
@@ -187,8 +193,8 @@ def _decided(
         raise OptionError("This model's embedding and head are not tied. Leave --tied out.")
     has_rows = bool(additions.parts)
     adapter = corpus.named and has_rows if asked.adapter is None else asked.adapter
-    if asked.max_loss is not None and not (has_rows or adapter):
-        raise OptionError("There is no new row, so nothing is trained. Leave --max-loss out.")
+    if not (has_rows or adapter):
+        _refuse_training_flags(asked, "There is no new row, so leave it out, or pass --adapter.")
     is_tied = copy.is_tied and (asked.tied or not (copy.can_untie and has_rows))
     return replace(asked, adapter=adapter, tied=is_tied)
 
@@ -392,6 +398,11 @@ def _summary(change: Json, scores: FolderScores | None) -> Iterator[str]:
             f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
             f"use of {change['unseen_rows']:,}. {LOG} has its loss."
         )
+        if change["lowered_rows"]:
+            yield (
+                f"{change['lowered_rows']:,} old tokens, which the new ones mostly replace, are "
+                "now less likely."
+            )
         yield (
             f"**Beside the model that it was made from: {scores.summary()}.** That is on "
             f"{scores.passages:,} passages of the corpus, with {scores.bytes:,} bytes, which "

@@ -12,7 +12,6 @@ import numpy as np
 from tokstage.engine.codec import text_encoder
 from tokstage.errors import CorpusError
 from tokstage.formats.model_folder import ModelFolder
-from tokstage.learn.pruning import Array
 from tokstage.models import loading
 from tokstage.models.examples import Example
 from tokstage.models.rows import Additions
@@ -28,7 +27,8 @@ Item = TypeVar("Item")
 
 
 def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
-    """For each passage, its document's hash and its bytes. None, if documents are too large."""
+    """For each passage, its document's hash and its bytes. None, if much of the text is in
+    documents that are too large to hold out."""
     sizes = Counter[int]()
     for document, size in passages:
         sizes[document] += size
@@ -37,7 +37,9 @@ def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
         if taken + size <= room and useful < _MEASURED:
             held.add(document)
             taken, useful = taken + size, useful + min(size, MEASURED_PASSAGE)
-    return held if 2 * taken >= min(room, _MEASURED) else set()
+    too_large = sum(size for size in sizes.values() if size > room)
+    stands_for_all = 2 * taken >= min(room, _MEASURED) and 4 * too_large <= sizes.total()
+    return held if stands_for_all else set()
 
 
 def measured(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[Item]:
@@ -57,15 +59,11 @@ def split_chats(
     record, so records with the same first prompt are one document."""
     if len(examples) < 2:
         raise CorpusError("One chat is too few, since some are held out. Give more.")
-
-    def text_of(rows: Array) -> bytes:
-        return b"".join(additions.vocabulary.token_bytes[id] for id in additions.ids[rows].tolist())
-
     # Plain text among them has one row before what counts, so all of it tells it apart.
     starts = (int(np.argmax(each.is_counted)) for each in examples)
     prompts = (e.rows[:at] if at > 1 else e.rows for e, at in zip(examples, starts, strict=True))
-    numbers = [zlib.crc32(text_of(rows)) for rows in prompts]
-    sizes = [len(text_of(each.rows)) for each in examples]
+    numbers = [zlib.crc32(additions.text_of(additions.ids[rows])) for rows in prompts]
+    sizes = [int(additions.lengths[each.rows].sum()) for each in examples]
     documents = held_out_documents(zip(numbers, sizes, strict=True))
     places = [at for at, number in enumerate(numbers) if number in documents]
     held = set(places or measured(range(0, len(examples), SHARE), sizes.__getitem__))
@@ -106,7 +104,7 @@ def _as_before(example: Example, additions: Additions, version: Vocabulary | Non
         pairs, lambda pair: (pair[1], vocabulary.kinds[pair[0]] != "special")
     ):
         ids = [id for id, _ in group]
-        data = b"".join(vocabulary.token_bytes[id] for id in ids)
+        data = additions.text_of(ids)
         is_whole = data.decode(errors="ignore").encode() == data
         found = encode(data) if encode and is_text and is_whole else additions.in_known_rows(ids)
         rows += found

@@ -117,10 +117,12 @@ def require_finite(values: Any, subject: str) -> None:
 def within_memory(device: Any) -> Iterator[None]:
     try:
         yield
-    except _torch().OutOfMemoryError:
+    except RuntimeError as error:  # a processor's has no class of its own
+        if not (isinstance(error, _torch().OutOfMemoryError) or "allocate memory" in str(error)):
+            raise
         raise ModelError(
-            f"There is not enough memory on {device}. Free some, name a larger device, or pass "
-            "--device cpu."
+            f"There is not enough memory on {device}. Free some, or use a larger device. To grow "
+            "a model, a lower --batch-size needs less."
         ) from None
 
 

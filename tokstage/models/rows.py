@@ -1,6 +1,6 @@
 """The rows that a model gains for the tokens of an extension: where they go, and how they start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -79,6 +79,10 @@ class Additions:
     def lengths(self) -> Array:
         """Of each row's text, in bytes."""
         return np.array(list(map(len, self._texts)))[self.ids]
+
+    def text_of(self, ids: Iterable[int]) -> bytes:
+        """Specials have none."""
+        return b"".join(self.vocabulary.token_bytes[id] for id in ids)
 
     def in_known_rows(self, ids: Sequence[int]) -> list[int]:
         """How the model is used to seeing the text of these IDs."""

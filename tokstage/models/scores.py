@@ -10,7 +10,7 @@ from tokstage.extras import optional_module
 from tokstage.learn.pruning import Array
 from tokstage.models.loading import require_finite
 
-_RESAMPLES = 2000
+_RESAMPLES, _FEWEST_RESAMPLED = 2000, 8
 _LOGITS_AT_ONCE = 256  # positions
 
 
@@ -36,11 +36,10 @@ class FolderScores(NamedTuple):
         return percent is None or self.loss <= percent / 100
 
     def summary(self) -> str:
-        low, high = self.interval
-        return (
-            f"{self.ids_saved:.1%} fewer IDs, and {self.loss:+.2%} in bits per byte "
-            f"(95% interval: {low:+.2%} to {high:+.2%})"
-        )
+        doubt = "95% interval: {:+.2%} to {:+.2%}".format(*self.interval)
+        if self.passages < _FEWEST_RESAMPLED:
+            doubt = "on too few passages for an interval"
+        return f"{self.ids_saved:.1%} fewer IDs, and {self.loss:+.2%} in bits per byte ({doubt})"
 
 
 def bits_of(model: Any, ids: Array, is_counted: Array, name: str) -> tuple[int, float]:

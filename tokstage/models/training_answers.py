@@ -19,9 +19,8 @@ from tokstage.models.loading import context_of
 from tokstage.models.rows import Additions, Table, TrainedRows, input_start
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import Runner
-from tokstage.options import PASSES, RowTraining
+from tokstage.options import CHAT_BATCH_SIZE, PASSES, RowTraining
 
-_BATCH_SIZE = 4  # on a GPU too, since few examples need many steps
 _MOST_STEPS = 3000  # by default
 _RATE = 5e-4
 _INPUT_RATE, _OUTPUT_RATE = 0.03, 0.01  # of each table's deviation
@@ -40,7 +39,7 @@ def plan_for_answers(
         budget = Budget(ids=training.train_tokens or math.inf, minutes=training.minutes or math.inf)
 
     def batches(skipped: int) -> Iterator[list[Example]]:
-        size = training.batch_size or _BATCH_SIZE
+        size = training.batch_size or CHAT_BATCH_SIZE
         return islice(example_batches(examples, additions, size, training.seed), skipped, None)
 
     step = AnswerStep(runner, adapter, additions, training.tied)

@@ -84,7 +84,7 @@ class Runner:
         )
         config = model.config.get_text_config()
         self._cap = getattr(config, "final_logit_softcapping", None)
-        self._factor = (getattr(config, "logit_scale", None) or 1) / (
+        self.factor = (getattr(config, "logit_scale", None) or 1) / (
             getattr(config, "logits_scaling", None) or 1
         )
         logits, last = self._trial(heaviest.view(1, 1))
@@ -106,7 +106,7 @@ class Runner:
 
     def finished(self, products: Tensor) -> Tensor:
         """Some models scale or cap what their head gives."""
-        products = products if self._factor == 1 else products * self._factor
+        products = products if self.factor == 1 else products * self.factor
         return torch.tanh(products / self._cap) * self._cap if self._cap else products
 
     def embedded(self, rows: Tensor, new: Tensor = None) -> Tensor:
@@ -127,7 +127,7 @@ class Runner:
         narrow = torch.autocast(self.device.type, torch.bfloat16, inputs.dtype == torch.bfloat16)
         with self.head.register_forward_pre_hook(only_those), narrow:
             found = self.model(inputs_embeds=inputs, use_cache=False, **more)
-        return found.logits[..., : self.known], read[0]
+        return found.logits[..., : self.known], read[0].to(inputs.dtype)
 
 
 def teacher_targets(runner: Runner, batch: DistilBatch, learns_text: bool) -> Tensor:

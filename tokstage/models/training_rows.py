@@ -177,7 +177,7 @@ def _lowered_to(
     """The output rows that keep only a share of their probability, and the states with those."""
     rows = (shares < 1).nonzero().flatten()
     before, bias = runner.head.weight[rows], runner.head.bias
-    after = before + shares[rows, None].clamp(min=_LEAST_SHARE).log() * constant
+    after = before + shares[rows, None].clamp(min=_LEAST_SHARE).log() * constant / runner.factor
 
     def known_in(last: Tensor, known: Tensor) -> Tensor:
         products = (

@@ -1,8 +1,7 @@
 """Trains on plain text. The model reads it in old IDs as its own teacher, and then in new ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 
 from tokstage.corpus.sources import Corpus
 from tokstage.engine.codec import text_encoder
+from tokstage.errors import OptionError
 from tokstage.learn.pruning import Array
 from tokstage.models.adapter import Adapter, descend
 from tokstage.models.loading import context_of, own_writing
@@ -19,13 +19,22 @@ from tokstage.models.rows import Additions, TrainedRows
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import DistilBatch, Runner, distil, teacher_targets
 from tokstage.models.training_rows import NewRows
-from tokstage.options import DEFAULT_TRAIN_TOKENS, GPU_FACTOR, RowTraining
+from tokstage.options import (
+    DEFAULT_TRAIN_TOKENS,
+    GPU_FACTOR,
+    TEXT_BATCH_SIZE,
+    TEXT_PASSES,
+    RowTraining,
+)
 
-_LENGTH = 192  # of a passage
-_BATCH_SIZE = 2
+_LENGTH, _SHORTEST = 192, 8  # of a passage
+_IDS_A_MINUTE = 1_000_000  # which the sample allows for on a GPU
 _RATE = 1e-3
 _REPLAY = 6  # one batch in so many is of text that the model wrote
 _WRITTEN_AT_ONCE = 32  # passages
+
+Shape = tuple[int, int]
+"""Passages, and the IDs in each."""
 
 
 def plan_for_text(
@@ -37,9 +46,16 @@ def plan_for_text(
 ) -> Plan:
     factor, context = 1 if runner.device.type == "cpu" else GPU_FACTOR, context_of(runner.model)
     most = training.train_tokens or DEFAULT_TRAIN_TOKENS * factor
-    size = min(training.batch_size or _BATCH_SIZE * factor, most // 2)
-    length = min(_LENGTH, context, most // size)
-    ids, held_out, dropped = read_passages(corpus, additions, context, most)
+    wanted = int(training.minutes * _IDS_A_MINUTE) if training.minutes and factor > 1 else most
+    ids, held_out, dropped = read_passages(corpus, additions, context, wanted)
+    if adapter and not (training.train_tokens or training.minutes):
+        most = min(most, max(TEXT_PASSES * len(ids), _LENGTH))  # or it learns the text by heart
+    size = training.batch_size or min(TEXT_BATCH_SIZE * factor, most // _SHORTEST)
+    if (length := min(_LENGTH, context, most // size)) < _SHORTEST:
+        raise OptionError(
+            f"--batch-size {size} is too large for {most:,} IDs of training. Lower it, or raise "
+            "--train-tokens."
+        )
     budget = Budget(steps=most // (size * length))
     if training.minutes:
         budget = Budget(minutes=training.minutes)
@@ -92,42 +108,45 @@ class TextBatches:
     """
 
     def __init__(
-        self, step: TextStep, additions: Additions, ids: Array, shape: tuple[int, int], seed: int
+        self, step: TextStep, additions: Additions, ids: Array, shape: Shape, seed: int
     ) -> None:
         self._step, self._additions, self._ids, self._seed = step, additions, ids, seed
         self._size, self._length = shape
         self._first = opening_row(additions)
-        self._given, self._replayed = map(lru_cache(1), (self._shuffled, self._written))
 
     def after(self, skipped: int) -> Iterator[DistilBatch]:
+        replays = skipped // _REPLAY
+        in_corpus = len(self._ids) // (self._length - 1)
+        given = self._batches(self._shuffled, in_corpus, skipped - replays)
+        replayed = self._batches(self._written, _WRITTEN_AT_ONCE, replays)
         for number in count(skipped + 1):
-            replays, since = divmod(number, _REPLAY)
-            block, at = (self._given, number - replays) if since else (self._replayed, replays)
-            blocks, at = divmod(at - 1, self._in_a_block(is_replay=not since))
-            yield self._batch_of(block(blocks)[at], is_replay=not since)
+            is_replay = number % _REPLAY == 0
+            yield self._batch_of(next(replayed if is_replay else given), is_replay)
 
-    def _in_a_block(self, is_replay: bool) -> int:
-        passages = _WRITTEN_AT_ONCE if is_replay else len(self._ids) // (self._length - 1)
-        return max(passages // self._size, 1)
+    def _batches(
+        self, block_of: Callable[[int, Shape], Array], passages: int, skipped: int
+    ) -> Iterator[Array]:
+        """From blocks of about so many passages. Those are one ID short, for the opening."""
+        in_a_block = max(passages // self._size, 1)
+        first, start = divmod(skipped, in_a_block)
+        for number in count(first):
+            block = block_of(number, (in_a_block * self._size, self._length - 1))
+            yield from block.reshape(in_a_block, self._size, -1)[start if number == first else 0 :]
 
-    def _windows(self, ids: Array, is_replay: bool) -> Array:
-        """They are one ID short, which leaves room for the opening."""
-        return np.resize(ids, (self._in_a_block(is_replay) * self._size, self._length - 1))
+    def _shuffled(self, number: int, shape: Shape) -> Array:
+        return np.random.default_rng([self._seed, number]).permutation(np.resize(self._ids, shape))
 
-    def _shuffled(self, block: int) -> Array:
-        windows = self._windows(self._ids, is_replay=False)
-        shuffled = np.random.default_rng([self._seed, block]).permutation(windows)
-        return shuffled.reshape(-1, self._size, self._length - 1)
-
-    def _written(self, block: int) -> Array:
-        vocabulary, known = self._additions.vocabulary, self._additions.known
-        shape, seed = (max(_WRITTEN_AT_ONCE, self._size), self._length), (self._seed << 20) + block
+    def _written(self, number: int, shape: Shape) -> Array:
+        additions, model, seed = (
+            self._additions,
+            self._step.runner.model,
+            (self._seed << 20) + number,
+        )
         with self._step.as_it_was():
-            written = own_writing(self._step.runner.model, self._first, shape, seed).cpu().numpy()
-        passages = (known[rows[rows < len(known)]].tolist() for rows in written)
-        data = b"\n\n".join(b"".join(vocabulary.token_bytes[id] for id in ids) for ids in passages)
-        ids = np.asarray(text_encoder(vocabulary)(data.decode(errors="ignore").encode()), np.int64)
-        return self._windows(ids, is_replay=True).reshape(-1, self._size, self._length - 1)
+            written = own_writing(model, self._first, (shape[0], self._length), seed).cpu().numpy()
+        passages = (additions.known[rows[rows < len(additions.known)]] for rows in written)
+        text = b"\n\n".join(map(additions.text_of, passages)).decode(errors="ignore")
+        return np.resize(np.asarray(text_encoder(additions.vocabulary)(text), np.int64), shape)
 
     def _batch_of(self, windows: Array, is_replay: bool) -> DistilBatch:
         additions, first, most = self._additions, self._first, context_of(self._step.runner.model)

@@ -16,7 +16,13 @@ from tokstage.counts.counts import Counts, MergedTallies, merge_counts, without_
 from tokstage.counts.excluding import holding_secrets
 from tokstage.counts.sample import passages_by_folder
 from tokstage.errors import OptionError, StoreError
-from tokstage.learn.learner import Frequencies, Learned, learn, learner_for, least_words, with_rules
+from tokstage.learn.learner import (
+    Learned,
+    learn,
+    learner_for,
+    least_words,
+    with_rules,
+)
 from tokstage.operations.kept_corpus import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.redacted_text import Removal, remembered
 from tokstage.operations.request import (
@@ -63,10 +69,7 @@ class Decision(NamedTuple):
     change: Change
 
 
-def extend(
-    path: Path, request: Request, keep: Paths, frequencies: Frequencies | None, dry_run: bool
-) -> Change:
-    request = replace(request, frequencies=frequencies)
+def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
     with opened_state(path) as before:
         _refuse_redacted(remembered(before.runs), request)
     fresh, repeated = _fresh_and_repeated(request.corpus, before.runs)
@@ -181,8 +184,10 @@ def _with_stored_rules(state: State, request: Request) -> Request:
             "This store has three stages, and keeps them. Use --at for an older version."
         )
     growth = with_rules(old, growth, state.rules)
-    can_weigh = request.corpus.sources and learner_for(old, growth).weighs_costs(old, growth)
-    if request.frequencies and not can_weigh:
+    is_choosing = request.corpus.sources and growth.has_size
+    if request.frequencies and not (
+        is_choosing and learner_for(old, growth).weighs_costs(old, growth)
+    ):
         raise OptionError(
             "--model chooses among phrases of plain text, which takes an adopted byte-level "
             "tokenizer, a corpus, a size and three stages. Leave it out."

@@ -15,7 +15,7 @@ from tokstage.counts.excluding import HOLE, holding_secrets
 from tokstage.counts.sample import sample_size_for
 from tokstage.counts.word_table import counts_of, digest_of, read_table
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.learn.learner import Frequencies, Learned, learner_for, special_entries
+from tokstage.learn.learner import FrequenciesOf, Learned, learner_for, special_entries
 from tokstage.learn.steering import denial_test
 from tokstage.operations.results import Change
 from tokstage.option_keywords import Texts
@@ -47,7 +47,7 @@ class Request:
     note: str | None = None
     progress: Progress | None = None
     expecting: Expecting = field(default_factory=Expecting)
-    frequencies: Frequencies | None = None
+    frequencies: FrequenciesOf | None = None
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the result, where they differ from their defaults.

@@ -7,7 +7,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -35,6 +36,7 @@ from tokstage.store.user_sql import Rows
 from tokstage.vocabulary import VersionRef
 
 if TYPE_CHECKING:
+    from tokstage.learn.learner import FrequenciesOf
     from tokstage.store.queries import Frequency, Info, LogEntry
 
 
@@ -109,7 +111,7 @@ class Store:
         name: str | None = None,
         note: str | None = None,
         keep: Paths = None,
-        frequencies: Callable[[Sequence[str]], Sequence[float]] | None = None,
+        frequencies: "FrequenciesOf | None" = None,
         dry_run: bool = False,
         progress: Progress | None = None,
         **options: Unpack[ExtendKeywords],
@@ -125,7 +127,9 @@ class Store:
 
         self._require_store("extend")
         request = make_request(corpus, texts, GivenOptions(options, *GROWING), name, note, progress)
-        self.last_change = extend(self.path, request, keep, frequencies, dry_run)
+        self.last_change = extend(
+            self.path, replace(request, frequencies=frequencies), keep, dry_run
+        )
         return self.last_change
 
     def retire(

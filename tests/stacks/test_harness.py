@@ -10,6 +10,7 @@ import pytest
 
 from tests.profiles.adopted.tiny import saved
 from tests.stacks.programs import module, tiny_llama
+from tests.stacks.test_model_grow import loaded
 from tokstage import Store, Tokenizer, models
 
 SHARES = {"wombat": 0.7, "quokka": 0.3}
@@ -46,8 +47,14 @@ def teach(tok, draw):
     model.save_pretrained("model")
 
 
+def probability_of(ids):
+    """Of all but the first."""
+    row = module("torch").tensor([ids])
+    return np.exp(-loaded("grown")(row, labels=row).loss.item() * (len(ids) - 1))
+
+
 @pytest.mark.parametrize("kind", ["smollm", "mistral"])
-def test_each_choice_gets_the_probability_that_it_had_in_the_text(kind, monkeypatch):
+def test_a_choice_is_scored_as_the_model_would_write_it(kind, monkeypatch):
     module("lm_eval")
     store, draw = Store.adopt("a.db", saved(kind)), np.random.default_rng(0)
     store.extend(texts=[f"1 {word}" for word in (*SHARES, "a", "no") * 3], add=30)
@@ -55,7 +62,7 @@ def test_each_choice_gets_the_probability_that_it_had_in_the_text(kind, monkeypa
     store.export("model", format="transformers")
     store.extend(texts=[f"{number} a wombat" for number in range(9)], add=1)
     tok = Tokenizer.load(store)
-    assert len(tok.encode("1 a wombat")) <= len(tok.encode("1 a"))  # so `hf` would score nothing
+    assert tok.encode("1 a")[-1] not in tok.encode("1 a wombat")
     texts = [lines(draw, 50) for _ in range(60)]
     models.grow(tok, "model", texts=texts, out="grown", train_tokens=20_000)
 
@@ -69,4 +76,14 @@ def test_each_choice_gets_the_probability_that_it_had_in_the_text(kind, monkeypa
     (samples,) = Path("results").rglob("samples_*.jsonl")
     records = map(json.loads, samples.read_text().splitlines())
     scores = [[float(score) for score, _ in record["filtered_resps"]] for record in records]
-    assert np.exp(scores) == pytest.approx(np.array([list(SHARES.values())] * 2), abs=0.1)
+    joined, apart = np.exp(scores)
+    assert apart == pytest.approx(list(SHARES.values()), abs=0.1)
+    assert joined[0] > joined[1]
+
+    question = questions[0]["question"]
+    known = module("transformers").AutoTokenizer.from_pretrained("grown").encode(question)
+    opening = known[: len(known) - len(tok.encode(question))]
+    with_phrase = [*known[:-1], tok.vocab_size - 1]
+    asked = probability_of(known) + probability_of(with_phrase)
+    wholes = (opening + tok.encode(f"{question} {animal}") for animal in SHARES)
+    assert joined == pytest.approx([probability_of(ids) / asked for ids in wholes], rel=1e-3)

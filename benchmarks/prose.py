@@ -30,7 +30,7 @@ from tokstage.models.source import source_named
 from tokstage.options import Reading
 
 _PROMPT_SIZE, _WRITTEN_IDS = 200, 96
-_TIMED, _SLOTS = 6, 8  # prompts
+_TIMED = 4  # prompts
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 1.0}
 _WORD = regex.compile(r"\p{Han}|[^\W\d_\p{Han}]+|\S")
 _LOOP, _COMPARED = 4, 32  # words
@@ -114,12 +114,12 @@ class Run:
 
     def in_llama_server(self, prompts: Sequence[str]) -> dict[str, Any]:
         self.store.export(gguf := self.folder / "model.gguf", format="gguf", model=self.model())
-        flags = "--parallel", str(_SLOTS), "--ctx-size", str(_SLOTS * 512)
+        flags = "--parallel", str(len(prompts)), "--ctx-size", str(len(prompts) * 512)
         with (
             llama_server(self.given.llama_server, gguf, *flags) as post,
-            ThreadPoolExecutor(_SLOTS) as pool,
+            ThreadPoolExecutor(len(prompts)) as pool,
         ):
-            ask = partial(post, "completion", n_predict=_WRITTEN_IDS, min_p=0, **_SAMPLING)
+            ask = partial(post, "completion", n_predict=_WRITTEN_IDS, min_p=0, cache_prompt=False, **_SAMPLING)
 
             def write(some: Sequence[str]) -> list[str]:
                 replies = pool.map(lambda p: ask(prompt=p, seed=prompts.index(p)), some)
@@ -129,11 +129,11 @@ class Run:
 
 
 def _writing(write: Write, prompts: Sequence[str]) -> dict[str, Any]:
-    """Some are timed one at a time, and the others are written at once."""
-    texts, started = write(prompts[_TIMED:]), time.perf_counter()
+    """All are written at once, and then some are timed one at a time."""
+    texts, started = write(prompts), time.perf_counter()
     timed = [text for prompt in prompts[:_TIMED] for text in write([prompt])]
     speed = len("".join(timed).encode()) / (time.perf_counter() - started)
-    return {"speed": speed, "texts": timed + texts}
+    return {"speed": speed, "texts": texts}
 
 
 def repeats_in(texts: Sequence[str]) -> list[str]:

@@ -119,7 +119,9 @@ class Run:
             llama_server(self.given.llama_server, gguf, *flags) as post,
             ThreadPoolExecutor(len(prompts)) as pool,
         ):
-            ask = partial(post, "completion", n_predict=_WRITTEN_IDS, min_p=0, cache_prompt=False, **_SAMPLING)
+            ask = partial(
+                post, "completion", n_predict=_WRITTEN_IDS, min_p=0, cache_prompt=False, **_SAMPLING
+            )
 
             def write(some: Sequence[str]) -> list[str]:
                 replies = pool.map(lambda p: ask(prompt=p, seed=prompts.index(p)), some)

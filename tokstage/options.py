@@ -418,6 +418,11 @@ class RowTraining(Options):
             raise OptionError(f"--minutes must be a number above 0, not {self.minutes}.")
         _check_max_loss(self.max_loss)
 
+    @property
+    def takes_template(self) -> bool:
+        """An adapter teaches the model its template, so that one must be served with it."""
+        return bool(self.adapter) and self.chat_template not in (None, "original")
+
 
 def _check_max_loss(percent: float | None) -> None:
     if percent is not None and math.isnan(percent):

@@ -2,9 +2,7 @@
 
 import os
 import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,19 +14,20 @@ from tokstage.chat.messages import with_chat
 from tokstage.chat.rendering import ChatMode
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
-from tokstage.corpus.sources import Corpus, Paths, Skipped, absolute
+from tokstage.corpus.sources import Corpus, Paths, absolute
 from tokstage.errors import ModelError, OptionError
 from tokstage.files import StrPath
 from tokstage.formats.model_fit import fit_of, form_of, names_in, rows_needed, untrained_rows
 from tokstage.formats.model_folder import GENERATION_CONFIG, MODEL_CONFIG, STAMP
 from tokstage.formats.remap import read_remap
-from tokstage.formats.tokenizer_json import TWIN, Json
+from tokstage.formats.tokenizer_json import TWIN
 from tokstage.formats.transformers_folder import with_retired_suppressed, write_template
 from tokstage.formats.weights import Role
 from tokstage.learn.pruning import Array
 from tokstage.models import card, loading
-from tokstage.models.checkpoint import LOG, Log, checkpoint_folder
+from tokstage.models.checkpoint import Log, checkpoint_folder
 from tokstage.models.configs import Renumbering, generation_settings
+from tokstage.models.growing_summary import Grown, card_lines, notes_on, record_of
 from tokstage.models.held_out import measure
 from tokstage.models.patching import FolderCopy, patched_copy
 from tokstage.models.rows import (
@@ -42,7 +41,6 @@ from tokstage.models.rows import (
 from tokstage.models.scores import FolderScores
 from tokstage.models.source import Source, source_named
 from tokstage.models.tokenizer_check import TokenizerCheck
-from tokstage.operations.results import as_plain
 from tokstage.option_keywords import GrowKeywords, Texts
 from tokstage.option_parsing import GivenOptions, flag_of
 from tokstage.options import Reading, RowTraining
@@ -54,30 +52,6 @@ if TYPE_CHECKING:
     from tokstage.models.training import Trained
 
 _CHECKED_TOKENS = 200  # of the new ones
-
-
-@dataclass(frozen=True)
-class Grown:
-    """What `grow` wrote."""
-
-    path: str
-    fingerprint: str
-    vocab_size: int
-    new_rows: int
-    trained_tokens: int
-    """0 if the new rows have only their start."""
-    unseen_rows: int
-    """The new rows whose token training never met."""
-    tied: bool
-    device: str
-    seconds: float
-    notes: tuple[str, ...]
-    dropped: Dropped = field(default_factory=Dropped)
-    skipped: tuple[Skipped, ...] = ()
-    left_out: tuple[str, ...] = ()
-    """The source's other copies of its weights or its tokenizer."""
-    held_out: FolderScores | None = None
-    """The source and the result, on a part of the corpus that training did not see."""
 
 
 def grow(
@@ -114,7 +88,7 @@ def grow(
             mode: ChatMode = "answers" if training.adapter else "whole"
             found = with_chat(found, training.chat_template, additions.vocabulary, mode)
         left_out = _write_all_but_weights(copy, additions, unties)
-        if _takes_template(training):
+        if training.takes_template:
             write_template(copy.path, additions.vocabulary, str(training.chat_template))
         trained = None
         if found.named and (additions.parts or training.adapter):
@@ -122,19 +96,15 @@ def grow(
 
             trained = train(copy, additions, found, training, work, progress, log)
         untrained = source.weights.untrained_rows + (0 if trained else len(additions.parts))
-        edit = partial(
-            _with_new_rows,
-            additions,
-            copy.rows,
-            trained.rows if trained else TrainedRows(),
-            training.tied,
-        )
+        rows = trained.rows if trained else TrainedRows()
+        edit = partial(_with_new_rows, additions, copy.rows, rows, training.tied)
         new_table = partial(copy.grown_table, additions.rows_after(copy.rows), edit)
         copy.write_weights(new_table, unties, untrained, trained.deltas if trained else {})
         scores, seen = None, 0
         if trained:
             trained = trained._replace(deltas={})  # which hold the model in memory
             scores = _verdict(copy, trained, additions, version, training)
+            started -= trained.checkpoint.earlier
             seen = int(np.count_nonzero(trained.end.met[len(known) :]))
         grown = Grown(
             path=os.fspath(out),
@@ -145,19 +115,17 @@ def grow(
             unseen_rows=len(additions.parts) - seen,
             tied=training.tied,
             device=str(device),
-            seconds=round(
-                time.monotonic() - started + (trained.checkpoint.earlier if trained else 0), 1
-            ),
-            notes=tuple(_notes(copy, additions, asked, training, untrained)),
+            seconds=round(time.monotonic() - started, 1),
+            notes=tuple(notes_on(copy, additions, asked, training, untrained)),
             dropped=trained.dropped if trained else Dropped(),
             skipped=() if is_only_shards(found) else found.skipped,
             left_out=tuple(left_out),
             held_out=scores,
         )
         command = card.command_line("grow", source, bool(trained), asked)
-        change = {"command": command, **_change(additions, training, grown), "untied": unties}
-        change["lowered_rows"] = len(trained.rows.lowered) if trained else 0
-        card.record_change(source, copy.path, change, list(_summary(change, scores)))
+        change = {"command": command, **record_of(additions, training, grown), "untied": unties}
+        change["lowered_rows"] = len(rows.lowered)
+        card.record_change(source, copy.path, change, list(card_lines(change, scores)))
     if trained:
         trained.checkpoint.remove()
     return grown
@@ -219,11 +187,6 @@ def _verdict(
         )
     checkpoint.write_log(copy.path)
     return scores
-
-
-def _takes_template(training: RowTraining) -> bool:
-    """An adapter teaches the model its template, so that one must be served with it."""
-    return bool(training.adapter) and training.chat_template not in (None, "original")
 
 
 def _known_ids(
@@ -331,84 +294,3 @@ def _with_new_rows(
     if predicts:
         silence_retired(table, additions.vocabulary)
     return table
-
-
-def _notes(
-    copy: FolderCopy,
-    additions: Additions,
-    asked: RowTraining,
-    training: RowTraining,
-    untrained: int,
-) -> Iterator[str]:
-    if untrained:
-        yield f"{untrained:,} rows are untrained. Train the model and save it before you use it."
-    if copy.is_tied and not training.tied:
-        yield (
-            "The head is now untied from the embedding, which adds one matrix of that size. "
-            "--tied keeps them one, for a worse fit."
-        )
-    elif copy.is_tied and not asked.tied and not untrained and additions.parts:
-        yield (
-            "The head stays tied to the embedding, for a worse fit, since a program that serves "
-            "this kind of model might ignore a separate one."
-        )
-    if _takes_template(training):
-        yield "The result has the chat template that it was trained with, in place of its own."
-    if additions.vocabulary.is_for_answers and not (training.adapter or untrained):
-        yield (
-            "Warning: rows alone do not teach a model the phrases of answers. "
-            "Leave --no-adapter out."
-        )
-    yield from copy.source.warnings()
-    yield from form_of(additions.vocabulary).warnings(additions.vocabulary, copy.source)
-
-
-def _change(additions: Additions, training: RowTraining, grown: Grown) -> Json:
-    vocabulary = additions.vocabulary
-    return {
-        "fingerprint": grown.fingerprint,
-        "old_vocab_size": len(additions.known),
-        "vocab_size": grown.vocab_size,
-        "added": dict(Counter(vocabulary.kinds[id] for id in additions.new_ids)),
-        "retired": len(vocabulary.retired),
-        "renumbered": bool(training.remap),
-        "adapter": training.adapter,
-        "trained_tokens": grown.trained_tokens,
-        "unseen_rows": grown.unseen_rows,
-        "held_out": as_plain(grown.held_out),
-        "left_out": list(grown.left_out),
-        "new_ids": additions.new_ids,
-    }
-
-
-def _summary(change: Json, scores: FolderScores | None) -> Iterator[str]:
-    added = ", ".join(f"{kind} {count:,}" for kind, count in change["added"].items())
-    yield (
-        f"It had {change['old_vocab_size']:,} IDs, and has {change['vocab_size']:,}. "
-        f"The new tokens, by kind: {added or 'none'}."
-    )
-    yield f"The vocabulary's fingerprint is `{change['fingerprint']}`."
-    if change["renumbered"]:
-        yield "Some old tokens have new IDs, after a rebase."
-    if change["retired"]:
-        yield f"{change['retired']:,} retired IDs are no longer written."
-    if scores:
-        what = "A LoRA, which is merged, and any" if change["adapter"] else "Only the"
-        yield (
-            f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
-            f"use of {change['unseen_rows']:,}. {LOG} has its loss."
-        )
-        if change["lowered_rows"]:
-            yield (
-                f"{change['lowered_rows']:,} old tokens, which the new ones mostly replace, are "
-                "now less likely."
-            )
-        yield (
-            f"**Beside the model that it was made from: {scores.summary()}.** That is on "
-            f"{scores.passages:,} passages of the corpus, with {scores.bytes:,} bytes, which "
-            "training did not see. `tokstage model compare` measures other text."
-        )
-    elif added:
-        yield "**The new rows are untrained.** Train the model before you use it."
-    if change["untied"]:
-        yield "The head is no longer tied to the embedding."

@@ -60,7 +60,9 @@ class Frequencies:
     def _next_after(self, runs: Sequence[Ids]) -> Tensor:
         opening = loading.opening_of(self._model, self._tokenizer)
         rows = torch.tensor([[*opening, *ids] for ids in runs], device=self._device)
-        return self._probabilities(rows, logits_to_keep=1)[:, -1]
+        # An index, since after a slice torch may copy the whole head for each line.
+        last = torch.tensor([rows.shape[1] - 1], device=self._device)
+        return self._probabilities(rows, logits_to_keep=last)[:, -1]
 
     @cached_property
     def _anywhere(self) -> Tensor:
@@ -70,7 +72,7 @@ class Frequencies:
         means = [self._probabilities(row[None])[0, _OPENING:].mean(0) for row in written]
         return torch.stack(means).mean(0)
 
-    def _probabilities(self, rows: Tensor, **more: int) -> Tensor:
+    def _probabilities(self, rows: Tensor, **more: Tensor) -> Tensor:
         logits = self._model(rows, use_cache=False, **more).logits.float()
         loading.require_finite(logits, str(self._source.path))
         return logits.softmax(-1)

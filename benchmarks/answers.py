@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.answer_tasks import SCHEMAS, Record, write_task
-from benchmarks.measuring import print_table, seconds_for
+from benchmarks.measuring import print_table, ratio_of_rates, seconds_for
 from benchmarks.serving import Post, llama_server
 from tokstage import Store, Tokenizer, models
 from tokstage.chat.messages import Turn, last_turns
@@ -230,12 +230,9 @@ def _server_ways(run: Run, stack: ExitStack) -> Iterator[tuple[str, Way]]:
 
 
 def _speeds(seconds: dict[str, Any]) -> Iterator[list[str]]:
-    resamples = np.random.default_rng(0).integers(_TIMED, size=(2000, _TIMED))
-    baseline = seconds["tuned-0"]
+    answers = {name: [(1, each) for each in own] for name, own in seconds.items()}
     for name, own in seconds.items():
-        low, high = np.quantile(baseline[resamples].sum(1) / own[resamples].sum(1), [0.025, 0.975])
-        ratio = f"{baseline.sum() / own.sum():.2f} ({low:.2f} to {high:.2f})"
-        yield [name, f"{1 / own.mean():.2f}", ratio]
+        yield [name, f"{1 / own.mean():.2f}", ratio_of_rates(answers[name], answers["tuned-0"])]
 
 
 def report(task: str, runs: dict[str, Run]) -> None:

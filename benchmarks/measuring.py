@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 Result = TypeVar("Result")
+Pairs = Sequence[tuple[float, float]]
 
 # So that one contender's threads and freed memory do not weigh on the next.
 _SETTLE_SECONDS = 0.05
@@ -75,6 +78,15 @@ def median_costs(trials: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[
         name: Cost(*map(median, zip(*costs, strict=True)))
         for name, costs in in_turns(trials, rounds).items()
     }
+
+
+def ratio_of_rates(own: Pairs, baseline: Pairs) -> str:
+    """With its 95% interval. Each has a pair for each case, such as its bytes and its seconds."""
+    cases = np.array([own, baseline])
+    resamples = np.random.default_rng(0).integers(len(own), size=(2000, len(own)))
+    amounts, units = cases[:, [range(len(own)), *resamples]].sum(2).transpose(2, 0, 1)
+    ratio, *resampled = np.divide(*(amounts / units))
+    return "{:.2f} ({:.2f} to {:.2f})".format(ratio, *np.quantile(resampled, [0.025, 0.975]))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -7,7 +7,7 @@ import argparse
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 import regex
-import torch
 
-from benchmarks.measuring import print_table
+from benchmarks.measuring import print_table, ratio_of_rates
 from benchmarks.serving import llama_server
 from tokstage import Store, Tokenizer, models
 from tokstage.corpus.finding import find_corpus
@@ -30,12 +29,14 @@ from tokstage.models.source import source_named
 from tokstage.options import Reading
 
 _PROMPT_SIZE, _WRITTEN_IDS = 200, 96
-_TIMED = 4  # prompts
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 1.0}
 _WORD = regex.compile(r"\p{Han}|[^\W\d_\p{Han}]+|\S")
 _LOOP, _COMPARED = 4, 32  # words
 
-Write = Callable[[Sequence[str]], list[str]]
+Write = Callable[[str, int], str]
+"""From a prompt and a seed."""
+Written = tuple[str, float]
+"""A text, and the seconds that it took."""
 
 
 def passages_of(corpus: Path, most: int) -> list[str]:
@@ -97,55 +98,66 @@ class Run:
 
         return dict(self.kept("bits", measure))
 
-    def in_transformers(self, prompts: Sequence[str]) -> dict[str, Any]:
+    @contextmanager
+    def in_transformers(self) -> Iterator[Write]:
         model, tokenizer = self.loaded()
-        tokenizer.pad_token = tokenizer.eos_token
-        torch.manual_seed(0)
 
-        def write(some: Sequence[str]) -> list[str]:
-            inputs = tokenizer(list(some), padding=True, padding_side="left", return_tensors="pt")
-            rows = model.generate(
-                **inputs.to(model.device), max_new_tokens=_WRITTEN_IDS, do_sample=True, **_SAMPLING
-            )
-            new = rows[:, inputs["input_ids"].shape[1] :]
-            return list(tokenizer.batch_decode(new, skip_special_tokens=True))
+        def write(prompt: str, seed: int) -> str:
+            inputs = tokenizer(prompt, return_tensors="pt").to(model.device)
+            with loading.seeded(model.device, seed), loading.without_warnings():
+                (row,) = model.generate(
+                    **inputs, max_new_tokens=_WRITTEN_IDS, do_sample=True, **_SAMPLING
+                )
+            return str(tokenizer.decode(row[inputs.input_ids.shape[1] :], skip_special_tokens=True))
 
-        return _writing(write, prompts)
+        yield write
 
-    def in_llama_server(self, prompts: Sequence[str]) -> dict[str, Any]:
+    @contextmanager
+    def in_llama_server(self) -> Iterator[Write]:
         self.store.export(gguf := self.folder / "model.gguf", format="gguf", model=self.model())
-        flags = "--parallel", str(len(prompts)), "--ctx-size", str(len(prompts) * 512)
-        with (
-            llama_server(self.given.llama_server, gguf, *flags) as post,
-            ThreadPoolExecutor(len(prompts)) as pool,
-        ):
-            ask = partial(
-                post, "completion", n_predict=_WRITTEN_IDS, min_p=0, cache_prompt=False, **_SAMPLING
-            )
+        settings = {"n_predict": _WRITTEN_IDS, "min_p": 0, "cache_prompt": False, **_SAMPLING}
+        with llama_server(self.given.llama_server, gguf, "--parallel", "1") as post:
+            ask = partial(post, "completion", **settings)
+            yield lambda prompt, seed: ask(prompt=prompt, seed=seed)["content"]
 
-            def write(some: Sequence[str]) -> list[str]:
-                replies = pool.map(lambda p: ask(prompt=p, seed=prompts.index(p)), some)
-                return [reply["content"] for reply in replies]
-
-            return _writing(write, prompts)
+    def tuned_among(self, runs: Sequence["Run"]) -> list["Run"]:
+        """The one that was trained alike with no new token, if it is there."""
+        name = "0-" + self.name.partition("-")[2]
+        return [each for each in runs if each.name == name and each is not self]
 
 
-def _writing(write: Write, prompts: Sequence[str]) -> dict[str, Any]:
-    """All are written at once, and then some are timed one at a time."""
-    texts, started = write(prompts), time.perf_counter()
-    timed = [text for prompt in prompts[:_TIMED] for text in write([prompt])]
-    speed = len("".join(timed).encode()) / (time.perf_counter() - started)
-    return {"speed": speed, "texts": texts}
+def _written(runs: Sequence[Run], program: str, prompts: Sequence[str]) -> list[list[Written]]:
+    """For each run and prompt. The models take turns."""
+    found: list[list[Written]] = [[] for _ in runs]
+    with ExitStack() as stack:
+        writers = [stack.enter_context(getattr(run, f"in_{program}")()) for run in runs]
+        for seed, prompt in enumerate([prompts[0], *prompts]):
+            for own, write in zip(found, writers, strict=True):
+                started = time.perf_counter()
+                own.append((write(prompt, seed), time.perf_counter() - started))
+    return [own[1:] for own in found]  # the first warms up
 
 
-def repeats_in(texts: Sequence[str]) -> list[str]:
-    """Words that double the last, and runs of words that came before in a text's start."""
-    split = [_WORD.findall(text.lower()) for text in texts]
-    doubled = [a == b for words in split for a, b in pairwise(words) if b.isalpha()]
-    starts = ([each for each in words if each.isalpha()][:_COMPARED] for words in split)
-    runs = [list(zip(*(words[at:] for at in range(_LOOP)), strict=False)) for words in starts]
-    looped = 1 - sum(len(set(each)) for each in runs) / sum(map(len, runs))
-    return [f"{sum(doubled)} of {len(doubled):,}", f"{looped:.1%}"]
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def doubled_words(text: str) -> tuple[int, int]:
+    """Those that are the same as the one before, and all."""
+    doubled = [a == b for a, b in pairwise(_words(text)) if b.isalpha()]
+    return sum(doubled), len(doubled)
+
+
+def repeated_runs(text: str) -> tuple[int, int]:
+    """Those that came before, and all. Only the start counts, since a longer text has more."""
+    words = [each for each in _words(text) if each.isalpha()][:_COMPARED]
+    runs = list(zip(*(words[at:] for at in range(_LOOP)), strict=False))
+    return len(runs) - len(set(runs)), len(runs)
+
+
+def _repeats(texts: Sequence[str]) -> list[str]:
+    doubled, runs = (np.sum(list(map(each, texts)), 0) for each in (doubled_words, repeated_runs))
+    return ["{} of {:,}".format(*doubled), f"{runs[0] / runs[1]:.1%}"]
 
 
 def _change(scores: FolderScores) -> str:
@@ -160,22 +172,26 @@ def _costs(runs: Sequence[Run], folders: dict[str, list[str]]) -> Iterator[list[
         return folder_scores(name, size, *(each.read(folders)[name] for each in (baseline, run)))
 
     for run in runs[1:]:
-        added, tokens = run.name.split("-")
         here, there = (beside(runs[0], run, name) for name in (own, other))
-        tuned = [each for each in runs if each.name == f"0-{tokens}" and each is not run]
+        tuned = run.tuned_among(runs)
         fair = _change(beside(tuned[0], run, own)) if tuned else ""
         saved = f"{here.ids_saved:.1%}, {there.ids_saved:.1%}"
-        yield [added, tokens, saved, _change(here), fair, _change(there)]
+        yield [*run.name.split("-"), saved, _change(here), fair, _change(there)]
 
 
-def _speeds(runs: Sequence[Run], prompts: Sequence[str]) -> Iterator[list[str]]:
-    yield ["the corpus itself", "", "", *repeats_in(prompts)]
-    starts = [cut_to(text, _PROMPT_SIZE) for text in prompts]
+def _writing(runs: Sequence[Run], passages: Sequence[str]) -> Iterator[list[str]]:
+    yield ["the corpus itself", "", "", "", *_repeats(passages), ""]
+    prompts = [cut_to(text, _PROMPT_SIZE) for text in passages]
     for program in ("transformers", "llama_server"):
-        found = [r.kept(program, partial(getattr(r, f"in_{program}"), starts)) for r in runs]
-        for run, own in zip(runs, found, strict=True):
-            speed = f"{own['speed']:.0f} ({own['speed'] / found[0]['speed']:.2f}×)"
-            yield [run.name, program.replace("_", "-"), speed, *repeats_in(own["texts"])]
+        measure = partial(_written, runs, program, prompts)
+        found = runs[1].kept(f"{program}-of-{len(runs)}", measure)
+        speeds = [[(len(text.encode()), seconds) for text, seconds in own] for own in found]
+        loops = [[repeated_runs(text) for text, _ in own] for own in found]
+        for run, own, speed, loop in zip(runs, found, speeds, loops, strict=True):
+            rate = f"{np.divide(*np.sum(speed, 0)):.0f}"
+            faster, more = ratio_of_rates(speed, speeds[0]), ratio_of_rates(loop, loops[0])
+            repeats = _repeats([text for text, _ in own])
+            yield [run.name, program.replace("_", "-"), rate, faster, *repeats, more]
 
 
 def main() -> None:
@@ -188,7 +204,7 @@ def main() -> None:
     parser.add_argument("--by-count", action="store_true", help="extend without --model")
     parser.add_argument("--passages", type=int, default=40)
     parser.add_argument("--only", action="store_true", help="train and read, and print nothing")
-    parser.add_argument("--llama-server", help="also time the original and the first run")
+    parser.add_argument("--llama-server", help="also time the first run, beside its baselines")
     given = parser.parse_args()
     folders = {
         given.corpus.name: passages_of(given.corpus, given.passages),
@@ -203,8 +219,17 @@ def main() -> None:
     header = ["New IDs", "Trained on", "IDs saved", own, "over the tuned one", other]
     print_table("Bits per byte over the original's", header, _costs(runs, folders))
     if given.llama_server:
-        header = ["Model", "Program", "Bytes a second", "Doubled words", "Repeated runs"]
-        print_table("Writing", header, _speeds(runs[:2], folders[own]))
+        header = [
+            "Model",
+            "In",
+            "Bytes a second",
+            "Ratio",
+            "Doubled words",
+            "Repeated runs",
+            "Ratio",
+        ]
+        writers = [*runs[:2], *runs[1].tuned_among(runs)]
+        print_table("Writing", header, _writing(writers, folders[own]))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ says which profiles honour it, and whether a store remembers it.
 import codecs
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +15,9 @@ from tokstage.errors import OptionError, VocabularyError
 from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
 DEFAULT_VOCAB_SIZE = 32_000
+FrequenciesOf = Callable[[Sequence[str]], Sequence[float]]
+"""For each text, how often it comes in text in general, for each ID of that."""
+
 DEFAULT_TRAIN_TOKENS = 200_000
 GPU_FACTOR = 4
 PASSES, TEXT_PASSES = 2, 4

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -17,12 +17,9 @@ from tokstage.learn.steering import (
     with_remembered,
     with_spare_specials,
 )
-from tokstage.options import SHAPES, Growth
+from tokstage.options import SHAPES, FrequenciesOf, Growth
 from tokstage.text.splitting import Scheme
 from tokstage.vocabulary import RESERVED, STAGE_OF, Entry, Vocabulary
-
-FrequenciesOf = Callable[[Sequence[str]], Sequence[float]]
-"""For each text, how often it comes in text in general, for each ID of that."""
 
 
 class Learned(NamedTuple):

@@ -15,12 +15,21 @@ from tokstage.counts.excluding import HOLE, holding_secrets
 from tokstage.counts.sample import sample_size_for
 from tokstage.counts.word_table import counts_of, digest_of, read_table
 from tokstage.errors import OptionError, VocabularyError
-from tokstage.learn.learner import FrequenciesOf, Learned, learner_for, special_entries
+from tokstage.learn.learner import Learned, learner_for, special_entries
 from tokstage.learn.steering import denial_test
 from tokstage.operations.results import Change
 from tokstage.option_keywords import Texts
 from tokstage.option_parsing import GivenOptions, bytes_in, flag_of
-from tokstage.options import PRIVATE, PROFILE_OPTIONS, Expecting, Growth, Lists, Reading, Resources
+from tokstage.options import (
+    PRIVATE,
+    PROFILE_OPTIONS,
+    Expecting,
+    FrequenciesOf,
+    Growth,
+    Lists,
+    Reading,
+    Resources,
+)
 from tokstage.profiles.registry import families, profile_named
 from tokstage.text.chunks import with_marks
 from tokstage.vocabulary import Vocabulary

@@ -27,7 +27,7 @@ from tokstage.option_keywords import (
     Texts,
 )
 from tokstage.option_parsing import GivenOptions
-from tokstage.options import EXTENSION_ONLY, GROWING, Exporting, Reading, Retiring
+from tokstage.options import EXTENSION_ONLY, GROWING, Exporting, FrequenciesOf, Reading, Retiring
 from tokstage.profiles.registry import DEFAULT_PROFILE, profile_named
 from tokstage.store.connection import is_database, require_file, snapshot
 from tokstage.store.lineage import Lineage
@@ -36,7 +36,6 @@ from tokstage.store.user_sql import Rows
 from tokstage.vocabulary import VersionRef
 
 if TYPE_CHECKING:
-    from tokstage.learn.learner import FrequenciesOf
     from tokstage.store.queries import Frequency, Info, LogEntry
 
 
@@ -111,7 +110,7 @@ class Store:
         name: str | None = None,
         note: str | None = None,
         keep: Paths = None,
-        frequencies: "FrequenciesOf | None" = None,
+        frequencies: FrequenciesOf | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
         **options: Unpack[ExtendKeywords],

@@ -14,10 +14,10 @@ from typing import Any, Literal
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.option_parsing import Options, bytes_in, compiled, flag_of, option
 
-DEFAULT_VOCAB_SIZE = 32_000
 FrequenciesOf = Callable[[Sequence[str]], Sequence[float]]
 """For each text, how often it comes in text in general, for each ID of that."""
 
+DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 200_000
 GPU_FACTOR = 4
 PASSES, TEXT_PASSES = 2, 4

@@ -91,8 +91,8 @@ class Run:
             opening = loading.opening_of(model, tokenizer)
 
             def bits(text: str) -> tuple[int, float]:
-                ids = np.array(opening + loading.plain_ids(tokenizer, text))
-                return bits_of(model, ids, np.arange(len(ids)) >= len(opening), self.name)
+                ids = np.array([opening, *loading.plain_ids(tokenizer, text)])
+                return bits_of(model, ids, np.arange(len(ids)) > 0, self.name)
 
             return {name: list(map(bits, texts)) for name, texts in folders.items()}
 

@@ -90,6 +90,25 @@ def test_whole_documents_are_held_out_and_the_result_is_theirs(store, plans):
     assert scores.interval[0] < scores.loss < scores.interval[1]
 
 
+def test_the_starts_of_documents_count_for_no_more_than_their_share(store, plans):
+    tok, texts = Tokenizer.load(store), [f"{'#' * 400}{number:x<3600}" for number in range(400)]
+    models.grow(tok, "model", texts=texts, out="grown", train_tokens=400)
+    held_out = "".join(tok.decode(each.rows[1:]) for each in plans[0].held_out)
+    comparing = module("tokstage.models.comparing")
+    compared = "".join(comparing.passages_in({"corpus": texts}, (), 64)["corpus"])
+    for text in (held_out, compared):
+        assert text.count("#") / len(text) == pytest.approx(0.1, abs=0.04)
+
+
+def test_text_opens_with_a_bos_that_only_the_config_names(store, plans):
+    tok, file = Tokenizer.load(store), Path("model/tokenizer_config.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"bos_token": None}))  # as Qwen's
+    models.grow(tok, "model", "corpus", out="grown", train_tokens=400)
+    (plan,) = plans
+    openings = {each.rows[0] for each in plan.held_out} | {*next(plan.batches(0)).student[:, 0]}
+    assert openings == {tok.bos_id} != {tok.eos_id}
+
+
 def test_small_documents_do_not_stand_for_large_ones():
     held_out = module("tokstage.models.held_out")
     notes = [(number, 1600) for number in range(40)]

@@ -21,7 +21,7 @@ from tokstage.formats.tokenizer_files import CONFIG
 from tokstage.models import loading
 from tokstage.models.comparing_answers import AnswerComparison, compare_answers
 from tokstage.models.comparing_vectors import KEEP_MORE, VectorComparison, compare_vectors
-from tokstage.models.scores import FolderScores, bits_of, folder_scores
+from tokstage.models.scores import FolderScores, bits_of, folder_scores, shuffled
 from tokstage.models.source import Source, source_named
 from tokstage.option_keywords import ModelCompareKeywords, Texts
 from tokstage.option_parsing import GivenOptions
@@ -84,7 +84,7 @@ class _Encoder:
 
     def encode(self, text: str) -> list[int]:
         """After the opening."""
-        return self.opening + loading.plain_ids(self.tokenizer, text)
+        return [self.opening, *loading.plain_ids(self.tokenizer, text)]
 
     def fits(self, text: str) -> bool:
         return len(self.encode(text)) <= self.context
@@ -116,7 +116,7 @@ class _Model:
             )
         self.read_bytes = self.written_bytes = 0
         self.read_seconds = self.written_seconds = 0.0
-        self.model(torch.tensor([encoder.opening * 8], device=device))  # the first call is slower
+        self.model(torch.tensor([[encoder.opening] * 8], device=device))  # the first call is slower
 
     @property
     def speed(self) -> Speed:
@@ -125,8 +125,7 @@ class _Model:
     def read(self, text: str) -> tuple[int, float]:
         """The IDs of a text, and the bits that they take."""
         started, ids = time.perf_counter(), np.array(self._encoder.encode(text))
-        is_counted = np.arange(len(ids)) >= len(self._encoder.opening)
-        found = bits_of(self.model, ids, is_counted, self._name)
+        found = bits_of(self.model, ids, np.arange(len(ids)) > 0, self._name)
         self.read_seconds += time.perf_counter() - started
         self.read_bytes += len(text.encode())
         return found
@@ -262,17 +261,18 @@ def cut_to(text: str, size: int) -> str:
 def passages_in(
     sampled: dict[str, list[str]], models: Sequence[_Encoder], most: int
 ) -> dict[str, list[str]]:
-    return {name: _fitting(each, models)[:most] for name, each in sampled.items() if any(each)}
+    return {
+        name: shuffled([passage for text in texts for passage in _fitting(text, models)])[:most]
+        for name, texts in sampled.items()
+        if any(texts)
+    }
 
 
-def _fitting(samples: list[str], models: Sequence[_Encoder]) -> list[str]:
-    """A passage from each sample, and then from what is left of each, that both can read whole."""
-    passages: list[str] = []
-    while samples := list(filter(None, samples)):
-        for at, text in enumerate(samples):
-            size = PASSAGE_SIZE
-            while size > 8 and not all(each.fits(cut_to(text, size)) for each in models):
-                size //= 2
-            passages.append(cut_to(text, size))
-            samples[at] = text[len(passages[-1]) :]
-    return passages
+def _fitting(text: str, models: Sequence[_Encoder]) -> Iterator[str]:
+    """All of it, in passages that both can read whole."""
+    while text:
+        size = PASSAGE_SIZE
+        while size > 8 and not all(each.fits(cut_to(text, size)) for each in models):
+            size //= 2
+        yield (passage := cut_to(text, size))
+        text = text[len(passage) :]

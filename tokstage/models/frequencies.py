@@ -59,14 +59,14 @@ class Frequencies:
 
     def _next_after(self, runs: Sequence[Ids]) -> Tensor:
         opening = loading.opening_of(self._model, self._tokenizer)
-        rows = torch.tensor([[*opening, *ids] for ids in runs], device=self._device)
+        rows = torch.tensor([[opening, *ids] for ids in runs], device=self._device)
         # An index, since after a slice torch may copy the whole head for each line.
         last = torch.tensor([rows.shape[1] - 1], device=self._device)
         return self._probabilities(rows, logits_to_keep=last)[:, -1]
 
     @cached_property
     def _anywhere(self) -> Tensor:
-        first = loading.opening_of(self._model, self._tokenizer)[0]
+        first = loading.opening_of(self._model, self._tokenizer)
         shape = _WRITTEN[0], min(_WRITTEN[1], loading.context_of(self._model))
         written = loading.own_writing(self._model, first, shape, seed=0)
         means = [self._probabilities(row[None])[0, _OPENING:].mean(0) for row in written]

@@ -3,9 +3,8 @@
 import gc
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,15 +14,13 @@ from tokstage.formats.model_folder import ModelFolder
 from tokstage.models import loading
 from tokstage.models.examples import Example
 from tokstage.models.rows import Additions
-from tokstage.models.scores import FolderScores, bits_of, folder_scores
+from tokstage.models.scores import FolderScores, Item, bits_of, folder_scores, shuffled
 from tokstage.options import RowTraining
 from tokstage.vocabulary import Vocabulary
 
 SHARE = 10  # at most one part in so many is held out
 MEASURED_PASSAGE = 1024  # bytes
 _MEASURED = 48 * MEASURED_PASSAGE
-
-Item = TypeVar("Item")
 
 
 def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
@@ -32,24 +29,25 @@ def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
     sizes = Counter[int]()
     for document, size in passages:
         sizes[document] += size
-    held, taken, useful, room = set(), 0, 0, sizes.total() // SHARE
+    held, taken, room = set(), 0, sizes.total() // SHARE
     for document, size in sorted(sizes.items()):
-        if taken + size <= room and useful < _MEASURED:
+        if taken + size <= room:
             held.add(document)
-            taken, useful = taken + size, useful + min(size, MEASURED_PASSAGE)
+            taken += size
     too_large = sum(size for size in sizes.values() if size > room)
     stands_for_all = 2 * taken >= min(room, _MEASURED) and 4 * too_large <= sizes.total()
     return held if stands_for_all else set()
 
 
-def measured(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[Item]:
-    """As many from the start as are worth the time."""
-    total = 0
-    for item in items:
+def measured(items: Sequence[Item], size_of: Callable[[Item], int]) -> list[Item]:
+    """As many as are worth the time, from all over, in their order."""
+    places, total = [], 0
+    for at in shuffled(range(len(items))):
         if total >= _MEASURED:
-            return
-        total += min(size_of(item), MEASURED_PASSAGE)
-        yield item
+            break
+        places.append(at)
+        total += min(size_of(items[at]), MEASURED_PASSAGE)
+    return [items[at] for at in sorted(places)]
 
 
 def split_chats(

@@ -137,11 +137,11 @@ def context_of(model: Any) -> int:
     return getattr(config, "max_position_embeddings", None) or 1 << 20
 
 
-def opening_of(model: Any, tokenizer: Any) -> list[int]:
-    """The IDs that a text is read after. A model's config will do too."""
+def opening_of(model: Any, tokenizer: Any) -> int:
+    """The ID that a text is read after. A model's config will do too."""
     own = getattr(getattr(model, "config", model).get_text_config(), "bos_token_id", None)
     ends = [id for id in (tokenizer.bos_token_id, own, tokenizer.eos_token_id) if id is not None]
-    return ends[:1] or plain_ids(tokenizer, "\n")
+    return int(ends[0] if ends else plain_ids(tokenizer, "\n")[-1])
 
 
 def plain_ids(tokenizer: Any, text: str) -> list[int]:

@@ -32,14 +32,10 @@ class Passages(NamedTuple):
     dropped: Dropped
 
 
-def opening_row(additions: Additions) -> int:
-    """What a passage is read after."""
-    vocabulary = additions.vocabulary
-    return int(additions.rows[vocabulary.role("eos" if vocabulary.roles.bos is None else "bos")])
-
-
-def read_passages(corpus: Corpus, additions: Additions, context: int, wanted: int) -> Passages:
-    """Enough for so many IDs, if the corpus has them."""
+def read_passages(
+    corpus: Corpus, additions: Additions, first: int, context: int, wanted: int
+) -> Passages:
+    """Enough for so many IDs, if the corpus has them. `first` is the row that opens a passage."""
     vocabulary, reader = additions.vocabulary, Reader(corpus)
     documents: Iterable[Iterable[bytes]] = reader.documents()
     specials = corpus.marked_specials
@@ -63,7 +59,7 @@ def read_passages(corpus: Corpus, additions: Additions, context: int, wanted: in
                 yield np.concatenate(some)
                 some = []
 
-    end, first = [vocabulary.role("eos")], opening_row(additions)
+    end = vocabulary.role("eos")
     pairs = zip(encoded(data for data, _ in kept), kept, strict=True)
     ids = np.concatenate([np.append(ids, end) if is_last else ids for ids, (_, is_last) in pairs])
     # No byte takes more than one ID, and there may be a space before the first.
@@ -88,10 +84,8 @@ def _split(passages: Sequence[Passage]) -> tuple[list[tuple[bytes, bool]], list[
     return [(d[:cut], len(d) < PASSAGE_SIZE) for d, cut in cuts], [d[cut:] for d, cut in cuts]
 
 
-def _pieces_of(texts: Sequence[bytes], size: int) -> Iterator[bytes]:
-    """The first of each text, then the second of each, and so on."""
-    starts = range(0, PASSAGE_SIZE, size)
-    return (text[at : at + size] for at in starts for text in texts if at < len(text))
+def _pieces_of(texts: Sequence[bytes], size: int) -> list[bytes]:
+    return [text[at : at + size] for text in texts for at in range(0, len(text), size)]
 
 
 def _whole_characters(data: bytes, specials: Sequence[str]) -> bytes:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tokstage.models.loading import require_finite
 
 _RESAMPLES, _FEWEST_RESAMPLED = 2000, 8
 _LOGITS_AT_ONCE = 256  # positions
+
+Item = TypeVar("Item")
 
 
 class Score(NamedTuple):
@@ -40,6 +42,12 @@ class FolderScores(NamedTuple):
         if self.passages < _FEWEST_RESAMPLED:
             doubt = "on too few passages for an interval"
         return f"{self.ids_saved:.1%} fewer IDs, and {self.loss:+.2%} in bits per byte ({doubt})"
+
+
+def shuffled(passages: Sequence[Item]) -> list[Item]:
+    """Always alike, so that the first few stand for all. The starts of documents would not: they
+    hold the headers, which new tokens shorten and training learns more than other text."""
+    return [passages[at] for at in np.random.default_rng(0).permutation(len(passages))]
 
 
 def bits_of(model: Any, ids: Array, is_counted: Array, name: str) -> tuple[int, float]:

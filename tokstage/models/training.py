@@ -14,6 +14,7 @@ from tokstage.models.checkpoint import Checkpoint, Log, Position
 from tokstage.models.examples import Example
 from tokstage.models.patching import Deltas, FolderCopy
 from tokstage.models.rows import Additions, TrainedRows
+from tokstage.models.source import Source
 from tokstage.models.training_answers import plan_for_answers
 from tokstage.models.training_loop import Plan, run_training
 from tokstage.models.training_loss import Runner
@@ -48,12 +49,19 @@ def train(
         if adapter and corpus.chat:
             plan = plan_for_answers(runner, adapter, additions, corpus, training)
         else:
-            plan = plan_for_text(runner, adapter, additions, corpus, training)
+            first = _opening_row(Source(copy.path), additions)
+            plan = plan_for_text(runner, adapter, additions, corpus, first, training)
         checkpoint = Checkpoint(folder, _identity(copy, model, additions, plan, training), log)
         end = run_training(plan, checkpoint, progress)
         rows = plan.step.rows()
     deltas = adapter.deltas() if adapter else {}
     return Trained(rows, deltas, end, plan.held_out, plan.dropped, checkpoint)
+
+
+def _opening_row(grown: Source, additions: Additions) -> int:
+    """The source may have no tokenizer, but its copy has one by now."""
+    opening = loading.opening_of(loading.load_config(grown), loading.load_tokenizer(grown))
+    return int(additions.rows[opening])
 
 
 def _identity(

@@ -14,7 +14,7 @@ from tokstage.errors import OptionError
 from tokstage.learn.pruning import Array
 from tokstage.models.adapter import Adapter, descend
 from tokstage.models.loading import context_of, own_writing
-from tokstage.models.passages import opening_row, read_passages
+from tokstage.models.passages import read_passages
 from tokstage.models.rows import Additions, TrainedRows
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import DistilBatch, Runner, distil, teacher_targets
@@ -42,12 +42,14 @@ def plan_for_text(
     adapter: Adapter | None,
     additions: Additions,
     corpus: Corpus,
+    first: int,
     training: RowTraining,
 ) -> Plan:
+    """`first` is the row that opens a passage."""
     factor, context = 1 if runner.device.type == "cpu" else GPU_FACTOR, context_of(runner.model)
     most = training.train_tokens or DEFAULT_TRAIN_TOKENS * factor
     wanted = int(training.minutes * _IDS_A_MINUTE) if training.minutes and factor > 1 else most
-    ids, held_out, dropped = read_passages(corpus, additions, context, wanted)
+    ids, held_out, dropped = read_passages(corpus, additions, first, context, wanted)
     if adapter and not (training.train_tokens or training.minutes):
         most = min(most, max(TEXT_PASSES * len(ids), _LENGTH))  # or it learns the text by heart
     size = training.batch_size or min(TEXT_BATCH_SIZE * factor, most // _SHORTEST)
@@ -61,7 +63,7 @@ def plan_for_text(
         budget = Budget(minutes=training.minutes)
     uses = np.bincount(additions.rows[ids], minlength=len(additions.ids))
     step = TextStep(runner, adapter, additions, uses, training)
-    batches = TextBatches(step, additions, ids, (size, length), training.seed)
+    batches = TextBatches(step, additions, ids, first, (size, length), training.seed)
     return Plan(step, batches.after, budget, [ids], held_out, dropped)
 
 
@@ -108,11 +110,11 @@ class TextBatches:
     """
 
     def __init__(
-        self, step: TextStep, additions: Additions, ids: Array, shape: Shape, seed: int
+        self, step: TextStep, additions: Additions, ids: Array, first: int, shape: Shape, seed: int
     ) -> None:
         self._step, self._additions, self._ids, self._seed = step, additions, ids, seed
         self._size, self._length = shape
-        self._first = opening_row(additions)
+        self._first = first
 
     def after(self, skipped: int) -> Iterator[DistilBatch]:
         replays = skipped // _REPLAY

@@ -28,7 +28,7 @@ from tokstage.models.scores import FolderScores, bits_of, folder_scores
 from tokstage.models.source import source_named
 from tokstage.options import Reading
 
-_PROMPTS, _PROMPT_SIZE, _WRITTEN_IDS = 40, 200, 96
+_PROMPT_SIZE, _WRITTEN_IDS = 200, 96
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 1.0}
 _WORD = regex.compile(r"\p{Han}|[^\W\d_\p{Han}]+|\S")
 _LOOP, _COMPARED = 4, 32  # words
@@ -46,8 +46,7 @@ def passages_of(corpus: Path, most: int) -> list[str]:
 
 @dataclass
 class Run:
-    """`name` is `original`, or the IDs to add and those to train on, as in `1000-150000`. The share
-    to replay may follow, as in `1000-150000-0.33`."""
+    """`name` is `original`, or the IDs to add and those to train on, as in `1000-150000`."""
 
     name: str
     given: argparse.Namespace
@@ -66,22 +65,14 @@ class Run:
     def model(self) -> Path:
         if self.name == "original":
             return source_named(self.given.model).path
-        added, tokens, *replay = self.name.split("-")
+        added, tokens = map(int, self.name.split("-"))
         store, out, given = self.store, self.folder / "model", self.given
-        if int(added) and store.info().version == 1:
+        if added and store.info().version == 1:
             frequencies = None if given.by_count else models.Frequencies(given.model)
-            store.extend(given.corpus / "train", add=int(added), frequencies=frequencies)
+            store.extend(given.corpus / "train", add=added, frequencies=frequencies)
         if not out.exists():
             tok, train = Tokenizer.load(store), given.corpus / "train"
-            models.grow(
-                tok,
-                given.model,
-                train,
-                out=out,
-                adapter=True,
-                train_tokens=int(tokens),
-                replay=float(*replay) if replay else None,
-            )
+            models.grow(tok, given.model, train, out=out, adapter=True, train_tokens=tokens)
         return out
 
     def kept(self, name: str, measure: Callable[[], Any]) -> Any:
@@ -185,12 +176,12 @@ def _costs(runs: Sequence[Run], folders: dict[str, list[str]]) -> Iterator[list[
         tuned = run.tuned_among(runs)
         fair = _change(beside(tuned[0], run, own)) if tuned else ""
         saved = f"{here.ids_saved:.1%}, {there.ids_saved:.1%}"
-        yield [*run.name.split("-", 1), saved, _change(here), fair, _change(there)]
+        yield [*run.name.split("-"), saved, _change(here), fair, _change(there)]
 
 
 def _writing(runs: Sequence[Run], passages: Sequence[str]) -> Iterator[list[str]]:
     yield ["the corpus itself", "", "", "", *_repeats(passages), ""]
-    prompts = [cut_to(text, _PROMPT_SIZE) for text in passages[:_PROMPTS]]
+    prompts = [cut_to(text, _PROMPT_SIZE) for text in passages]
     for program in ("transformers", "llama_server"):
         measure = partial(_written, runs, program, prompts)
         found = runs[1].kept(f"{program}-of-{len(runs)}", measure)
@@ -208,10 +199,10 @@ def main() -> None:
     parser.add_argument("model", help="a name or a folder")
     parser.add_argument("corpus", type=Path, help="a folder with train/ and test/")
     parser.add_argument("other", type=Path, help="another, which it is not grown for")
-    parser.add_argument("runs", nargs="*", help="each as IDS_TO_ADD-IDS_TO_TRAIN_ON[-REPLAY]")
+    parser.add_argument("runs", nargs="*", help="each as IDS_TO_ADD-IDS_TO_TRAIN_ON")
     parser.add_argument("--work", required=True)
     parser.add_argument("--by-count", action="store_true", help="extend without --model")
-    parser.add_argument("--passages", type=int, default=120)
+    parser.add_argument("--passages", type=int, default=40)
     parser.add_argument("--only", action="store_true", help="train and read, and print nothing")
     parser.add_argument("--llama-server", help="also time the first run, beside its baselines")
     given = parser.parse_args()

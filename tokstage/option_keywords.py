@@ -94,7 +94,6 @@ class GrowKeywords(ReadingKeywords, total=False):
     max_loss: float | None
     train_tokens: int | None
     minutes: float | None
-    replay: float | None
     seed: int
     tied: bool
     device: str | None

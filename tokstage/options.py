@@ -19,7 +19,6 @@ FrequenciesOf = Callable[[Sequence[str]], Sequence[float]]
 
 DEFAULT_VOCAB_SIZE = 32_000
 DEFAULT_TRAIN_TOKENS = 200_000
-DEFAULT_REPLAY = 1 / 6
 GPU_FACTOR = 4
 PASSES, TEXT_PASSES = 2, 4
 TEXT_BATCH_SIZE = 2
@@ -396,12 +395,6 @@ class RowTraining(Options):
         least=16,
     )
     minutes: float | None = option(None, "Train for this long instead.", metavar="M")
-    replay: float | None = option(
-        None,
-        "The share of training that is on the model's own writing; by default a sixth. More "
-        "protects other text, and learns less of yours.",
-        metavar="FRACTION",
-    )
     seed: int = option(0, "Chooses the passages.", least=0)
     tied: bool = option(False, "Keep the head tied to the embedding, for a worse fit.")
     device: str | None = option(None, DEVICE_HELP)
@@ -426,12 +419,6 @@ class RowTraining(Options):
             raise OptionError("--train-tokens and --minutes each set the length. Give only one.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise OptionError(f"--minutes must be a number above 0, not {self.minutes}.")
-        if self.replay is not None and not 0 <= self.replay < 1:
-            raise OptionError(f"--replay must be at least 0 and below 1, not {self.replay}.")
-        if self.replay is not None and self.chat_template and self.adapter is not False:
-            raise OptionError(
-                "An adapter learns chats from their answers alone. Leave --replay out."
-            )
         _check_max_loss(self.max_loss)
 
     @property

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -136,9 +135,6 @@ def test_an_adapter_makes_at_most_four_passes_by_default(store, plans):
 
 def test_flags_that_could_not_be_honoured_are_refused(cli, store):
     assert "is too large for 4,000" in cli(*GROW, "--out=a", "--batch-size=999", code=2).stderr
-    assert "below 1, not 33" in cli(*GROW, "--out=a", "--replay=33", code=2).stderr
-    chats = "--replay=0.3", "--chat-template=original"
-    assert "Leave --replay out" in cli(*GROW, "--out=a", *chats, code=2).stderr
     cli(*GROW, "--out=grown")
     store.retire(match="quokka")
     again = "model", "grow", "grown", "corpus", "--out=a", "--dtype=float32"
@@ -261,15 +257,6 @@ def test_the_batch_size_and_the_type_are_honoured(store, plans):
     assert next(plans[0].batches(0)).student.shape == (3, 192)
     assert plans[0].step.runner.model.dtype == module("torch").bfloat16
     assert loaded("grown").dtype == module("torch").float32
-
-
-@pytest.mark.parametrize(("share", "steps"), [(None, [6, 12]), (0.4, [3, 5, 8, 10]), (0, [])])
-def test_the_share_that_is_replayed_is_honoured_from_any_step(store, plans, share, steps):
-    options = {"replay": share, "train_tokens": 400}
-    models.grow(Tokenizer.load(store), "model", "corpus", out="grown", **options)
-    batches, resumed = (list(islice(plans[0].batches(at), 12 - at)) for at in (0, 7))
-    assert [at + 1 for at, batch in enumerate(batches) if batch.is_replay] == steps
-    assert np.array_equal([e.student for e in batches[7:]], [e.student for e in resumed])
 
 
 def test_a_texts_frequency_goes_on_as_the_model_would(cli, store):

@@ -20,7 +20,6 @@ from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import DistilBatch, Runner, distil, teacher_targets
 from tokstage.models.training_rows import NewRows
 from tokstage.options import (
-    DEFAULT_REPLAY,
     DEFAULT_TRAIN_TOKENS,
     GPU_FACTOR,
     TEXT_BATCH_SIZE,
@@ -31,6 +30,7 @@ from tokstage.options import (
 _LENGTH, _SHORTEST = 192, 8  # of a passage
 _IDS_A_MINUTE = 1_000_000  # which the sample allows for on a GPU
 _RATE = 1e-3
+_REPLAY = 6  # one batch in so many is of text that the model wrote
 _WRITTEN_AT_ONCE = 32  # passages
 
 Shape = tuple[int, int]
@@ -63,7 +63,7 @@ def plan_for_text(
         budget = Budget(minutes=training.minutes)
     uses = np.bincount(additions.rows[ids], minlength=len(additions.ids))
     step = TextStep(runner, adapter, additions, uses, training)
-    batches = TextBatches(step, additions, ids, first, (size, length), training)
+    batches = TextBatches(step, additions, ids, first, (size, length), training.seed)
     return Plan(step, batches.after, budget, [ids], held_out, dropped)
 
 
@@ -110,26 +110,19 @@ class TextBatches:
     """
 
     def __init__(
-        self,
-        step: TextStep,
-        additions: Additions,
-        ids: Array,
-        first: int,
-        shape: Shape,
-        training: RowTraining,
+        self, step: TextStep, additions: Additions, ids: Array, first: int, shape: Shape, seed: int
     ) -> None:
-        self._step, self._additions, self._ids = step, additions, ids
+        self._step, self._additions, self._ids, self._seed = step, additions, ids, seed
         self._size, self._length = shape
-        self._first, self._seed = first, training.seed
-        self._replay = DEFAULT_REPLAY if training.replay is None else training.replay
+        self._first = first
 
     def after(self, skipped: int) -> Iterator[DistilBatch]:
-        replays = int(skipped * self._replay)
+        replays = skipped // _REPLAY
         in_corpus = len(self._ids) // (self._length - 1)
         given = self._batches(self._shuffled, in_corpus, skipped - replays)
         replayed = self._batches(self._written, _WRITTEN_AT_ONCE, replays)
-        for done in count(skipped):
-            is_replay = int((done + 1) * self._replay) > int(done * self._replay)
+        for number in count(skipped + 1):
+            is_replay = number % _REPLAY == 0
             yield self._batch_of(next(replayed if is_replay else given), is_replay)
 
     def _batches(

@@ -28,7 +28,7 @@ from tokstage.models.scores import FolderScores, bits_of, folder_scores
 from tokstage.models.source import source_named
 from tokstage.options import Reading
 
-_PROMPT_SIZE, _WRITTEN_IDS = 200, 96
+_PROMPTS, _PROMPT_SIZE, _WRITTEN_IDS = 40, 200, 96
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 1.0}
 _WORD = regex.compile(r"\p{Han}|[^\W\d_\p{Han}]+|\S")
 _LOOP, _COMPARED = 4, 32  # words
@@ -181,7 +181,7 @@ def _costs(runs: Sequence[Run], folders: dict[str, list[str]]) -> Iterator[list[
 
 def _writing(runs: Sequence[Run], passages: Sequence[str]) -> Iterator[list[str]]:
     yield ["the corpus itself", "", "", "", *_repeats(passages), ""]
-    prompts = [cut_to(text, _PROMPT_SIZE) for text in passages]
+    prompts = [cut_to(text, _PROMPT_SIZE) for text in passages[:_PROMPTS]]
     for program in ("transformers", "llama_server"):
         measure = partial(_written, runs, program, prompts)
         found = runs[1].kept(f"{program}-of-{len(runs)}", measure)
@@ -202,7 +202,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="*", help="each as IDS_TO_ADD-IDS_TO_TRAIN_ON")
     parser.add_argument("--work", required=True)
     parser.add_argument("--by-count", action="store_true", help="extend without --model")
-    parser.add_argument("--passages", type=int, default=40)
+    parser.add_argument("--passages", type=int, default=120)
     parser.add_argument("--only", action="store_true", help="train and read, and print nothing")
     parser.add_argument("--llama-server", help="also time the first run, beside its baselines")
     given = parser.parse_args()

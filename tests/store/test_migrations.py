@@ -52,6 +52,18 @@ def test_the_models_match_the_migrations(store):
     }
 
 
+def test_a_new_store_has_the_schema_that_the_migrations_leave(store):
+    """If this fails after a new revision, run .ci/make_schema.py."""
+    Path("migrated.db").touch()
+    with transactions.transaction(Path("migrated.db"), "BEGIN") as link:
+        transactions.run_revisions(link)
+    for query in (
+        "SELECT type, name, tbl_name, sql FROM sqlite_master ORDER BY name",
+        "SELECT * FROM alembic_version",
+    ):
+        assert rows(store.path, query) == rows("migrated.db", query)
+
+
 @pytest.fixture
 def add_revision(monkeypatch):
     def add(guard, tables):

@@ -26,10 +26,9 @@ from tokstage.operations.request import (
 from tokstage.operations.results import Change, change_between
 from tokstage.options import DEFAULT_VOCAB_SIZE, Growth
 from tokstage.profiles.registry import ADOPTER
+from tokstage.store.creating import new_store
 from tokstage.store.loading import load_vocabulary
-from tokstage.store.state import Run, opened_state
-from tokstage.store.transactions import new_store
-from tokstage.store.writing import commit
+from tokstage.store.writing import Run, commit
 from tokstage.threads import thread_count
 from tokstage.vocabulary import empty_vocabulary
 from tokstage.vocabulary.profile import Profile
@@ -70,6 +69,8 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
 
 
 def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run) -> Change:
+    from tokstage.store.state import opened_state  # and SQLAlchemy, which a build does without
+
     with opened_state(path) as state:
         vocabulary, first = state.vocabulary, state.runs[0]
     if vocabulary.profile != profile or not _is_same_run(first, run, request.growth):

@@ -16,11 +16,12 @@ from tokstage.operations.results import Change, Exported, change_between
 from tokstage.options import Exporting
 from tokstage.profiles.registry import families
 from tokstage.store.connection import is_database, require_file
+from tokstage.store.creating import new_store
 from tokstage.store.loading import load_vocabulary, read_saved, read_vocabulary
 from tokstage.store.queries import word_limit
-from tokstage.store.state import Run, opened_state, stored_runs
-from tokstage.store.transactions import driver_of, new_store, opened
-from tokstage.store.writing import commit
+from tokstage.store.state import opened_state, stored_runs
+from tokstage.store.transactions import driver_of, opened
+from tokstage.store.writing import Run, commit
 from tokstage.vocabulary import VersionRef, Vocabulary
 from tokstage.vocabulary.ancestry import (
     blanked_by,
@@ -158,7 +159,7 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
         if run.target_words is None:  # the size that was last asked for holds on
             run = run._replace(target_size=runs[-1].target_size)
         if ours == stored:
-            commit(state.connection, new, [run], onto=state)
+            commit(state.driver, new, [run], onto=state)
         else:
             notes += take_redaction(state, new, removal, run)
     return change_between(ours, new, notes + blanks)

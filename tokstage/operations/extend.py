@@ -42,8 +42,8 @@ from tokstage.operations.request import (
 from tokstage.operations.results import Change, change_between
 from tokstage.operations.trial_sizes import trial_sizes
 from tokstage.options import Growth, Reading
-from tokstage.store.state import Run, State, opened_state
-from tokstage.store.writing import commit, require_format
+from tokstage.store.state import State, opened_state
+from tokstage.store.writing import Run, commit, require_format
 from tokstage.threads import thread_count
 from tokstage.vocabulary import Vocabulary
 
@@ -82,11 +82,11 @@ def extend(path: Path, request: Request, keep: Paths, dry_run: bool) -> Change:
             counted = _without(removal, counted)
         new, run, change = _decide(state, request, counted, dry_run)
         if dry_run:
-            require_format(state.connection, new, len(state.vocabulary))
+            require_format(state.driver, new, len(state.vocabulary))
         elif run:
             runs = [removal.from_run(run._replace(receipts=receipts))]
             notes = {new.version.number: request.note}
-            commit(state.connection, new, runs, counted.fresh, notes, onto=state)
+            commit(state.driver, new, runs, counted.fresh, notes, onto=state)
 
     return replace(
         change,

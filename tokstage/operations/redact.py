@@ -18,14 +18,16 @@ from tokstage.operations.redacted_text import (
 from tokstage.operations.results import Change, change_between
 from tokstage.option_parsing import compiled
 from tokstage.options import PRIVATE
-from tokstage.store.queries import ORIGINAL, log, stored_texts
-from tokstage.store.state import Run, State, opened_state
-from tokstage.store.transactions import new_store
-from tokstage.store.writing import commit
+from tokstage.store.creating import new_store
+from tokstage.store.queries import ORIGINAL, log, stored_texts, texts_in_draft
+from tokstage.store.state import State, opened_state
+from tokstage.store.writing import Run, commit
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import with_blanks_retired
 
 if TYPE_CHECKING:
+    import sqlite3
+
     from sqlalchemy import Connection
 
 Patterns = Sequence[re.Pattern[str]]
@@ -101,7 +103,11 @@ def take_redaction(source: State, new: Vocabulary, removal: Removal, run: Run) -
 
 
 def _copy_without(
-    removal: Removal, source: State, target: "Connection", new: Vocabulary, runs: Sequence[Run]
+    removal: Removal,
+    source: State,
+    target: "sqlite3.Connection",
+    new: Vocabulary,
+    runs: Sequence[Run],
 ) -> None:
     """`new` begins with the versions of `source`, and they keep their notes."""
     entries = log(source.connection, new.version)
@@ -122,10 +128,10 @@ def with_traces(runs: Sequence[Run], removal: Removal) -> list[Run]:
     return kept
 
 
-def _require_absent(connection: "Connection", removal: Removal) -> None:
+def _require_absent(draft: "sqlite3.Connection", removal: Removal) -> None:
     """A trace may be a common word, which the original's chat template is free to hold."""
     certain, patterns = removal.only_certain(), Removal(Traces(()), removal.patterns)
-    for place, texts in stored_texts(connection):
+    for place, texts in texts_in_draft(draft):
         if found := (patterns if place == ORIGINAL else certain).among(texts):
             raise StoreError(
                 f"The new store would still hold the text, in {place}: {min(found)!r:.80}. Nothing "

@@ -13,7 +13,7 @@ from tokstage.counts.counts import Counts, without_units
 from tokstage.counts.excluding import holding_secrets
 from tokstage.counts.sample import GAP
 from tokstage.errors import OptionError
-from tokstage.store.state import Run
+from tokstage.store.writing import Run
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.ancestry import blanked_by, with_blanks_throughout
 from tokstage.vocabulary.validation import can_be_blanked

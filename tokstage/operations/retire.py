@@ -52,7 +52,7 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
             settings = {"match": [*choice.patterns]} if choice.patterns else {}  # for `db redact`
             run = state.runs[-1]._replace(action="retire", settings=settings, receipts=())
             runs = [removal.from_run(run)]
-            commit(state.connection, new, runs, notes={new.version.number: note}, onto=state)
+            commit(state.driver, new, runs, notes={new.version.number: note}, onto=state)
 
     retired = sorted(new.retired - old.retired)
     tokens = tuple(

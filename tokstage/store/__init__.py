@@ -1,5 +1,5 @@
 """The SQLite store, and the only place with SQL.
 
-`connection` and `loading` use the standard driver alone, so that loading a tokenizer does not
-import SQLAlchemy. Alembic is imported only to create, upgrade or verify a store.
+Loading a version, making a new store and writing to one use the standard driver alone, so that
+neither encoding nor a build waits for SQLAlchemy. Only upgrading and verifying import Alembic.
 """

@@ -162,5 +162,9 @@ def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
 
 def can_retire(connection: sqlite3.Connection) -> bool:
     """Formats 1 and 2 have no place for retirements, or for a version's details."""
-    query = "SELECT count(*) FROM sqlite_master WHERE name = 'retirements'"
-    return bool(connection.execute(query).fetchone()[0])
+    return has_table(connection, "retirements")
+
+
+def has_table(connection: sqlite3.Connection, name: str) -> bool:
+    query = "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name = ?"
+    return bool(connection.execute(query, (name,)).fetchone()[0])

@@ -1,6 +1,7 @@
 """Questions that a store answers without loading its vocabulary."""
 
 import json
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, exists, func, inspect, select
+from sqlalchemy import Connection, StaticPool, create_engine, exists, func, inspect, select
 
 from tokstage.profiles.registry import profile_named
 from tokstage.store import schema
@@ -201,6 +202,13 @@ def stored_texts(connection: Connection) -> Iterator[tuple[str, list[str]]]:
     for place, column in _COLUMNS.items():
         texts = connection.scalars(select(column).where(column.is_not(None)))
         yield from ((place, list(some)) for some in texts.partitions(_AT_ONCE))
+
+
+def texts_in_draft(draft: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
+    """The same of a store that `new_store` has not yet finished."""
+    draft.commit()  # SQLAlchemy rolls back as it connects
+    with create_engine("sqlite://", creator=lambda: draft, poolclass=StaticPool).connect() as own:
+        yield from stored_texts(own)
 
 
 def _strings(value: Any) -> Iterator[str]:

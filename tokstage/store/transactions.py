@@ -1,4 +1,4 @@
-"""Opens, creates and upgrades a store with SQLAlchemy and Alembic, in one transaction each."""
+"""Opens and upgrades a store with SQLAlchemy and Alembic, in one transaction each."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from typing import cast
 from sqlalchemy import Connection, NullPool, create_engine
 
 from tokstage.errors import StoreError
-from tokstage.files import draft_of
 from tokstage.store.connection import (
     connect,
     damaged,
@@ -86,23 +85,6 @@ def guards_lifted(connection: Connection) -> Iterator[None]:
     yield
     for sql in saved.values():
         connection.exec_driver_sql(sql)
-
-
-@contextmanager
-def new_store(path: Path, *, replace: bool = False) -> Iterator[Connection]:
-    """An empty store to fill, which appears at `path` only if the block succeeds.
-
-    Until then it is a private file, so it needs no journal, and no guard to slow the load.
-    """
-    pragmas = ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", "BEGIN")
-    with (
-        explained(path),
-        draft_of(path, replace=replace) as draft,
-        transaction(draft, *pragmas) as connection,
-    ):
-        run_revisions(connection)
-        with guards_lifted(connection):
-            yield connection
 
 
 def upgrade(path: Path) -> tuple[str, str]:

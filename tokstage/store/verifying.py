@@ -8,9 +8,10 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine
 
 from tokstage.errors import StoreError
+from tokstage.store.checksums import changed_tables, is_sealed
 from tokstage.store.connection import revision_of
 from tokstage.store.loading import read_vocabulary
-from tokstage.store.state import StoredUnits, changed_tables, is_sealed
+from tokstage.store.state import StoredUnits
 from tokstage.store.transactions import driver_of, guards_and_views, opened, run_revisions
 from tokstage.vocabulary import STAGE_OF, VersionRef, Vocabulary
 from tokstage.vocabulary.validation import fault_since
@@ -20,7 +21,7 @@ def verify(path: Path, at: VersionRef) -> list[str]:
     with opened(path) as connection:
         faults = [*_in_file(connection), *_in_guards(connection, path), *_in_ids(connection)]
         try:
-            for table in changed_tables(connection, StoredUnits(connection, path)):
+            for table in changed_tables(driver_of(connection), StoredUnits(connection, path)):
                 faults.append(f"The table {table} does not match its checksum.")
             vocabulary = read_vocabulary(driver_of(connection), path, at)
         except StoreError as error:
@@ -32,7 +33,7 @@ def verify(path: Path, at: VersionRef) -> list[str]:
 
 def unchecked(path: Path) -> list[str]:
     with opened(path) as connection:
-        if is_sealed(connection):
+        if is_sealed(driver_of(connection)):
             return []
     return [
         "The counts were not checked, as they have no checksum. They get one from the first "

@@ -4,22 +4,41 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain, repeat
-from typing import Any
+from sqlite3 import Connection
+from typing import Any, NamedTuple, Protocol
 
-from sqlalchemy import Connection, Table, insert
-
+from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import StoreError, VocabularyError
-from tokstage.store import schema
+from tokstage.store.checksums import seal
 from tokstage.store.connection import can_retire
-from tokstage.store.state import Run, State, seal
-from tokstage.store.transactions import driver_of
 from tokstage.vocabulary import STAGE_OF, UNK, Version, Vocabulary
 from tokstage.vocabulary.validation import fault_since
 
 # Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
-_VALUES_PER_STATEMENT = 960
+_VALUES_PER_STATEMENT = 999
 _ADD_TO_COUNT = "DO UPDATE SET count = count + excluded.count"
+
+
+class Run(NamedTuple):
+    """One command that changed the store."""
+
+    action: str
+    settings: dict[str, Any]
+    target_size: int | None = None
+    target_words: int | None = None
+    receipts: Sequence[Receipt] = ()
+    """What it counted."""
+
+
+class Stored(Protocol):
+    """A store as a transaction found it."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def counts(self) -> Counts: ...
 
 
 def commit(
@@ -28,7 +47,7 @@ def commit(
     runs: Sequence[Run],
     counts: Counts | None = None,
     notes: Mapping[int, str | None] | None = None,
-    onto: State | None = None,
+    onto: Stored | None = None,
 ) -> None:
     """The one way to change a store: its new versions, counts and runs, then its checksums.
 
@@ -53,23 +72,28 @@ def _append_versions(
         raise VocabularyError(f"{fault}, so nothing was written. Change the option that names it.")
     require_format(connection, vocabulary, start)
     if not stored and (original := vocabulary.original_json):
-        connection.execute(insert(schema.originals), {"tokenizer": original})
+        _insert_row(connection, "originals", tokenizer=original)
     for version in vocabulary.versions[stored:]:
         _append_tokens(connection, vocabulary, start, version)
         _append_details(connection, version)
-        row = {key: value for key, value in version._asdict().items() if key in schema.versions.c}
-        row |= {
-            "profile": vocabulary.profile.name,
-            "note": notes.get(version.number),
-            "created_at": _now(),
-        }
-        connection.execute(insert(schema.versions), row)
+        _insert_row(
+            connection,
+            "versions",
+            number=version.number,
+            name=version.name,
+            note=notes.get(version.number),
+            profile=vocabulary.profile.name,
+            stages=version.stages,
+            size=version.size,
+            fingerprint=version.fingerprint,
+            created_at=_now(),
+        )
         start = version.size
 
 
 def require_format(connection: Connection, vocabulary: Vocabulary, start: int) -> None:
     """For the tokens from `start` on, which an older release would misread in its own format."""
-    revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+    (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
     if vocabulary.format_for(range(start, len(vocabulary))) > int(revision):
         raise StoreError("This store's format has no such tokens. Run `tokstage db upgrade`.")
 
@@ -79,71 +103,86 @@ def _add_counts(connection: Connection, counts: Counts) -> None:
         if texts[0] == "\0":
             texts[0] = ""  # SQLite's tools cut text at a NUL; this is what a dump would restore
         upsert = f"ON CONFLICT (text, starts_word) {_ADD_TO_COUNT}"
-        _insert(connection, schema.word_frequencies, [texts, starts, totals], upsert)
-    characters = [list(map(ord, counts.characters)), list(counts.characters.values())]
+        _insert(
+            connection, "word_frequencies", upsert, text=texts, starts_word=starts, count=totals
+        )
+    points, totals = list(map(ord, counts.characters)), list(counts.characters.values())
     upsert = f"ON CONFLICT (code_point) {_ADD_TO_COUNT}"
-    _insert(connection, schema.character_frequencies, characters, upsert)
+    _insert(connection, "character_frequencies", upsert, code_point=points, count=totals)
 
 
 def _record_run(connection: Connection, run: Run, version: int) -> None:
-    row = {key: value for key, value in run._asdict().items() if key in schema.runs.c}
-    row |= {"settings": json.dumps(run.settings, sort_keys=True), "version": version}
-    run_id = connection.execute(insert(schema.runs), row | {"created_at": _now()}).lastrowid
-    if rows := [receipt._asdict() | {"run_id": run_id} for receipt in run.receipts]:
-        connection.execute(insert(schema.sources), rows)
+    run_id = _insert_row(
+        connection,
+        "runs",
+        action=run.action,
+        version=version,
+        target_size=run.target_size,
+        target_words=run.target_words,
+        settings=json.dumps(run.settings, sort_keys=True),
+        created_at=_now(),
+    )
+    columns = dict(zip(Receipt._fields, zip(*run.receipts, strict=True), strict=False))
+    _insert(connection, "sources", run_id=[run_id] * len(run.receipts), **columns)
 
 
 def _append_details(connection: Connection, version: Version) -> None:
     """An older format does without the rules, which only travel."""
-    if not can_retire(driver_of(connection)):
-        if version.retired or version.formerly:
+    number, retired, formerly = version.number, version.retired, " ".join(version.formerly)
+    if not can_retire(connection):
+        if retired or formerly:
             raise StoreError("This store's format has no retirements. Run `tokstage db upgrade`.")
         return
-    _insert(
-        connection, schema.retirements, [version.retired, [version.number] * len(version.retired)]
-    )
-    if version.formerly or version.rules != "{}":
-        row = [version.number], [" ".join(version.formerly)], [version.rules]
-        _insert(connection, schema.version_details, row)
+    _insert(connection, "retirements", id=retired, version=[number] * len(retired))
+    if formerly or version.rules != "{}":
+        _insert_row(
+            connection, "version_details", version=number, formerly=formerly, rules=version.rules
+        )
 
 
 def _append_tokens(
     connection: Connection, vocabulary: Vocabulary, start: int, version: Version
 ) -> None:
     ids, kinds = range(start, version.size), vocabulary.kinds[start : version.size]
-    stages = [STAGE_OF[kind] for kind in kinds]
-    _insert(connection, schema.id_allocations, [ids, stages, kinds, [version.number] * len(ids)])
+    stages, versions = [STAGE_OF[kind] for kind in kinds], [version.number] * len(ids)
+    _insert(connection, "id_allocations", id=ids, stage=stages, kind=kinds, version=versions)
 
     chars = [id for id in ids if vocabulary.kinds[id] == "char"]
-    _insert(connection, schema.characters, [[ord(vocabulary.text(id)) for id in chars], chars])
+    _insert(
+        connection, "characters", code_point=[ord(vocabulary.text(id)) for id in chars], id=chars
+    )
 
     tokens = [id for id in ids if vocabulary.kinds[id] != "char"]
-    _insert(connection, schema.tokens, [tokens, list(map(vocabulary.text, tokens))])
+    _insert(connection, "tokens", id=tokens, text=list(map(vocabulary.text, tokens)))
 
     recipes = list(map(vocabulary.recipe, tokens))
-    if not can_retire(driver_of(connection)) and any(UNK in recipe for recipe in recipes):
+    if not can_retire(connection) and any(UNK in recipe for recipe in recipes):
         raise StoreError("This store's format has no <UNK> in recipes. Run `tokstage db upgrade`.")
     sizes = list(map(len, recipes))
     columns = map(repeat, tokens, sizes), map(range, sizes), recipes
-    _insert(connection, schema.recipes, [list(chain.from_iterable(column)) for column in columns])
+    holders, positions, parts = (list(chain.from_iterable(column)) for column in columns)
+    _insert(connection, "recipes", token_id=holders, position=positions, part_id=parts)
 
 
 def _insert(
-    connection: Connection, table: Table, columns: Sequence[Sequence[Any]], upsert: str = ""
+    connection: Connection, table: str, upsert: str = "", /, **columns: Sequence[Any]
 ) -> None:
-    """Inserts rows that are given as one sequence for each of the table's columns."""
     width = len(columns)
-    values: list[Any] = [None] * (width * len(columns[0]))
-    for index, column in enumerate(columns):
+    values: list[Any] = [None] * sum(map(len, columns.values()))
+    for index, column in enumerate(columns.values()):
         values[index::width] = column
-    step = _VALUES_PER_STATEMENT
-    groups = [tuple(values[at : at + step]) for at in range(0, len(values), step)]
-    row = f"({','.join('?' * width)})"
+    step, row = _VALUES_PER_STATEMENT // width * width, f"({','.join('?' * width)})"
+    groups = [values[at : at + step] for at in range(0, len(values), step)]
     for alike in filter(None, (groups[:-1], groups[-1:])):
         rows = ",".join([row] * (len(alike[0]) // width))
-        names = ",".join(table.columns.keys())
-        statement = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES {rows} {upsert}"
-        connection.exec_driver_sql(statement, alike)
+        statement = f"INSERT OR FAIL INTO {table} ({','.join(columns)}) VALUES {rows} {upsert}"
+        connection.executemany(statement, alike)
+
+
+def _insert_row(connection: Connection, table: str, /, **values: object) -> int:
+    """Returns its ID."""
+    statement = f"INSERT INTO {table} ({','.join(values)}) VALUES ({','.join('?' * len(values))})"
+    return int(connection.execute(statement, list(values.values())).lastrowid or 0)
 
 
 def _now() -> str:

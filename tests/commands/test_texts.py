@@ -112,9 +112,12 @@ def test_a_closed_pipe_ends_encode_quietly(store):
         assert process.stderr.read() == b""
 
 
-def test_encode_starts_without_the_heavy_imports(store):
+@pytest.mark.parametrize("command", ["encode --text=the", "db build a.txt --db new.db"])
+def test_encoding_and_building_start_without_the_heavy_imports(store, command):
+    Path("a.txt").write_text(STORY)
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    done = subprocess.run([*COMMAND, "encode", "--text=the"], env=environment, capture_output=True)
+    done = subprocess.run([*COMMAND, *command.split()], env=environment, capture_output=True)
     imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
+    assert done.returncode == 0
     assert "sqlite3" in imported
     assert not imported & {"sqlalchemy", "alembic", "numpy"}

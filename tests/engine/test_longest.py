@@ -2,6 +2,7 @@
 
 import random
 import struct
+import sys
 import threading
 from array import array
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,10 @@ from hypothesis import strategies as st
 from tests.support import literal_with, longest_match
 from tokstage.engine import current_engine, engine_named
 from tokstage.engine.codec import codec_for
-from tokstage.engine.interface import Passages, Pool, Search
+from tokstage.engine.interface import Passages, Pool, Search, Shape, Slices
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import VocabularyError
+from tokstage.profiles.literal.candidates import slices_of
 
 BYTES = [bytes([byte]) for byte in range(256)]
 words = st.lists(st.text("ab\0", min_size=2, max_size=9).map(str.encode), max_size=40)
@@ -152,6 +154,31 @@ def test_sequences_are_equal_however_they_are_shared_out(values, longest, number
     shares = [engine_named("c").find_sequences(search, n, number) for n in range(number)]
     assert shares == [REFERENCE.find_sequences(search, n, number) for n in range(number)]
     assert b"".join(shares) == REFERENCE.find_sequences(search, 0, 1)
+
+
+def test_shapes_match_cases_worked_out_on_paper(engine):
+    fit = [" of the", ".\n\n  ", "   ", "é b"]
+    unfit = ["", "a b c", "a\nb", "a ", "aü", "a" * 9]
+    strings = [*map(str.encode, fit + unfit), b"\xc3"]
+    shape = Shape("ü", most_bytes=8, most_words=2, keeps_borders=True, is_one_word=False)
+    assert current_engine().shaped(shape, slices_of(strings)) == strings[: len(fit)]
+
+
+@given(
+    st.builds(Shape, st.text("aé"), st.integers(0, 12), st.integers(0, 3)),
+    st.text("abé \n\t\u3000", max_size=12).map(str.encode),
+)
+def test_shaped_strings_are_equal(shape, data):
+    places = range(len(data) + 2)
+    slices = Slices(data, ids(*[at for at in places for _ in places]), ids(*places) * len(places))
+    assert engine_named("c").shaped(shape, slices) == REFERENCE.shaped(shape, slices)
+
+
+def test_the_c_engine_knows_the_white_space_that_python_does():
+    characters = [chr(point) for point in range(sys.maxunicode + 1)]
+    slices = slices_of([each.encode(errors="surrogatepass") for each in characters])
+    wordless = engine_named("c").shaped(Shape("", 4, 0, False, False), slices)
+    assert wordless == [each.encode() for each in characters if each.isspace()]
 
 
 def test_the_c_engine_refuses_columns_that_would_lead_it_astray():

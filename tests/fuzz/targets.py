@@ -24,7 +24,7 @@ from tokstage.commands.flags import read_config
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Reader
 from tokstage.engine import engine_named
-from tokstage.engine.interface import Search
+from tokstage.engine.interface import Search, Shape
 from tokstage.engine.reference import REFERENCE
 from tokstage.errors import CorpusError, OptionError, VocabularyError
 from tokstage.formats import vocabulary_file
@@ -32,6 +32,7 @@ from tokstage.options import Reading
 from tokstage.profiles.adopted.adopting import original_of
 from tokstage.profiles.adopted.original import checked_original
 from tokstage.profiles.literal import LITERAL
+from tokstage.profiles.literal.candidates import slices_of
 from tokstage.profiles.mse_glm import MSE_GLM, json_file
 from tokstage.profiles.registry import PROFILES
 from tokstage.vocabulary import empty_vocabulary
@@ -139,6 +140,8 @@ def longest(data):
     assert native.weigh(pool, passages) == REFERENCE.weigh(pool, passages)
     search = Search(array("I", [*ours.cover(text[:300]), 0]), None, 8, 2, 16)
     assert native.find_sequences(search, 1, 2) == REFERENCE.find_sequences(search, 1, 2)
+    shape, slices = Shape("a", 64, 3, len(text) % 2 == 0, len(text) % 3 == 0), slices_of(strings)
+    assert native.shaped(shape, slices) == REFERENCE.shaped(shape, slices)
 
 
 @cache

@@ -92,8 +92,11 @@ def test_ids_come_in_the_order_of_the_stages_and_fill_the_size():
     assert list(vocabulary.char_ids) == sorted(vocabulary.char_ids)
 
 
-def test_a_character_earns_its_id_and_min_count_bounds_the_rest():
-    vocabulary = vocabulary_of("é" * 9 + " ü" + " ab" * 3 + " cd" * 9, profile=LITERAL, min_count=5)
+@pytest.mark.parametrize("count", range(5, 10))
+def test_a_character_earns_its_id_and_min_count_bounds_the_rest(count):
+    vocabulary = vocabulary_of(
+        "é" * count + " ü" + " ab" * 3 + " cd" * 9, profile=LITERAL, min_count=5
+    )
     assert [text for text in vocabulary.char_ids if not text.isascii()] == ["é"]
     assert not any(b"ab" in data for data in vocabulary.token_bytes)
 

@@ -13,6 +13,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     # Or transformers would say that torch is missing, where no command needs it.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    # Or NumPy's idle threads would spin for a tenth of a second, on the cores that ours need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     try:
         interrupt_on_sigterm()
         # Once glibc has freed a block this large, it keeps the memory of smaller ones. Otherwise

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from tokstage.engine.interface import Columns, IdBuffer, Ids, Passages, Pool, Search, Shown, Text
+from tokstage.engine.interface import (
+    Columns,
+    IdBuffer,
+    Ids,
+    Passages,
+    Pool,
+    Search,
+    Shape,
+    Shown,
+    Slices,
+    Text,
+)
 from tokstage.text.chunks import Bytes
 
 HAS_AVX2: bool
@@ -50,6 +61,7 @@ class Finder:
 
 def weigh(pool: Pool, passages: Passages, /) -> bytes: ...
 def find_sequences(search: Search, share: int, shares: int, /) -> bytes: ...
+def shaped(shape: Shape, slices: Slices, /) -> list[bytes]: ...
 def spans(ids: list[int], advances: IdBuffer, widths: IdBuffer, /) -> list[tuple[int, int]]: ...
 def secrets(
     avx2: bool,

@@ -97,6 +97,27 @@ class Search(NamedTuple):
     """So many IDs are one place."""
 
 
+class Slices(NamedTuple):
+    """Strings within one text."""
+
+    data: bytes
+    starts: IdBuffer
+    stops: IdBuffer
+
+
+class Shape(NamedTuple):
+    """What a string must keep to. It must also be UTF-8, and not empty."""
+
+    forbidden: str
+    """It holds none of these characters."""
+    most_bytes: int
+    most_words: int
+    keeps_borders: bool
+    """Whether it holds only white space after a line feed, and leaves the next word its space."""
+    is_one_word: bool
+    """Whether white space may lead a word only as its first character."""
+
+
 @dataclass(frozen=True)
 class Engine:
     name: str
@@ -113,6 +134,8 @@ class Engine:
     find_sequences: Callable[[Search, int, int], bytes]
     """Share i of n of the sequences, in the order of their IDs. Each is four int64: where it first
     occurs, its length, its uses, and in how many places they are."""
+    shaped: Callable[[Shape, Slices], list[bytes]]
+    """Those of the strings that have the shape, in order."""
     spans: Callable[[list[int], IdBuffer, IdBuffer], list[tuple[int, int]]]
     """Takes IDs, and for each of the vocabulary how far it moves the end and how wide it is."""
     secrets: Callable[[Sequence[Text]], list[tuple[int, int, int]]]

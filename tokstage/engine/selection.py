@@ -71,6 +71,7 @@ def _native_engine(*, portable: bool) -> Engine:
         finder=partial(c.Finder, avx2),
         weigh=c.weigh,
         find_sequences=c.find_sequences,
+        shaped=c.shaped,
         spans=c.spans,
         secrets=partial(c.secrets, avx2, *_SHAPES_OF_SECRETS),
         valid_prefix=c.valid_prefix,

@@ -1,7 +1,7 @@
 """The loop that prunes candidates for tokens, which every learner with a sample runs.
 
 Each round scores all candidates on the text, given those that are kept now, and keeps the best.
-All sorts are stable, so every machine learns the same.
+Ties are broken by order, so every machine learns the same.
 """
 
 from abc import ABC, abstractmethod
@@ -73,8 +73,15 @@ def ranked(scores: Array, indices: Array, limit: int | None = None) -> Array:
 
 
 def best(scores: Array, limit: int | None = None) -> Array:
-    """The indices of the highest scores, highest first."""
-    return np.argsort(-scores, kind="stable")[:limit]
+    """The indices of the highest scores, highest first, and in order where they are equal.
+
+    A stable sort would take several times as long as these two, which NumPy does in vectors.
+    """
+    order = np.argsort(-scores)
+    falling = scores[order]
+    ranks = np.cumsum(falling != np.roll(falling, 1))
+    indices: Array = np.sort(ranks << 32 | order)[:limit] & 0xFFFFFFFF
+    return indices
 
 
 def weigh(pool: Pool, passages: Passages) -> Array:
@@ -138,13 +145,17 @@ class Frequent(NamedTuple):
     uses: Array
     places: Array
 
+    def shortest_first(self) -> "Frequent":
+        order = np.argsort(self.sequences.lengths.astype(np.uint8), kind="stable")
+        return Frequent(self.sequences[order], self.uses[order], self.places[order])
+
 
 def frequent_sequences(search: Search, threads: int = 1) -> Frequent:
-    """The shortest first, and then in the order of their IDs."""
+    """In the order of their IDs."""
     find = current_engine().find_sequences
     shares = map_at_once(lambda share: find(search, share, threads), range(threads), threads)
-    rows = np.frombuffer(b"".join(shares), np.int64).reshape(-1, 4)
-    starts, lengths, uses, places = rows[np.argsort(rows[:, 1].astype(np.uint8), kind="stable")].T
+    rows = np.concatenate([np.frombuffer(each, np.int64) for each in shares])
+    starts, lengths, uses, places = rows.reshape(-1, 4).T
     return Frequent(Sequences(search.ids, starts, lengths), uses, places)
 
 

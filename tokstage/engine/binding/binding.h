@@ -39,6 +39,13 @@ static inline void retake_gil(PyThreadState *state) {
 
 bool check_outcome(Outcome outcome);
 
+/* Gives up `item`, which is NULL after a failure. */
+static inline bool append_new(PyObject *list, PyObject *item) {
+    bool appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return appended;
+}
+
 /* Reads a str, a bytes-like object or a Chunk. Release `view` when done with `chunk`. */
 bool read_chunk(PyObject *item, Chunk *chunk, Py_buffer *view);
 
@@ -84,6 +91,7 @@ PyObject *finish_id_array(IdArray array, size_t count);
 
 PyObject *weigh_candidates(PyObject *module, PyObject *args);
 PyObject *frequent_sequences(PyObject *module, PyObject *args);
+PyObject *shaped_strings(PyObject *module, PyObject *args);
 PyObject *secrets_of(PyObject *module, PyObject *args);
 PyObject *spans_of(PyObject *module, PyObject *args);
 PyObject *merge_records(PyObject *module, PyObject *args);

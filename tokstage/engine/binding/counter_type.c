@@ -137,12 +137,6 @@ PyObject *merge_records(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-static bool append_new(PyObject *list, PyObject *item) {
-    bool appended = item && PyList_Append(list, item) == 0;
-    Py_XDECREF(item);
-    return appended;
-}
-
 PyObject *unpack_records(PyObject *Py_UNUSED(module), PyObject *block) {
     if (!PyBytes_Check(block)) return PyErr_Format(PyExc_TypeError, "expected bytes");
     PyObject *texts = PyList_New(0), *starts = PyList_New(0), *counts = PyList_New(0);

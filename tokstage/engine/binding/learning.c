@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include "../c/sequences.h"
+#include "../c/shape.h"
 #include "../c/weigh.h"
 
 static bool is_sound_pool(Pool pool) {
@@ -95,4 +96,45 @@ PyObject *frequent_sequences(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     release_columns(views, given);
     return rows;
+}
+
+static PyObject *strings_with(Shape shape, const Py_buffer *text, const Py_buffer spans[2]) {
+    const uint8_t *data = text->buf;
+    const uint32_t *starts = spans[0].buf, *stops = spans[1].buf;
+    size_t count = smaller(count_of(&spans[0]), count_of(&spans[1])), size = (size_t)text->len;
+    PyObject *strings = PyList_New(0);
+    for (size_t i = 0; strings && i < count; i++) {
+        PREFETCH(data + smaller(starts[smaller(i + AHEAD, count - 1)], size));
+        size_t stop = smaller(stops[i], size), start = smaller(starts[i], stop);
+        if (!has_shape(shape, data + start, stop - start)) continue;
+        PyObject *string =
+            PyBytes_FromStringAndSize((const char *)data + start, (Py_ssize_t)(stop - start));
+        if (!append_new(strings, string)) Py_CLEAR(strings);
+    }
+    return strings;
+}
+
+PyObject *shaped_strings(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *forbidden, *columns[2], *strings = NULL;
+    Py_buffer text, spans[2];
+    Shape shape;
+    int keeps_borders, is_one_word;
+    if (!PyArg_ParseTuple(args, "(UIIpp)(y*OO)", &forbidden, &shape.most_bytes, &shape.most_words,
+                          &keeps_borders, &is_one_word, &text, &columns[0], &columns[1]))
+        return NULL;
+    uint8_t *bits = PyMem_Calloc(CODE_POINTS / 8, 1);
+    if (!bits) PyErr_NoMemory();
+    else if (read_columns(columns, spans, 2)) {
+        for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(forbidden); i++) {
+            Py_UCS4 point = PyUnicode_READ_CHAR(forbidden, i);
+            bits[point / 8] |= (uint8_t)(1 << point % 8);
+        }
+        shape.forbidden = bits;
+        shape.keeps_borders = keeps_borders, shape.is_one_word = is_one_word;
+        strings = strings_with(shape, &text, spans);
+        release_columns(spans, 2);
+    }
+    PyMem_Free(bits);
+    PyBuffer_Release(&text);
+    return strings;
 }

@@ -66,6 +66,7 @@ static PyMethodDef functions[] = {
     {"valid_prefix", valid_prefix, METH_O, NULL},
     {"weigh", weigh_candidates, METH_VARARGS, NULL},
     {"find_sequences", frequent_sequences, METH_VARARGS, NULL},
+    {"shaped", shaped_strings, METH_VARARGS, NULL},
     {"spans", spans_of, METH_VARARGS, NULL},
     {"secrets", secrets_of, METH_VARARGS, NULL},
     {"merge_records", merge_records, METH_VARARGS, NULL},

@@ -21,13 +21,13 @@ static int compare_ids(const void *a, const void *b) {
 }
 
 /* Keeps the occurrences whose next ID is frequent among them, sorted by it, and still by position
- * within it. Returns how many there are. */
+ * within it. Returns how many there are. Those of a single ID come with their next. */
 static size_t group_by_next(const Grouping *grouping, Occurrence *group, size_t count,
                             uint32_t length) {
     const uint32_t *following = grouping->search.ids + length;
     uint32_t *tally = grouping->tally, *seen = grouping->seen, *frequent = grouping->frequent;
     size_t distinct = 0, kinds = 0;
-    for (size_t i = 0; i < count; i++) group[i].next = following[group[i].position];
+    for (size_t i = 0; length > 1 && i < count; i++) group[i].next = following[group[i].position];
     for (size_t i = 0; i < count; i++) {
         seen[distinct] = group[i].next;
         distinct += tally[group[i].next]++ == 0;
@@ -102,9 +102,13 @@ bool find_sequences(Search search, Buffer *found) {
     if (!ends) return false;
     for (size_t at = 0; at < search.count; at++) ends[search.ids[at]]++;
     size_t ours = take_share(search, ends, alphabet, &most);
-    Occurrence *all = pages_allocate((ours + most) * sizeof *all);
-    for (uint32_t at = 0; all && at < search.count; at++)
-        if (ends[search.ids[at]] != NOT_FREQUENT) all[ends[search.ids[at]]++].position = at;
+    Occurrence *all = pages_allocate((ours + most + 1) * sizeof *all);
+    /* Another share's are written past ours, since a branch could not be predicted. */
+    for (uint32_t at = 0; all && at + 1 < search.count; at++) {
+        uint32_t *end = &ends[search.ids[at]];
+        all[smaller(*end, ours)] = (Occurrence){at, search.ids[at + 1]};
+        *end += *end != NOT_FREQUENT;
+    }
     Grouping grouping = {
         search, ends + alphabet, ends + 3 * alphabet, ends + 2 * alphabet, all + ours, found};
     bool done = all != NULL;

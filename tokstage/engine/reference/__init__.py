@@ -10,6 +10,7 @@ from tokstage.engine.reference.counting import (
     Counter,
     find_sequences,
     merge_records,
+    shaped,
     unpack_records,
     weigh_pool,
 )
@@ -66,6 +67,7 @@ REFERENCE = interface.Engine(
     finder=Finder,
     weigh=weigh_pool,
     find_sequences=find_sequences,
+    shaped=shaped,
     spans=spans,
     secrets=find_secrets,
     valid_prefix=valid_prefix,

@@ -6,13 +6,14 @@ block is some whole records. Records never outlive a command.
 """
 
 import collections
+import re
 import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
-from tokstage.engine.interface import BARRIER, Columns, Passages, Pool, Search, Text
+from tokstage.engine.interface import BARRIER, Columns, Passages, Pool, Search, Shape, Slices, Text
 from tokstage.engine.reference.encoding import read_text
 from tokstage.text.splitting import Scheme
 
@@ -25,6 +26,9 @@ _HEADER = struct.Struct("<QIB")
 _Record = tuple[tuple[bytes, int], int]
 """A unit, as it sorts, and its count."""
 _FIELDS = _FIRST_SAVINGS, _REPEAT_SAVINGS, _USES, _PLACES = range(4)
+_TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
+_NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
+_START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
 
 
 class Counter:
@@ -126,6 +130,27 @@ def find_sequences(search: Search, share: int, shares: int, /) -> bytes:
             rows.extend(longer(group, 1))
         before += len(group)
     return rows.tobytes()
+
+
+def shaped(shape: Shape, slices: Slices, /) -> list[bytes]:
+    forbidden = set(shape.forbidden)
+
+    def has_shape(data: bytes) -> bool:
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return False
+        crosses_a_border = _TEXT_AFTER_A_LINE.search(text) or _NEXT_WORDS_SPACE.search(text)
+        return (
+            0 < len(data) <= shape.most_bytes
+            and forbidden.isdisjoint(text)
+            and len(text.split()) <= shape.most_words
+            and not (shape.keeps_borders and crosses_a_border)
+            and not (shape.is_one_word and _START_OF_A_WORD.search(text))
+        )
+
+    spans = zip(slices.starts.tolist(), slices.stops.tolist(), strict=False)
+    return list(filter(has_shape, (slices.data[start:stop] for start, stop in spans)))
 
 
 def weigh_pool(pool: Pool, passages: Passages, /) -> bytes:

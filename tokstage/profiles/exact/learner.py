@@ -163,7 +163,7 @@ class PieceLearner:
         weights[: size // 2] = 1  # these will be tokens, and need no pieces
         weights = np.repeat(as_weights(weights), units.lengths + 1)
         search = Search(units.source, weights, LONGEST_PIECE, floor=2, stretch=1)
-        substrings, totals, _ = frequent_sequences(search)
+        substrings, totals, _ = frequent_sequences(search).shortest_first()
         starts_word = units.source[substrings.starts] == WORD_BOUND
         is_one_character = starts_word & (substrings.lengths == 2)
         substrings, totals = substrings[~is_one_character], totals[~is_one_character]
@@ -217,7 +217,7 @@ class CompositionLearner:
         text, total = self.pruner.text, size + len(self.pruner.existing)
         floor = max(self._min_count, len(text) // (_RARITY * (total + len(self._vocabulary))))
         search = Search(text, None, LONGEST_COMPOSITION, floor, _NEARBY)
-        found, uses, places = frequent_sequences(search)
+        found, uses, places = frequent_sequences(search).shortest_first()
         whole = text[found.starts + found.lengths - 1] != WORD_BOUND
         found, values = found[whole], _worth_of(uses, places)[whole]
         found = found[best(promise(values, found.lengths), _COMPOSITIONS_PER_ID * total)]

@@ -1,23 +1,23 @@
 """Finds candidate strings in a text, and scores them by the IDs that they save there."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from tokstage.engine import current_engine
-from tokstage.engine.interface import BARRIER, Passages, Pool, Search
+from tokstage.engine.interface import BARRIER, Passages, Pool, Search, Slices
 from tokstage.learn.pruning import (
     PLACES,
     REPEAT,
     Array,
     Round,
     Scorer,
-    best,
     frequent_sequences,
     prune,
     ranked,
@@ -31,6 +31,7 @@ END = b"\xff"
 
 _SMALLEST_SHARE = 256 << 10
 _PLACE = 1500  # IDs; about a passage
+_ALMOST_ONE = 0.999  # so that of two sequences that would save alike, the shorter comes first
 _FIRST_PASSAGE = 0.05
 # New text breaks off inside tokens, so a string is worth a little wherever it occurs.
 _ANYWHERE = 0.1
@@ -49,11 +50,19 @@ class WeightedText(NamedTuple):
     documents: Sequence[int] | None = None
     """Which document each is from, with equal ones together. By default, each is its own."""
 
+    def first_part(self, share: float) -> "WeightedText":
+        """Which then stands for all of it. Units stay whole, as does text whose documents count."""
+        if share >= 1 or self.weights is not None or self.documents is not None:
+            return self
+        return WeightedText(self.passages[: ceil(share * len(self.passages))], self.scale / share)
+
 
 class Share(NamedTuple):
     """The passages that one thread works on. They are whole documents."""
 
     data: memoryview
+    start: int
+    """Where that lies in all the text."""
     ends: Array
     weights: Array
     document_ends: Array
@@ -71,11 +80,9 @@ class Evidence:
     @classmethod
     def of(cls, weighted: Sequence[WeightedText], threads: int) -> "Evidence":
         data = END.join([*chain.from_iterable(text.passages for text in weighted), b""])
-        rest, shares = memoryview(data), []
+        shares: list[Share] = []
         for text in weighted:
-            for each in _shares(text, rest, threads):
-                shares.append(each)
-                rest = rest[len(each.data) :]
+            shares += _shares(text, data, sum(len(each.data) for each in shares), threads)
         return cls(data, shares, all(text.weights is not None for text in weighted), threads)
 
     @property
@@ -86,38 +93,60 @@ class Evidence:
             sizes[each.scale] += len(each.data)
         return sizes.most_common(1)[0][0]
 
-    def sequences(
-        self, tokens: Sequence[bytes], forbidden: bytes, longest: int, floor: int
-    ) -> Iterator[bytes]:
-        """What recurs among the tokens that now cover the text, the most promising first."""
-        cover, threads = current_engine().finder(tokens).cover, self.threads
-        ids = np.concatenate(map_at_once(lambda each: cover(each.data), self.shares, threads))
-        ends = np.cumsum(np.fromiter(map(len, tokens), np.uint32)[ids], dtype=np.uint32)
-        weights, scale = None, self.scale
-        if self.are_units or any(each.scale != scale for each in self.shares):
-            sizes = np.diff(np.flatnonzero(ids == tokens.index(END)), prepend=-1)
-            each_weight = np.concatenate(
-                [each.weights * (each.scale / scale) for each in self.shares]
-            )
-            weights = np.repeat(each_weight.clip(1, 2**32 - 1).astype(np.uint32), sizes)
-        names = [
-            id if token.translate(None, forbidden + END) == token else BARRIER
-            for id, token in enumerate(tokens, 1)
-        ]
-        search = Search(np.array(names, np.uint32)[ids], weights, longest, floor, _PLACE)
-        found, uses, places = frequent_sequences(search, threads)
+    def sequences(self, tokens: Sequence[bytes], usable: Array, longest: int, floor: int) -> Slices:
+        """What recurs among the tokens that now cover the text, the most promising first. Only
+        `usable` tokens are in a sequence."""
+        finder, lengths = current_engine().finder(tokens), _lengths_of(tokens)
+        names = np.where(usable, np.arange(1, len(tokens) + 1), BARRIER).astype(np.uint32)
+
+        def cover(share: Share) -> tuple[Array, Array]:
+            ids = np.asarray(finder.cover(share.data), np.intp)
+            ends = np.cumsum(lengths.take(ids), dtype=np.uint32)
+            ends += share.start
+            return names.take(ids), ends
+
+        covers = map_at_once(cover, self.shares, self.threads)
+        ids, ends = (np.concatenate(column) for column in zip(*covers, strict=True))
+        search = Search(ids, self._weights_at(ends), longest, floor, _PLACE)
+        found, uses, places = frequent_sequences(search, self.threads)
 
         # Twice the worth of the uses after the first, if those in one place count half.
         worth = 2 * (uses - 1) if self.are_units else uses + places - 2
-        order = best(worth * (found.lengths - 1))
-        firsts = found.starts[order]
-        starts = np.where(firsts, ends[firsts - 1], 0)
-        stops = ends[firsts + found.lengths[order] - 1]
-        return map(self.data.__getitem__, map(slice, starts.data, stops.data))
+        starts = np.where(found.starts, ends[found.starts - 1], np.uint32(0))
+        stops = ends[found.starts + found.lengths - 1]
+        order = _roughly_best(worth * (found.lengths - _ALMOST_ONE))
+        return Slices(self.data, starts[order], stops[order])
+
+    def _weights_at(self, ends: Array) -> Array | None:
+        """For each token of a cover. None if all count once."""
+        scale = self.scale
+        if not self.are_units and all(each.scale == scale for each in self.shares):
+            return None
+        passage_ends = np.concatenate([each.ends + each.start for each in self.shares])
+        weights = np.concatenate([each.weights * (each.scale / scale) for each in self.shares])
+        sizes = np.diff(np.searchsorted(ends, passage_ends), prepend=-1)
+        return np.repeat(weights.clip(1, 2**32 - 1).astype(np.uint32), sizes)
 
 
-def _shares(text: WeightedText, data: memoryview, threads: int) -> Iterator[Share]:
-    """`data` starts with the text's passages."""
+def _roughly_best(scores: Array) -> Array:
+    """As `best` ranks them in 32 bits. None is negative, so they sort as their bits do."""
+    falling = ~scores.astype(np.float32).view(np.uint32)
+    keys = falling.astype(np.uint64) << np.uint64(32) | np.arange(len(scores), dtype=np.uint64)
+    return np.sort(keys).astype(np.uint32)
+
+
+def slices_of(strings: Collection[bytes]) -> Slices:
+    lengths = _lengths_of(strings)
+    stops = np.cumsum(lengths, dtype=np.uint32)
+    return Slices(b"".join(strings), stops - lengths, stops)
+
+
+def _lengths_of(strings: Collection[bytes]) -> Array:
+    return np.fromiter(map(len, strings), np.uint32, len(strings))
+
+
+def _shares(text: WeightedText, data: bytes, start: int, threads: int) -> Iterator[Share]:
+    """The text's passages lie in `data` from `start` on."""
     count = len(text.passages)
     bounds = np.cumsum([0, *map(len, text.passages)]) + np.arange(count + 1)
     weights = np.ones(count, np.uint32) if text.weights is None else text.weights
@@ -129,7 +158,8 @@ def _shares(text: WeightedText, data: memoryview, threads: int) -> Iterator[Shar
     for low, high in pairwise(cuts):
         first, last = firsts[low], firsts[high]
         yield Share(
-            data[bounds[first] : bounds[last]],
+            memoryview(data)[start + bounds[first] : start + bounds[last]],
+            start + int(bounds[first]),
             (bounds[first + 1 : last + 1] - bounds[first]).astype(np.uint32),
             weights[first:last],
             (bounds[firsts[low + 1 : high + 1]] - bounds[first]).astype(np.uint32),
@@ -144,10 +174,20 @@ class Selection(NamedTuple):
     others: Iterator[bytes]
 
 
+class _Characters(NamedTuple):
+    """Among candidates."""
+
+    alone: Array
+    """Those that are one character. Counting has shown that they are common enough."""
+    holders: Array
+    held: Array
+    """For each of the holders, a candidate that is one of its characters."""
+
+
 class StringScorer(Scorer):
     """Uses only operations that IEEE 754 fixes, so every machine learns the same."""
 
-    newcomer_discount = 0.5
+    newcomer_discount = 0.55
 
     def __init__(
         self,
@@ -161,7 +201,7 @@ class StringScorer(Scorer):
         either."""
         self._evidence = evidence
         self._strings, self._fixed = [*fixed, *candidates], len(fixed)
-        self._lengths = np.fromiter(map(len, self._strings), np.uint32)
+        self._lengths = _lengths_of(self._strings)
         finder = current_engine().finder(self._strings)
 
         # With its last byte spoiled, a string is matched by its longest proper prefix.
@@ -186,7 +226,7 @@ class StringScorer(Scorer):
             # The last round only mends what the one before it upset.
             remaining = max(left - 1, 0) / (rounds - 1)
             excess = max(favourites - size, 0) * remaining * np.sqrt(np.sqrt(remaining))
-            return Round(size + int(excess), size // (10 if left else 50) + 1, size + int(excess))
+            return Round(size + int(excess), size // (10 if left else 20) + 1, size + int(excess))
 
         kept, scores = prune(self, np.arange(favourites), map(round_with, reversed(range(rounds))))
         others = ranked(scores, np.setdiff1d(np.flatnonzero(scores > 0), kept, assume_unique=True))
@@ -208,6 +248,7 @@ class StringScorer(Scorer):
         # Of two strings that save alike, the shorter is the likelier in other text.
         scores /= np.sqrt(np.sqrt(self._lengths))
         is_common = uses >= self._least_uses
+        is_common[self._characters.alone + self._fixed] = True  # however many other tokens hold it
         if self._min_documents > 1:
             is_common &= self._documents_with(pool) >= self._min_documents
         return np.where(is_common, scores, 0)[self._fixed :]
@@ -230,7 +271,7 @@ class StringScorer(Scorer):
 
     def contenders(self, ranks: Array, kept: Array) -> Array:
         """A character ranks above every string that holds it."""
-        holders, characters = self._characters_held
+        _, holders, characters = self._characters
         np.maximum.at(ranks, characters, np.nextafter(ranks[holders], 2 * ranks[holders]))
         return np.flatnonzero(ranks > 0)
 
@@ -251,14 +292,13 @@ class StringScorer(Scorer):
         return worth
 
     @cached_property
-    def _characters_held(self) -> tuple[Array, Array]:
-        """Pairs of a candidate, and a candidate that is one of its characters."""
+    def _characters(self) -> _Characters:
         text = b"\0".join([b"", *self._strings[self._fixed :], b""]).decode()
         points = np.frombuffer(text.encode("utf-32-le"), "<u4")
         at = np.flatnonzero(points > 127)
-        holders = np.searchsorted(np.flatnonzero(points == 0), at) - 1
+        holders = np.cumsum(points == 0, dtype=np.int32)[at] - 1
         is_alone = (points[at - 1] == 0) & (points[at + 1] == 0)
         candidate_for = np.full(points.max() + 1, -1)
         candidate_for[points[at[is_alone]]] = holders[is_alone]
         is_held = ~is_alone & (candidate_for[points[at]] >= 0)
-        return holders[is_held], candidate_for[points[at[is_held]]]
+        return _Characters(holders[is_alone], holders[is_held], candidate_for[points[at[is_held]]])

@@ -5,38 +5,65 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, compress, filterfalse, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from tokstage.counts.counts import Counts, Tally
 from tokstage.counts.sample import Stratum, strata_of
 from tokstage.engine.codec import text_encoder
-from tokstage.engine.interface import Ids
+from tokstage.engine.interface import Ids, Slices
 from tokstage.learn.learner import Learned, Learner, Task, special_entries
 from tokstage.learn.pruning import Array, as_weights
 from tokstage.learn.ranking import LONGEST_PIECE, top_units
-from tokstage.learn.steering import Kept, Test, denial_test, either, unfit_token, with_denied_parted
+from tokstage.learn.steering import Kept, denial_test, unfit_token, with_denied_parted
 from tokstage.options import Growth
-from tokstage.profiles.literal.candidates import Evidence, Selection, StringScorer, WeightedText
+from tokstage.profiles.literal.candidates import (
+    END,
+    Evidence,
+    Selection,
+    StringScorer,
+    WeightedText,
+    slices_of,
+)
 from tokstage.profiles.literal.shapes import (
     NewTokens,
     digit_groups,
     forbidden_characters,
     kind_of,
-    shape_test,
+    shape_filter,
     with_shapes,
 )
 from tokstage.vocabulary import LONGEST_COMPOSITION, LONGEST_TOKEN, RESERVED, Entry, Vocabulary
 
-# For each pass on the sample: how many candidates are new, and how many are kept at first, both for
-# each ID of the room; and its rounds.
-_PASSES = ((2.5, 1.5, 6), (1.0, 1.1, 4))
+
+class _Pass(NamedTuple):
+    """Over the sample."""
+
+    new: float
+    """So many candidates are new, for each ID of the room."""
+    at_first: float
+    """And so many are kept at first."""
+    rounds: int
+    longest: int
+    """Of the sequences that it seeks."""
+    part: float
+    """Of a large sample, which is enough for it."""
+
+
+_PASSES = (_Pass(2.5, 1.6, 4, LONGEST_COMPOSITION, 0.625), _Pass(0.7, 1.1, 3, 4, 1))
+_PASSES_IF_FREE = (
+    _Pass(2.5, 1.5, 6, LONGEST_COMPOSITION, 1),
+    _Pass(1, 1.1, 4, LONGEST_COMPOSITION, 1),
+)
+_READ_WHOLE = 10 << 20
+_TRIED_AT_ONCE = 4096
 _UNIT_ROUNDS = 3
 _UNIT_BYTES = 4 << 20  # where units are whole phrases, as in Japanese, fewer are tried
 _UNIT_SHARE = 0.6  # of the room, before there are compositions
 _LEAST_POOL = 2000  # a small extension must still see many candidates to find the best
 # A sequence must occur once in so many bytes for each ID, or it could never win one.
-_BYTES_PER_USE = 100
+_BYTES_PER_USE = 50
 _LEADERS = 0.9  # of the winners
 _LIKELY = 1e-10  # for each ID; far below one use, since so many tokens each have that chance
 _MOST_STRINGS = 2_000_000  # in one pass; the C engine's tree holds not many more
@@ -73,11 +100,13 @@ class _Selector:
 
     fixed: list[bytes]
     characters: list[bytes]
-    is_allowed: Callable[[bytes], bool]
+    allowed: Callable[[Slices], list[bytes]]
     forbidden: bytes
     room: int
     min_count: int
     min_documents: int
+    passes: Sequence[_Pass]
+    threads: int
     kept: Callable[[list[bytes]], list[bytes]]
     """Leaves out what would change the corpus that is to be kept."""
 
@@ -87,30 +116,37 @@ class _Selector:
 
     def on_units(self, units: Evidence, texts: Sequence[bytes], size: int) -> Selection:
         """The top units, and the pieces that several have in common."""
-        known = dict.fromkeys([*self.fixed, *self.characters])
-        letters = [bytes([byte]) for byte in range(256)] + self.characters
-        pieces = units.sequences(letters, self.forbidden, LONGEST_PIECE, floor=2)
-        candidates = self.characters + self._new(texts, known, self.width)
+        known = {*self.fixed, *self.characters}
+        letters = [bytes([byte]) for byte in range(256)]
+        pieces = units.sequences(
+            letters + self.characters,
+            self._usable(letters, self.characters),
+            LONGEST_PIECE,
+            floor=2,
+        )
+        candidates = self.characters + self._new(slices_of(texts), known, self.width)
         candidates = self.kept(candidates + self._new(pieces, known, self.width))
         scorer = StringScorer(units, self.fixed, candidates, max(self.min_count, 2))
         return scorer.prune(len(candidates), size, _UNIT_ROUNDS)
 
-    def on_sample(self, sample: Evidence, selection: Selection) -> Selection:
+    def on_sample(self, weighted: Sequence[WeightedText], selection: Selection) -> Selection:
         """The winners so far, and the sequences of them that recur."""
         total = len(self.fixed) + self.room
-        floor = max(2, len(sample.data) // (_BYTES_PER_USE * total))
-        for new, at_first, rounds in _PASSES:
+        size = sum(sum(map(len, text.passages)) for text in weighted) + 1
+        for new, at_first, rounds, longest, part in self.passes:
+            texts = [text.first_part(max(part, _READ_WHOLE / size)) for text in weighted]
+            sample = Evidence.of(texts, self.threads)
+            floor = max(2, len(sample.data) // (_BYTES_PER_USE * total))
             winners, others = selection
-            known = dict.fromkeys([*self.fixed, *winners])
-            rest = self._new(
-                chain(self.characters, others), known, len(self.characters) + self.width // 2
-            )
+            known = {*self.fixed, *winners}
+            rest = dict.fromkeys(chain(self.characters, islice(others, self.width // 3)))
+            waiting = self._new(slices_of(rest), known, len(rest))
             found = sample.sequences(
-                self.fixed + winners, self.forbidden, LONGEST_COMPOSITION, floor
+                self.fixed + winners, self._usable(self.fixed, winners), longest, floor
             )
             candidates = winners + self.kept(self._new(found, known, int(new * self.width)))
             favourites = min(int(at_first * self.room), len(candidates))
-            candidates += rest
+            candidates += waiting
             scorer = StringScorer(
                 sample, self.fixed, candidates, self.min_count, self.min_documents
             )
@@ -118,16 +154,25 @@ class _Selector:
             del scorer  # it holds four bytes for each of the sample's
         return selection
 
-    def _new(self, found: Iterable[bytes], known: dict[bytes, None], limit: int) -> list[bytes]:
+    def _usable(self, fixed: Sequence[bytes], learned: Sequence[bytes]) -> Array:
+        """Whether each may be in a sequence."""
+        usable = np.ones(len(fixed) + len(learned), bool)
+        usable[: len(fixed)] = [
+            each.translate(None, self.forbidden + END) == each for each in fixed
+        ]
+        return usable
+
+    def _new(self, found: Slices, known: set[bytes], limit: int) -> list[bytes]:
         """The first that are allowed and not known, which they then become."""
         fresh: list[bytes] = []
-        limit = min(limit, _MOST_STRINGS - len(known))
-        for text in found:
+        limit = max(min(limit, _MOST_STRINGS - len(known)), 0)
+        for start in range(0, len(found.starts), _TRIED_AT_ONCE):
             if len(fresh) >= limit:
                 break
-            if text not in known and self.is_allowed(text):
-                known[text] = None
-                fresh.append(text)
+            some = slice(start, start + _TRIED_AT_ONCE)
+            allowed = self.allowed(Slices(found.data, found.starts[some], found.stops[some]))
+            fresh += islice(filterfalse(known.__contains__, allowed), limit - len(fresh))
+        known.update(fresh)
         return fresh
 
 
@@ -141,29 +186,31 @@ def _choose(task: Task) -> Learned:
 def _fill(tokens: NewTokens, task: Task) -> None:
     """The sample decides. The counts fill any room that it leaves, or all if there is none."""
     vocabulary, counts, growth = task.vocabulary, task.counts, task.growth
-    stages, is_denied = growth.stages or vocabulary.stages, _denial_test(task)
+    stages, barred = growth.stages or vocabulary.stages, _barred_characters(task)
     base = vocabulary.extended(task.required, stages)
     fixed = list(filter(None, base.for_encoding().token_bytes))
-    top = _units(counts.units, task, is_denied)
+    top = _units(counts.units, task)
     units, forced = Evidence.of([top], task.threads), len(tokens.added)
     seen = sorted({*counts.characters, *units.data.decode(errors="ignore")})
-    known, is_allowed = set(fixed), shape_test(vocabulary, growth, stages, is_denied)
+    known, allowed = set(fixed), shape_filter(vocabulary, growth, stages, barred)
     selector = _Selector(
         fixed,
-        [data for data in map(str.encode, seen) if data not in known and is_allowed(data)],
-        is_allowed,
+        allowed(slices_of([data for data in map(str.encode, seen) if data not in known])),
+        allowed,
         forbidden_characters(growth).encode(),
         task.room,
         growth.min_count,
         growth.min_documents or 1,
+        _PASSES_IF_FREE if growth.free else _PASSES,
+        task.threads,
         _keep_filter(task.keep, base),
     )
     if weighted := [_weighted_text(stratum, growth) for stratum in strata_of(counts.samples)]:
         if counts.listed:
-            listed = _units(counts.listed, task, is_denied)
+            listed = _units(counts.listed, task)
             weighted.append(listed._replace(documents=[0] * len(listed.passages)))
         start = selector.on_units(units, top.passages, int(task.room * _UNIT_SHARE))
-        _take(tokens, selector, selector.on_sample(Evidence.of(weighted, task.threads), start))
+        _take(tokens, selector, selector.on_sample(weighted, start))
     added = {text.encode(): None for text in tokens.added[forced:]}
     if len(added) < task.room and selector.min_documents == 1:  # counts tell no documents apart
         rest = [data for data in selector.characters if data not in added]
@@ -220,16 +267,15 @@ class Likelihood:
         return rates
 
 
-def _denial_test(task: Task) -> Test | None:
-    """Also denies what holds a character that can get no ID."""
+def _barred_characters(task: Task) -> set[str]:
+    """Those that can get no ID."""
     growth, is_denied = task.growth, denial_test(task.growth)
     rare = {
         text
         for text, count in task.counts.characters.items()
         if count < growth.min_count or (is_denied and is_denied(text))
     }
-    rare -= {*map(chr, range(128)), *task.vocabulary.char_ids, *"".join(growth.tokens)}
-    return either(is_denied, lambda text: not rare.isdisjoint(text)) if rare else is_denied
+    return rare - {*map(chr, range(128)), *task.vocabulary.char_ids, *"".join(growth.tokens)}
 
 
 def _weighted_text(stratum: Stratum, growth: Growth) -> WeightedText:
@@ -240,10 +286,10 @@ def _weighted_text(stratum: Stratum, growth: Growth) -> WeightedText:
     )
 
 
-def _units(tally: Tally, task: Task, is_denied: Test | None) -> WeightedText:
+def _units(tally: Tally, task: Task) -> WeightedText:
     """The most frequent ones."""
     scheme = task.vocabulary.scheme
-    ranking = top_units(tally, task.vocabulary.prefix(0), task.room, is_denied)
+    ranking = top_units(tally, task.vocabulary.prefix(0), task.room, denial_test(task.growth))
     texts = [
         scheme.token_text(str(text), kind == "word").encode() for kind, text in ranking.entries
     ]
@@ -258,7 +304,7 @@ def _take(tokens: NewTokens, selector: _Selector, selection: Selection) -> None:
     leaders = winners[: max(int(len(winners) * _LEADERS), 1)]
     unspelled = tokens.add(leaders)
     words = dict.fromkeys(map(str.encode, _WORD.findall("\n".join(unspelled))))
-    usable = set(map(bytes.decode, selector.kept(list(filter(selector.is_allowed, words)))))
+    usable = set(map(bytes.decode, selector.kept(selector.allowed(slices_of(words)))))
     for text in unspelled:
         for word in sorted(filter(usable.__contains__, _WORD.findall(text)), key=len, reverse=True):
             if size - len(tokens.added) < 2 or not tokens.add([word, text]):

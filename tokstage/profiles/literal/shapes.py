@@ -1,14 +1,16 @@
 """Which strings may become tokens, and the kind and recipe of each. No encoder knows these."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import filterfalse, product
 from string import digits as DIGITS  # noqa: N812
 from typing import Any
 
+from tokstage.engine import current_engine
+from tokstage.engine.interface import Shape, Slices
 from tokstage.errors import OptionError
-from tokstage.learn.steering import Test
+from tokstage.learn.steering import denial_test, either
 from tokstage.options import SHAPES, Growth
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.text.splitting import unicode_classes
@@ -16,7 +18,6 @@ from tokstage.vocabulary import (
     KINDS,
     LONGEST_COMPOSITION,
     RESERVED,
-    STAGE_OF,
     Entry,
     Kind,
     Value,
@@ -27,9 +28,8 @@ _USUAL, _IF_FREE = (
     {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
     for key in ("usual", "if_free")
 )
-_TEXT_AFTER_A_LINE = re.compile(r"\n\s*\S")
-_NEXT_WORDS_SPACE = re.compile(r"\S[^\S\n]* \Z")
-_START_OF_A_WORD = re.compile(r"(?s:.)\s\S")
+_HEAD = 4  # characters
+_AT = ord("@")
 # In the letters of `unicode_classes`.
 _WORD_OR_HEAD = re.compile(r" W(?:'?W|M)*'?")
 _JOIN = re.compile(r"[WUM][CO]|[CO'] +[WU]")
@@ -97,37 +97,37 @@ def forbidden_characters(growth: Growth) -> str:
     return "\0" if growth.digits == "any" else "\0" + DIGITS
 
 
-def shape_test(
-    vocabulary: Vocabulary, growth: Growth, stages: int, is_denied: Test | None
-) -> Callable[[bytes], bool]:
-    """Tells whether a string may become a token."""
-    forbidden = forbidden_characters(growth).encode()
-    is_free, is_one_word = growth.free, growth.max_words == 1
-    taken = {*RESERVED, *vocabulary.special_ids, *growth.specials, *vocabulary.retired_texts}
+def shape_filter(
+    vocabulary: Vocabulary, growth: Growth, stages: int, barred: Collection[str]
+) -> Callable[[Slices], list[bytes]]:
+    """Gives those strings that may become tokens. None may hold a `barred` character."""
     most_bytes = growth.max_token_bytes or _USUAL["max_token_bytes"]
-    most_words = growth.max_words or most_bytes
+    shape = Shape(
+        forbidden_characters(growth) + "".join(barred),
+        most_bytes,
+        most_words=min(growth.max_words or most_bytes, most_bytes),
+        keeps_borders=not growth.free,
+        is_one_word=growth.max_words == 1,
+    )
+    taken = {*RESERVED, *vocabulary.special_ids, *growth.specials, *vocabulary.retired_texts}
+    taken_bytes, is_denied = set(map(str.encode, taken)), denial_test(growth)
+    if growth.joins is False:
+        is_denied = either(is_denied, is_join)
+    if stages == 2:
+        is_denied = either(is_denied, lambda text: kind_of(text) == "composition")
 
-    def is_allowed(data: bytes) -> bool:
-        """A plain test stands before most patterns, since it is far faster."""
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            return False
-        return (
-            len(data) <= most_bytes
-            and data.translate(None, forbidden) == data
-            and not ("@" in text and not growth.allow_secrets and PART_OF_AN_ADDRESS.search(text))
-            and (is_free or not ("\n" in text and _TEXT_AFTER_A_LINE.search(text)))
-            and (is_free or not (text[-1] == " " and _NEXT_WORDS_SPACE.search(text)))
-            and not (is_one_word and _START_OF_A_WORD.search(text))
-            and not (growth.joins is False and is_join(text))
-            and len(text.split()) <= most_words
-            and text not in taken
-            and not (is_denied and is_denied(text))
-            and (stages == 3 or kind_of(text) != "composition")
-        )
+    def allowed(slices: Slices) -> list[bytes]:
+        strings = current_engine().shaped(shape, slices)
+        strings = [
+            data
+            for data in filterfalse(taken_bytes.__contains__, strings)
+            if _AT not in data
+            or growth.allow_secrets
+            or not PART_OF_AN_ADDRESS.search(data.decode())
+        ]
+        return [data for data in strings if not is_denied(data.decode())] if is_denied else strings
 
-    return is_allowed
+    return allowed
 
 
 class NewTokens:
@@ -138,6 +138,7 @@ class NewTokens:
         self._entries = required.copy()
         self._recipes: dict[str, list[str]] = {}
         self._texts = {str(text) for kind, text in self._lower() if kind not in ("special", "byte")}
+        self._reach = {text[:_HEAD]: len(text) for text in sorted(self._texts, key=len)}
         self.added: list[str] = []
 
     def has(self, text: str) -> bool:
@@ -152,13 +153,12 @@ class NewTokens:
         kinds = {text: kind_of(text) for text in texts if text not in self._texts}
         kinds = {text: kind for text, kind in kinds.items() if text not in self._retired}
 
-        def parts_first(text: str) -> tuple[int, int]:
-            stage = STAGE_OF[kinds[text]]
-            return stage, len(text) if stage == 3 else 0
-
-        for text in sorted(kinds, key=parts_first):
+        lower = [text for text, kind in kinds.items() if kind != "composition"]
+        compositions = [text for text, kind in kinds.items() if kind == "composition"]
+        lower.sort(key=lambda text: len(text) > 1)
+        for text in lower + sorted(compositions, key=len):
             if kinds[text] == "composition":
-                if not (parts := _fewest_parts(text, self._texts)):
+                if not (parts := _fewest_parts(text, self._texts, self._reach)):
                     continue
                 self._recipes[text] = parts
             elif kinds[text] == "char" or self._texts.issuperset(text):
@@ -167,6 +167,8 @@ class NewTokens:
                 continue
             self._texts.add(text)
             self.added.append(text)
+            if len(text) > self._reach.get(head := text[:_HEAD], 0):
+                self._reach[head] = len(text)
         return [text for text in kinds if text not in self._texts]
 
     def force(self, text: str) -> None:
@@ -198,10 +200,11 @@ def _place(entry: Entry) -> tuple[int, Value]:
     return min(KINDS.index(kind), KINDS.index("word")), value if kind == "char" else ""
 
 
-def _fewest_parts(text: str, tokens: Container[str]) -> list[str] | None:
-    """Of equal recipes, one that parts the text between words.
+def _fewest_parts(text: str, tokens: Container[str], reach: Mapping[str, int]) -> list[str] | None:
+    """Of equal recipes, one that parts the text between words. `reach` has the length of the
+    longest token for each head.
 
-    >>> _fewest_parts(" of the", {" of", " the", " of t", "he"})
+    >>> _fewest_parts(" of the", {" of", " the", " of t", "he"}, {" of ": 5, " the": 4})
     [' of', ' the']
     """
     cut = len(text)
@@ -210,14 +213,14 @@ def _fewest_parts(text: str, tokens: Container[str]) -> list[str] | None:
             return [text[:cut], text[cut:]]
     reached: dict[int, list[str]] = {0: []}
     frontier = [0]
-    for _ in range(LONGEST_COMPOSITION):
-        for start in frontier:
-            if text[start:] in tokens:
-                return [*reached[start], text[start:]]
+    for _ in range(LONGEST_COMPOSITION - 1):
         starts, frontier = frontier, []
         for start in starts:
-            for end in range(len(text) - 1, start, -1):
-                if end not in reached and text[start:end] in tokens:
-                    reached[end] = [*reached[start], text[start:end]]
+            longest = reach.get(text[start : start + _HEAD], _HEAD - 1)
+            for end in range(min(start + longest, len(text) - 1), start, -1):
+                if end not in reached and (part := text[start:end]) in tokens:
+                    reached[end] = [*reached[start], part]
+                    if text[end:] in tokens:
+                        return [*reached[end], text[end:]]
                     frontier.append(end)
     return None

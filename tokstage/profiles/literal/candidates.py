@@ -30,6 +30,8 @@ END = b"\xff"
 """Follows each passage. No UTF-8 holds it, so no candidate reaches across."""
 
 _SMALLEST_SHARE = 256 << 10
+# Rivals that are scored each alone would all come in together, and then all leave together.
+_MOMENTUM = 0.3
 _PLACE = 1500  # IDs; about a passage
 _ALMOST_ONE = 0.999  # so that of two sequences that would save alike, the shorter comes first
 _FIRST_PASSAGE = 0.05
@@ -187,8 +189,6 @@ class _Characters(NamedTuple):
 class StringScorer(Scorer):
     """Uses only operations that IEEE 754 fixes, so every machine learns the same."""
 
-    newcomer_discount = 0.55
-
     def __init__(
         self,
         evidence: Evidence,
@@ -218,6 +218,7 @@ class StringScorer(Scorer):
         )
         self._least_uses = min_count / evidence.scale
         self._min_documents = min_documents
+        self._last: Array | None = None
 
     def prune(self, favourites: int, size: int, rounds: int) -> Selection:
         """Starts with the first candidates kept, and ends with at most `size`."""
@@ -251,7 +252,10 @@ class StringScorer(Scorer):
         is_common[self._characters.alone + self._fixed] = True  # however many other tokens hold it
         if self._min_documents > 1:
             is_common &= self._documents_with(pool) >= self._min_documents
-        return np.where(is_common, scores, 0)[self._fixed :]
+        if self._last is not None:
+            scores = scores * (1 - _MOMENTUM) + self._last * _MOMENTUM
+        self._last = np.where(is_common, scores, 0)
+        return self._last[self._fixed :]
 
     def _weighed(self, pool: Pool, passages: Sequence[Passages]) -> dict[float, Array]:
         """The sums for each scale. They are whole numbers, so the threads change nothing."""

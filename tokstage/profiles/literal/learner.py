@@ -51,11 +51,7 @@ class _Pass(NamedTuple):
     """Of a large sample, which is enough for it."""
 
 
-_PASSES = (_Pass(2.5, 1.6, 4, LONGEST_COMPOSITION, 0.625), _Pass(0.7, 1.1, 3, 4, 1))
-_PASSES_IF_FREE = (
-    _Pass(2.5, 1.5, 6, LONGEST_COMPOSITION, 1),
-    _Pass(1, 1.1, 4, LONGEST_COMPOSITION, 1),
-)
+_PASSES = (_Pass(2.5, 1.6, 3, LONGEST_COMPOSITION, 0.625), _Pass(0.7, 1.1, 3, 4, 1))
 _READ_WHOLE = 10 << 20
 _TRIED_AT_ONCE = 4096
 _UNIT_ROUNDS = 3
@@ -105,7 +101,6 @@ class _Selector:
     room: int
     min_count: int
     min_documents: int
-    passes: Sequence[_Pass]
     threads: int
     kept: Callable[[list[bytes]], list[bytes]]
     """Leaves out what would change the corpus that is to be kept."""
@@ -133,7 +128,7 @@ class _Selector:
         """The winners so far, and the sequences of them that recur."""
         total = len(self.fixed) + self.room
         size = sum(sum(map(len, text.passages)) for text in weighted) + 1
-        for new, at_first, rounds, longest, part in self.passes:
+        for new, at_first, rounds, longest, part in _PASSES:
             texts = [text.first_part(max(part, _READ_WHOLE / size)) for text in weighted]
             sample = Evidence.of(texts, self.threads)
             floor = max(2, len(sample.data) // (_BYTES_PER_USE * total))
@@ -201,7 +196,6 @@ def _fill(tokens: NewTokens, task: Task) -> None:
         task.room,
         growth.min_count,
         growth.min_documents or 1,
-        _PASSES_IF_FREE if growth.free else _PASSES,
         task.threads,
         _keep_filter(task.keep, base),
     )

@@ -156,6 +156,10 @@ def test_sequences_are_equal_however_they_are_shared_out(values, longest, number
     assert b"".join(shares) == REFERENCE.find_sequences(search, 0, 1)
 
 
+def test_a_tally_counts_the_ids_below_its_size(engine):
+    assert current_engine().tally(ids(2, 0, 2, 4, 9), 4).tolist() == [1, 0, 2, 0]
+
+
 def test_shapes_match_cases_worked_out_on_paper(engine):
     fit = [" of the", ".\n\n  ", "   ", "é b"]
     unfit = ["", "a b c", "a\nb", "a ", "aü", "a" * 9]

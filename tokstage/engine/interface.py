@@ -136,6 +136,8 @@ class Engine:
     occurs, its length, its uses, and in how many places they are."""
     shaped: Callable[[Shape, Slices], list[bytes]]
     """Those of the strings that have the shape, in order."""
+    tally: Callable[[IdBuffer, int], Ids]
+    """How often each ID below the size occurs. NumPy would hold the GIL for that."""
     spans: Callable[[list[int], IdBuffer, IdBuffer], list[tuple[int, int]]]
     """Takes IDs, and for each of the vocabulary how far it moves the end and how wide it is."""
     secrets: Callable[[Sequence[Text]], list[tuple[int, int, int]]]

@@ -72,6 +72,7 @@ def _native_engine(*, portable: bool) -> Engine:
         weigh=c.weigh,
         find_sequences=c.find_sequences,
         shaped=c.shaped,
+        tally=c.tally,
         spans=c.spans,
         secrets=partial(c.secrets, avx2, *_SHAPES_OF_SECRETS),
         valid_prefix=c.valid_prefix,

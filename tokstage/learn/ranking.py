@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from tokstage.counts.counts import Tally, columns_of
+from tokstage.engine.reference.counting import Row
 from tokstage.learn.learner import Learned, Learner, Task
 from tokstage.learn.steering import Test, denial_test, either
 from tokstage.vocabulary import Entry, Vocabulary
@@ -15,9 +16,27 @@ _UNITS_TRIED = 200_000
 
 
 class Ranking(NamedTuple):
-    entries: list[Entry]
-    counts: list[int]
-    spelled_share: float
+    rows: list[Row]
+    """Perhaps not in order, since a pass over ranked ones jumps about in memory."""
+    spelled: int
+    """The IDs that would go to spelling, if these got no tokens."""
+    others: int
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [
+            ("word" if starts_word else "piece", text)
+            for text, starts_word, _ in _ranked(self.rows)
+        ]
+
+    @property
+    def counts(self) -> list[int]:
+        return sorted([count for _, _, count in self.rows], reverse=True)
+
+    @property
+    def spelled_share(self) -> float:
+        spelled = self.spelled - sum([n * (len(text) + starts) for text, starts, n in self.rows])
+        return spelled / max(spelled + self.others + sum(self.counts), 1)
 
 
 def rank_units(
@@ -28,7 +47,7 @@ def rank_units(
     Memory grows with `limit`, not with the number of units.
     """
     known = vocabulary.unit_ids
-    best: list[tuple[str, int, int]] = []
+    best: list[Row] = []
     least, spelled, others = min_count, 0, 0
     for columns in columns_of(units):
         for row in zip(*columns, strict=True):
@@ -45,18 +64,12 @@ def rank_units(
             best = _ranked(best)
             _, _, least = best[limit]
             del best[limit:]
-    entries: list[Entry] = []
-    counts = []
-    for text, starts_word, count in _ranked(best)[:limit]:  # once, since they lie far apart
-        entries.append(("word" if starts_word else "piece", text))
-        counts.append(count)
-        spelled -= count * (len(text) + starts_word)
-    return Ranking(entries, counts, spelled / max(spelled + others + sum(counts), 1))
+    return Ranking(best if len(best) <= limit else _ranked(best)[:limit], spelled, others)
 
 
-def _ranked(rows: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+def _ranked(rows: list[Row]) -> list[Row]:
     """Three stable sorts on plain keys are faster than one on tuples."""
-    rows.sort(key=itemgetter(1), reverse=True)
+    rows = sorted(rows, key=itemgetter(1), reverse=True)
     rows.sort(key=itemgetter(0))
     rows.sort(key=itemgetter(2), reverse=True)
     return rows

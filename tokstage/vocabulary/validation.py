@@ -42,12 +42,12 @@ def fault_in_name(name: object) -> str | None:
 def first_fault(old: Vocabulary, entries: Sequence[Entry], stages: int) -> Fault | None:
     """The first ID that breaks a rule if `entries` follow `old`, and what is wrong with it."""
     validator: Validator = resolve_name(old.profile.validator)(old, stages)
-    for entry in old.entries():
-        validator.add(*entry)
-    for id, entry in enumerate(entries, len(old)):
-        if fault := validator.fault_in(*entry):
+    for kind, value in old.entries():
+        validator.add(kind, value)
+    for id, (kind, value) in enumerate(entries, len(old)):
+        if fault := validator.fault_in(kind, value):
             return Fault(id, fault)
-        validator.add(*entry)
+        validator.add(kind, value)
     fault = validator.fault_at_end()
     return Fault(len(old) + len(entries), fault) if fault else None
 
@@ -112,7 +112,10 @@ class Validator:
         entry = kind, value
         if (id := len(self.kinds)) < len(RESERVED):
             return None if entry == ("special", RESERVED[id]) else f"must be {RESERVED[id]}"
-        fault = self._fault_in_order(*entry) or self._fault_in_value(*entry)
+        is_near_bytes = kind == "byte" or type(self._last) is int
+        if is_near_bytes and (fault := self._fault_in_order(kind, value)):
+            return fault
+        fault = self._fault_in_value(kind, value)
         return fault or (f"repeats token {self.ids[entry]}" if entry in self.ids else None)
 
     def fault_at_end(self) -> str | None:
@@ -150,7 +153,7 @@ class Validator:
     def _fault_in_stage2(self, text: str) -> str | None:
         if len(text) < 2:
             return "has fewer than two characters"
-        if self.profile.scheme.fold(text) != text:
+        if (scheme := self.profile.scheme).folds_case and scheme.fold(text) != text:
             return "is not in lower case"
         return self.fault_in_spelling(text)
 
@@ -164,9 +167,10 @@ class Validator:
             return "is a composition, at two stages"
         if not isinstance(parts, tuple) or not 2 <= len(parts) <= LONGEST_COMPOSITION:
             return f"needs a recipe of 2 to {LONGEST_COMPOSITION} parts"
+        size, last = len(self.kinds), len(parts)
         for number, part in enumerate(parts, 1):
-            if type(part) is not int or not 0 <= part < len(self.kinds):
+            if type(part) is not int or not 0 <= part < size:
                 return "has a part that is not a lower ID"
-            if fault := self.fault_in_part(part, is_last=number == len(parts)):
+            if fault := self.fault_in_part(part, number == last):
                 return fault
         return None

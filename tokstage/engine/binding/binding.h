@@ -92,6 +92,7 @@ PyObject *finish_id_array(IdArray array, size_t count);
 PyObject *weigh_candidates(PyObject *module, PyObject *args);
 PyObject *frequent_sequences(PyObject *module, PyObject *args);
 PyObject *shaped_strings(PyObject *module, PyObject *args);
+PyObject *tally_ids(PyObject *module, PyObject *args);
 PyObject *secrets_of(PyObject *module, PyObject *args);
 PyObject *spans_of(PyObject *module, PyObject *args);
 PyObject *merge_records(PyObject *module, PyObject *args);

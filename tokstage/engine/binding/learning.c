@@ -14,17 +14,11 @@ static bool is_sound_pool(Pool pool) {
     return true;
 }
 
-static bool are_below(const uint32_t *numbers, size_t count, uint32_t limit) {
-    uint32_t is_any_over = 0; /* which vectors find faster than the highest number */
-    for (size_t i = 0; i < count; i++) is_any_over |= numbers[i] >= limit;
-    return !is_any_over;
-}
-
-static bool are_sound_passages(Passages passages, size_t size, size_t candidates) {
+static bool are_sound_passages(Passages passages, size_t size) {
     uint32_t start = 0;
     for (size_t i = 0; i < passages.count; start = passages.ends[i++])
         if (passages.ends[i] < start) return false;
-    return start <= size && are_below(passages.longest, size, (uint32_t)candidates);
+    return start <= size;
 }
 
 enum { LENGTHS, SHORTER, CHOSEN, LONGEST, ENDS, WEIGHTS, COLUMNS };
@@ -40,12 +34,14 @@ static PyObject *weigh_columns(const Py_buffer views[COLUMNS]) {
     bool is_sound = count_of(&views[SHORTER]) == pool.count &&
                     count_of(&views[CHOSEN]) == pool.count &&
                     count_of(&views[WEIGHTS]) == passages.count && is_sound_pool(pool) &&
-                    are_sound_passages(passages, count_of(&views[LONGEST]), pool.count);
-    bool done = is_sound && weigh(pool, passages, (Weight *)PyBytes_AS_STRING(weights));
+                    are_sound_passages(passages, count_of(&views[LONGEST]));
+    Outcome outcome =
+        is_sound ? weigh(pool, passages, (Weight *)PyBytes_AS_STRING(weights)) : BAD_STRINGS;
     retake_gil(state);
-    if (done) return weights;
+    if (outcome == BUILT) return weights;
     Py_DECREF(weights);
-    return is_sound ? PyErr_NoMemory() : PyErr_Format(PyExc_ValueError, "bad pool or passages");
+    return outcome == NO_MEMORY ? PyErr_NoMemory()
+                                : PyErr_Format(PyExc_ValueError, "bad pool or passages");
 }
 
 PyObject *weigh_candidates(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -137,4 +133,21 @@ PyObject *shaped_strings(PyObject *Py_UNUSED(module), PyObject *args) {
     PyMem_Free(bits);
     PyBuffer_Release(&text);
     return strings;
+}
+
+PyObject *tally_ids(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *column;
+    Py_buffer view;
+    uint32_t size;
+    if (!PyArg_ParseTuple(args, "OI", &column, &size) || !read_ids(column, &view)) return NULL;
+    IdArray counts = new_id_array((size_t)size + 1);
+    if (counts.owner) {
+        const uint32_t *ids = view.buf;
+        PyThreadState *state = release_gil_for(count_of(&view));
+        memset(counts.ids, 0, ((size_t)size + 1) * sizeof *counts.ids);
+        for (size_t i = 0; i < count_of(&view); i++) counts.ids[smaller(ids[i], size)]++;
+        retake_gil(state);
+    }
+    PyBuffer_Release(&view);
+    return counts.owner ? finish_id_array(counts, size) : NULL;
 }

@@ -67,6 +67,7 @@ static PyMethodDef functions[] = {
     {"weigh", weigh_candidates, METH_VARARGS, NULL},
     {"find_sequences", frequent_sequences, METH_VARARGS, NULL},
     {"shaped", shaped_strings, METH_VARARGS, NULL},
+    {"tally", tally_ids, METH_VARARGS, NULL},
     {"spans", spans_of, METH_VARARGS, NULL},
     {"secrets", secrets_of, METH_VARARGS, NULL},
     {"merge_records", merge_records, METH_VARARGS, NULL},

@@ -32,6 +32,12 @@ enum { PAD_ID, UNK_ID, BOS_ID, EOS_ID, WORD_BOUND_ID };
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
+static inline bool are_below(const uint32_t *numbers, size_t count, uint32_t limit) {
+    uint32_t is_any_over = 0; /* which vectors find faster than the highest number */
+    for (size_t i = 0; i < count; i++) is_any_over |= numbers[i] >= limit;
+    return !is_any_over;
+}
+
 /* The index of the lowest set bit; `bits` is not zero. */
 static inline unsigned lowest_bit(uint64_t bits) {
 #if defined(__GNUC__)

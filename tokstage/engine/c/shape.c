@@ -16,7 +16,8 @@ bool has_shape(Shape shape, const uint8_t *text, size_t size) {
         uint32_t point = character.code_point;
         if (is_escaped_byte(point) || shape.forbidden[point / 8] >> point % 8 & 1) return false;
         bool starts_word = was_white & !is_white(point);
-        if (starts_word & ((shape.keeps_borders & is_past_line) | (shape.is_one_word & (index > 1))))
+        if (starts_word &
+            ((shape.keeps_borders & is_past_line) | (shape.is_one_word & (index > 1))))
             return false;
         words += starts_word, at += character.size;
         was_white = is_white(point), is_past_line |= point == '\n';

@@ -1,7 +1,5 @@
 #include "weigh.h"
 
-#include "tree.h"
-
 #define SOON 8 /* uses from now */
 
 /* All that one use reads and writes, in one cache line. */
@@ -68,7 +66,7 @@ static void weigh_passage(Ledger ledger, const uint32_t *longest, size_t size, u
     }
 }
 
-bool weigh(Pool pool, Passages passages, Weight *weights) {
+Outcome weigh(Pool pool, Passages passages, Weight *weights) {
     size_t most = 0;
     for (size_t i = 0, start = 0; i < passages.count; start = passages.ends[i++])
         if (passages.ends[i] - start > most) most = passages.ends[i] - start;
@@ -82,11 +80,15 @@ bool weigh(Pool pool, Passages passages, Weight *weights) {
         ledger.starts = ledger.costs + most + LONGEST_STRING;
         open_accounts(ledger, pool);
     }
-    for (uint32_t i = 0, start = 0; done && i < passages.count; start = passages.ends[i++])
-        weigh_passage(ledger, passages.longest + start, passages.ends[i] - start, i,
-                      passages.weights[i]);
+    bool is_sound = true;
+    for (uint32_t i = 0, start = 0; done && i < passages.count; start = passages.ends[i++]) {
+        const uint32_t *longest = passages.longest + start, size = passages.ends[i] - start;
+        /* Checked only now, so that the text comes from memory once. */
+        if (!(is_sound = are_below(longest, size, (uint32_t)pool.count))) break;
+        weigh_passage(ledger, longest, size, i, passages.weights[i]);
+    }
     for (size_t i = 0; done && i < pool.count; i++) weights[i] = ledger.accounts[i].weight;
     pages_free(ledger.accounts);
     free(ledger.costs);
-    return done;
+    return !done ? NO_MEMORY : is_sound ? BUILT : BAD_STRINGS;
 }

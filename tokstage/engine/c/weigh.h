@@ -2,7 +2,7 @@
  * tokstage.engine.reference.counting, which explains it. */
 #pragma once
 
-#include "base.h"
+#include "tree.h"
 
 /* Every index is that of a candidate. A shorter one is shorter, but for a single byte, which is
  * chosen and is its own. */
@@ -21,5 +21,5 @@ typedef struct {
     int64_t first_savings, repeat_savings, uses, places;
 } Weight;
 
-/* False when memory runs out. */
-bool weigh(Pool pool, Passages passages, Weight *weights);
+/* BAD_STRINGS if a passage has an index that is no candidate's. */
+Outcome weigh(Pool pool, Passages passages, Weight *weights);

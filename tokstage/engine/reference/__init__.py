@@ -11,6 +11,7 @@ from tokstage.engine.reference.counting import (
     find_sequences,
     merge_records,
     shaped,
+    tally,
     unpack_records,
     weigh_pool,
 )
@@ -68,6 +69,7 @@ REFERENCE = interface.Engine(
     weigh=weigh_pool,
     find_sequences=find_sequences,
     shaped=shaped,
+    tally=tally,
     spans=spans,
     secrets=find_secrets,
     valid_prefix=valid_prefix,

@@ -13,7 +13,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
-from tokstage.engine.interface import BARRIER, Columns, Passages, Pool, Search, Shape, Slices, Text
+from tokstage.engine.interface import (
+    BARRIER,
+    Columns,
+    IdBuffer,
+    Ids,
+    Passages,
+    Pool,
+    Search,
+    Shape,
+    Slices,
+    Text,
+)
 from tokstage.engine.reference.encoding import read_text
 from tokstage.text.splitting import Scheme
 
@@ -151,6 +162,11 @@ def shaped(shape: Shape, slices: Slices, /) -> list[bytes]:
 
     spans = zip(slices.starts.tolist(), slices.stops.tolist(), strict=False)
     return list(filter(has_shape, (slices.data[start:stop] for start, stop in spans)))
+
+
+def tally(ids: IdBuffer, size: int, /) -> Ids:
+    counts = collections.Counter(ids.tolist())
+    return memoryview(array("I", map(counts.__getitem__, range(size))))
 
 
 def weigh_pool(pool: Pool, passages: Passages, /) -> bytes:

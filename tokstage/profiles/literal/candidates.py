@@ -18,6 +18,7 @@ from tokstage.learn.pruning import (
     Array,
     Round,
     Scorer,
+    best,
     frequent_sequences,
     prune,
     ranked,
@@ -38,7 +39,6 @@ _FIRST_PASSAGE = 0.05
 # New text breaks off inside tokens, so a string is worth a little wherever it occurs.
 _ANYWHERE = 0.1
 _MOST_ANYWHERE = 1000
-_COUNTED_AT_ONCE = 1 << 20  # NumPy first copies them to twice the size
 
 
 class WeightedText(NamedTuple):
@@ -95,10 +95,20 @@ class Evidence:
             sizes[each.scale] += len(each.data)
         return sizes.most_common(1)[0][0]
 
+    @cached_property
+    def _passage_ends(self) -> Array:
+        return np.concatenate([each.ends + np.uint32(each.start) for each in self.shares])
+
+    def heaviest_first(self) -> Slices:
+        """Its passages."""
+        order = best(np.concatenate([each.weights for each in self.shares]).astype(np.int64))
+        starts = np.r_[np.uint32(0), self._passage_ends[:-1]]
+        return Slices(self.data, starts[order], self._passage_ends[order] - np.uint32(len(END)))
+
     def sequences(self, tokens: Sequence[bytes], usable: Array, longest: int, floor: int) -> Slices:
         """What recurs among the tokens that now cover the text, the most promising first. Only
         `usable` tokens are in a sequence."""
-        finder, lengths = current_engine().finder(tokens), _lengths_of(tokens)
+        finder, lengths = current_engine().finder(tokens), lengths_of(tokens)
         names = np.where(usable, np.arange(1, len(tokens) + 1), BARRIER).astype(np.uint32)
 
         def cover(share: Share) -> tuple[Array, Array]:
@@ -124,9 +134,8 @@ class Evidence:
         scale = self.scale
         if not self.are_units and all(each.scale == scale for each in self.shares):
             return None
-        passage_ends = np.concatenate([each.ends + each.start for each in self.shares])
         weights = np.concatenate([each.weights * (each.scale / scale) for each in self.shares])
-        sizes = np.diff(np.searchsorted(ends, passage_ends), prepend=-1)
+        sizes = np.diff(np.searchsorted(ends, self._passage_ends), prepend=-1)
         return np.repeat(weights.clip(1, 2**32 - 1).astype(np.uint32), sizes)
 
 
@@ -138,19 +147,19 @@ def _roughly_best(scores: Array) -> Array:
 
 
 def slices_of(strings: Collection[bytes]) -> Slices:
-    lengths = _lengths_of(strings)
+    lengths = lengths_of(strings)
     stops = np.cumsum(lengths, dtype=np.uint32)
     return Slices(b"".join(strings), stops - lengths, stops)
 
 
-def _lengths_of(strings: Collection[bytes]) -> Array:
+def lengths_of(strings: Collection[bytes]) -> Array:
     return np.fromiter(map(len, strings), np.uint32, len(strings))
 
 
 def _shares(text: WeightedText, data: bytes, start: int, threads: int) -> Iterator[Share]:
     """The text's passages lie in `data` from `start` on."""
     count = len(text.passages)
-    bounds = np.cumsum([0, *map(len, text.passages)]) + np.arange(count + 1)
+    bounds = np.r_[0, np.cumsum(lengths_of(text.passages), dtype=np.int64)] + np.arange(count + 1)
     weights = np.ones(count, np.uint32) if text.weights is None else text.weights
     firsts: Array = np.arange(count + 1)  # the passages that start a document, and the end
     if text.documents is not None:
@@ -201,7 +210,7 @@ class StringScorer(Scorer):
         either."""
         self._evidence = evidence
         self._strings, self._fixed = [*fixed, *candidates], len(fixed)
-        self._lengths = _lengths_of(self._strings)
+        self._lengths = lengths_of(self._strings)
         finder = current_engine().finder(self._strings)
 
         # With its last byte spoiled, a string is matched by its longest proper prefix.
@@ -281,16 +290,12 @@ class StringScorer(Scorer):
 
     @cached_property
     def _worth_anywhere(self) -> Array:
-        def count(passages: Passages) -> Array:
-            blocks = np.array_split(passages.longest, len(passages.longest) // _COUNTED_AT_ONCE + 1)
-            counts = np.zeros(len(self._strings), np.int64)
-            for block in blocks:
-                counts += np.bincount(block, minlength=len(counts))
-            return counts
-
-        occurrences = np.sum(map_at_once(count, self._passages, self._evidence.threads), 0)
-        for length in range(int(self._lengths.max()), 1, -1):
-            longer = np.flatnonzero(self._lengths == length)
+        tally, size, threads = current_engine().tally, len(self._strings), self._evidence.threads
+        tallies = map_at_once(lambda each: tally(each.longest, size), self._passages, threads)
+        occurrences = np.array(tallies, np.int64).sum(0)
+        order = np.argsort(self._lengths.astype(np.uint8), kind="stable")
+        by_length = np.split(order, np.cumsum(np.bincount(self._lengths)))
+        for longer in reversed(by_length[2:]):
             np.add.at(occurrences, self._shorter[longer], occurrences[longer])
         worth: Array = _ANYWHERE * np.sqrt(np.minimum(occurrences, _MOST_ANYWHERE))
         return worth

@@ -1,10 +1,9 @@
 """The learner of `literal`: one pass of pruning on the counted units, then two on a sample."""
 
 import re
-from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, compress, filterfalse, islice
+from itertools import chain, compress, filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from tokstage.counts.sample import Stratum, strata_of
 from tokstage.engine.codec import text_encoder
 from tokstage.engine.interface import Ids, Slices
 from tokstage.learn.learner import Learned, Learner, Task, special_entries
-from tokstage.learn.pruning import Array, as_weights
+from tokstage.learn.pruning import Array, as_weights, best
 from tokstage.learn.ranking import LONGEST_PIECE, top_units
 from tokstage.learn.steering import Kept, denial_test, unfit_token, with_denied_parted
 from tokstage.options import Growth
@@ -24,6 +23,7 @@ from tokstage.profiles.literal.candidates import (
     Selection,
     StringScorer,
     WeightedText,
+    lengths_of,
     slices_of,
 )
 from tokstage.profiles.literal.shapes import (
@@ -109,7 +109,7 @@ class _Selector:
     def width(self) -> int:
         return max(self.room, _LEAST_POOL)
 
-    def on_units(self, units: Evidence, texts: Sequence[bytes], size: int) -> Selection:
+    def on_units(self, units: Evidence, size: int) -> Selection:
         """The top units, and the pieces that several have in common."""
         known = {*self.fixed, *self.characters}
         letters = [bytes([byte]) for byte in range(256)]
@@ -119,7 +119,7 @@ class _Selector:
             LONGEST_PIECE,
             floor=2,
         )
-        candidates = self.characters + self._new(slices_of(texts), known, self.width)
+        candidates = self.characters + self._new(units.heaviest_first(), known, self.width)
         candidates = self.kept(candidates + self._new(pieces, known, self.width))
         scorer = StringScorer(units, self.fixed, candidates, max(self.min_count, 2))
         return scorer.prune(len(candidates), size, _UNIT_ROUNDS)
@@ -184,8 +184,7 @@ def _fill(tokens: NewTokens, task: Task) -> None:
     stages, barred = growth.stages or vocabulary.stages, _barred_characters(task)
     base = vocabulary.extended(task.required, stages)
     fixed = list(filter(None, base.for_encoding().token_bytes))
-    top = _units(counts.units, task)
-    units, forced = Evidence.of([top], task.threads), len(tokens.added)
+    units, forced = Evidence.of([_units(counts.units, task)], task.threads), len(tokens.added)
     seen = sorted({*counts.characters, *units.data.decode(errors="ignore")})
     known, allowed = set(fixed), shape_filter(vocabulary, growth, stages, barred)
     selector = _Selector(
@@ -203,7 +202,7 @@ def _fill(tokens: NewTokens, task: Task) -> None:
         if counts.listed:
             listed = _units(counts.listed, task)
             weighted.append(listed._replace(documents=[0] * len(listed.passages)))
-        start = selector.on_units(units, top.passages, int(task.room * _UNIT_SHARE))
+        start = selector.on_units(units, int(task.room * _UNIT_SHARE))
         _take(tokens, selector, selector.on_sample(weighted, start))
     added = {text.encode(): None for text in tokens.added[forced:]}
     if len(added) < task.room and selector.min_documents == 1:  # counts tell no documents apart
@@ -211,7 +210,7 @@ def _fill(tokens: NewTokens, task: Task) -> None:
         selector = replace(
             selector, fixed=[*fixed, *added], characters=rest, room=task.room - len(added)
         )
-        _take(tokens, selector, selector.on_units(units, top.passages, selector.room))
+        _take(tokens, selector, selector.on_units(units, selector.room))
 
 
 def _keep_filter(keep: Kept | None, base: Vocabulary) -> Callable[[list[bytes]], list[bytes]]:
@@ -282,13 +281,13 @@ def _weighted_text(stratum: Stratum, growth: Growth) -> WeightedText:
 
 def _units(tally: Tally, task: Task) -> WeightedText:
     """The most frequent ones."""
-    scheme = task.vocabulary.scheme
-    ranking = top_units(tally, task.vocabulary.prefix(0), task.room, denial_test(task.growth))
-    texts = [
-        scheme.token_text(str(text), kind == "word").encode() for kind, text in ranking.entries
-    ]
-    texts = texts[: bisect(list(accumulate(map(len, texts))), max(_UNIT_BYTES, 64 * task.room))]
-    return WeightedText(texts, weights=as_weights(np.array(ranking.counts[: len(texts)], np.int64)))
+    text_of = task.vocabulary.scheme.token_text
+    rows = top_units(tally, task.vocabulary.prefix(0), task.room, denial_test(task.growth)).rows
+    texts = [text_of(text, bool(starts_word)).encode() for text, starts_word, _ in rows]
+    counts = np.array([count for _, _, count in rows], np.int64)
+    order, fits = best(counts), np.zeros(len(rows), bool)
+    fits[order] = np.cumsum(lengths_of(texts)[order]) <= max(_UNIT_BYTES, 64 * task.room)
+    return WeightedText(list(compress(texts, fits.tolist())), weights=as_weights(counts[fits]))
 
 
 def _take(tokens: NewTokens, selector: _Selector, selection: Selection) -> None:

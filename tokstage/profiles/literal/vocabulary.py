@@ -49,8 +49,8 @@ class LiteralValidator(Validator):
         self._writers: dict[str, int] = {}
 
     def add(self, kind: Kind, value: Value) -> None:
-        self._texts.append(self._text_of(kind, value))
-        self._writers[self._texts[-1]] = len(self.kinds)
+        self._texts.append(text := self._text_of(kind, value))
+        self._writers[text] = len(self.kinds)
         super().add(kind, value)
 
     def fault_in(self, kind: Kind, value: Value) -> str | None:
@@ -62,7 +62,7 @@ class LiteralValidator(Validator):
             return f"is longer than {LONGEST_TOKEN} bytes"
         if kind == "word" and not text.startswith(" "):
             return "is a word without its space"
-        return fault_in_text(text) if kind == "composition" else None
+        return fault_in_text(text) if "\0" in text and kind == "composition" else None
 
     def fault_at_end(self) -> str | None:
         needed: list[Entry] = [("char", chr(byte)) for byte in range(128)]
@@ -75,9 +75,12 @@ class LiteralValidator(Validator):
 
     def _text_of(self, kind: Kind, value: Value) -> str:
         """Empty for a special or a byte."""
-        if isinstance(value, tuple):
-            return "".join([self._texts[part] for part in value])
-        return "" if kind in ("special", "byte") else str(value)
+        if not isinstance(value, tuple):
+            return "" if kind in ("special", "byte") else str(value)
+        text = ""
+        for part in value:
+            text += self._texts[part]
+        return text
 
 
 class LiteralCodec(Codec):

@@ -39,7 +39,7 @@ def test_it_gives_up_on_anything_else(line):
 @pytest.mark.parametrize("key", ['size in "', "a\\b", "a\tb"])
 def test_a_key_may_need_escapes(key):
     found = next(json_lines([json.dumps({key: "a"}).encode() + b"\n"], key=key))
-    assert found.values == [{key: "a"}]
+    assert (found.are_texts, found.values) == (True, [b"a"])
 
 
 @pytest.mark.parametrize(("end", "line"), [(b"\n", 3), (b"\r\n", 3), (b"\r", 3), (b"\r\r\n", 5)])

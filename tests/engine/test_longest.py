@@ -6,6 +6,7 @@ import sys
 import threading
 from array import array
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -154,6 +155,16 @@ def test_sequences_are_equal_however_they_are_shared_out(values, longest, number
     shares = [engine_named("c").find_sequences(search, n, number) for n in range(number)]
     assert shares == [REFERENCE.find_sequences(search, n, number) for n in range(number)]
     assert b"".join(shares) == REFERENCE.find_sequences(search, 0, 1)
+
+
+@given(st.lists(st.binary(max_size=9) | st.just(b"ab" * 9000), max_size=9), *[st.booleans()] * 2)
+def test_texts_of_a_batch_are_encoded_each_as_if_alone(texts, bos, eos):
+    vocabulary = literal_with("ab", "ba", "abab")
+    encoder = engine_named("c").encoder(vocabulary, print)
+    texts = [*texts, b"a", b"b", b"a\xffb", b"", b"ab"]
+    found, bounds = encoder.encode_batch(texts, bos, eos)
+    alone = [[2] * bos + encoder.encode(text) + [3] * eos for text in texts]
+    assert [found[start:end].tolist() for start, end in pairwise(bounds)] == alone
 
 
 def test_a_tally_counts_the_ids_below_its_size(engine):

@@ -13,6 +13,7 @@ _BATCH_ROWS = 256
 _READ_BUFFER = 1 << 20
 _PARQUET_FRAME = 12
 _FREE_FORM = (TOOLS, CALLS, "function_call", "content")
+_AS_BYTES = {"string": "binary", "large_string": "large_binary"}
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -22,7 +23,7 @@ def parquet_records(
     with _parquet_file(name) as file:
         columns = _columns(name, wanted, file.schema_arrow.names)
         batches = file.iter_batches(_BATCH_ROWS, groups, columns, use_threads=False)
-        yield from _numbered(name, batches, first_row, wanted.are_chats)
+        yield from _numbered(name, batches, first_row, wanted)
 
 
 def row_groups(name: str) -> list[tuple[int, int]]:
@@ -40,7 +41,7 @@ def arrow_records(name: str, wanted: Columns) -> Iterator[Records]:
             for batch in _arrow_batches(name, source, wanted)
             for start in range(0, batch.num_rows, _BATCH_ROWS)
         )
-        yield from _numbered(name, slices, 1, wanted.are_chats)
+        yield from _numbered(name, slices, 1, wanted)
 
 
 def _arrow_batches(name: str, source: Any, wanted: Columns) -> Iterator[Any]:
@@ -131,18 +132,31 @@ def _checked(batch: Any) -> Any:
     return batch
 
 
-def _numbered(name: str, batches: Iterator[Any], row: int, are_chats: bool) -> Iterator[Records]:
+def _numbered(name: str, batches: Iterator[Any], row: int, wanted: Columns) -> Iterator[Records]:
     for batch in batches:
+        numbers = range(row, row := row + batch.num_rows)
+        if texts := _texts_in(batch, wanted.only_key):
+            yield Records(numbers, texts, are_texts=True)
+            continue
         try:
             values = batch.to_pylist()
         except UnicodeError:
             raise
         except (OverflowError, ValueError) as error:  # a time that Python cannot hold
             raise CorpusError(f"{name}: a field is not text. Name another with --field.") from error
-        if are_chats or "arrow.json" in str(batch.schema):
-            values = [_as_json(value, batch.schema, are_chats) for value in values]
-        yield Records(range(row, row + len(values)), values)
-        row += len(values)
+        if wanted.are_chats or "arrow.json" in str(batch.schema):
+            values = [_as_json(value, batch.schema, wanted.are_chats) for value in values]
+        yield Records(numbers, values)
+
+
+def _texts_in(batch: Any, key: str | None) -> list[bytes]:
+    """Those of a column of plain strings, as they lie. Any other column gives none."""
+    column = batch.column(0) if batch.schema.names == [key] else None
+    if column is None or column.null_count or str(column.type) not in _AS_BYTES:
+        return []
+    column.validate(full=True)  # as UTF-8
+    texts: list[bytes] = column.view(_AS_BYTES[str(column.type)]).to_pylist()
+    return texts
 
 
 def _as_json(value: Any, type: Any, is_chat: bool, drops_nulls: bool = False) -> Any:

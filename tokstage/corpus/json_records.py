@@ -8,13 +8,13 @@ from typing import Any
 
 from tokstage.corpus import records
 from tokstage.corpus.records import TOO_LARGE, BadRecord, Records, whole_lines
+from tokstage.engine import current_engine
 from tokstage.errors import CorpusError, LimitError
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is plain enough
 _SPREAD_OVER_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
 # A first line that begins with a bracket, and that the next line does not carry on.
 _ARRAY_A_LINE = re.compile(rb"\s*\[[^\r\n]*[^\s\[{,][ \t]*[\r\n]\s*[^\s\],]")
-_PLAIN_KEY = re.compile(r'[^"\\\0-\x1f\ud800-\udfff]+')  # msgspec can name no other
 _NOT_SPACE = re.compile(r"\S")
 # An error this close to the end of what has been read may only mean that more is to come.
 _LONGEST_LITERAL = 16
@@ -40,31 +40,30 @@ def json_lines(
     blocks: Iterator[bytes], first_line: int = 1, key: str | None = None
 ) -> Iterator[Records]:
     """Given a `key`, it takes only that from a block in which every record has it as text."""
-    import msgspec
-
-    if key and not _PLAIN_KEY.fullmatch(key):
-        key = None
-    shape: Any = Any
-    if key:
-        shape = msgspec.defstruct("Record", [("text", str)], rename={"text": key}, gc=False)
-    decode = msgspec.json.Decoder(shape).decode_lines
     for block in whole_lines(blocks):
         if block is None:
             yield Records([first_line], [TOO_LARGE])
             first_line += 1
             continue
-        try:
-            values = decode(block)
-        except (msgspec.DecodeError, ValueError, RecursionError):  # no ValueError in msgspec 0.19
-            values = []
-        if values and len(values) == _count_lines(block):
-            found = [value.text.encode() for value in values] if key else values
-            yield Records(range(first_line, first_line + len(found)), found, are_texts=bool(key))
+        texts = key and current_engine().json_texts(block, key.encode(errors="surrogatepass"))
+        if found := texts or _values_in(block):
+            yield Records(range(first_line, first_line + len(found)), found, are_texts=bool(texts))
             first_line += len(found)
         else:
             lines = dict(enumerate(block.splitlines(), first_line))
             yield _line_by_line(lines)
             first_line += len(lines)
+
+
+def _values_in(block: bytes) -> list[Any]:
+    """One for each line, or else none."""
+    import msgspec
+
+    try:
+        values = msgspec.json.Decoder().decode_lines(block)
+    except (msgspec.DecodeError, ValueError, RecursionError):  # no ValueError in msgspec 0.19
+        return []
+    return values if len(values) == _count_lines(block) else []
 
 
 def _count_lines(block: bytes) -> int:

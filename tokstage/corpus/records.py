@@ -52,6 +52,7 @@ class Columns(NamedTuple):
     fields: Sequence[str]
     are_chats: bool
     """Then any one of the fields is enough, and the tools are read too."""
+    only_key: str | None = None
 
 
 class Message(NamedTuple):
@@ -72,10 +73,10 @@ class RecordReader:
         self._list, self._named = list_and_fields(reading.field)
         self.fields = self._named or (DEFAULT_FIELD,)
         wanted = (*(self._named or CHAT_FIELDS), DEFAULT_FIELD) if chat else self.fields
-        self.columns = Columns([self._list] if self._list else wanted, are_chats=bool(chat))
         self._is_plain = len(self.fields) == 1 and not (chat or is_tidied(reading) or self._list)
         self.only_key = self.fields[0] if self._is_plain and reading.errors != "skip" else None
         """Where nothing else is wanted of a record, and its bytes are known to be UTF-8."""
+        self.columns = Columns([self._list] if self._list else wanted, bool(chat), self.only_key)
 
     def texts(self, place: str, records: Records) -> list[bytes]:
         """`place` is the file and the word for its numbers, as in `a.csv, line`."""

@@ -19,6 +19,7 @@ from tokstage.text.chunks import CHUNK_SIZE
 
 STDIN = "-"
 PARTITION_SIZE = 32 << 20
+_FEW = 32  # partitions
 Paths = StrPath | Iterable[StrPath] | None
 _FORMATS = {
     "jsonl": "jsonl",
@@ -135,12 +136,13 @@ class Corpus:
         return folders
 
     def partitions(self) -> list["Corpus"]:
-        """Consecutive sources, grouped into tasks that are worth sending or resuming."""
+        """Consecutive sources, grouped into tasks that are worth sending or resuming. A small
+        corpus has smaller ones, so that its workers end together."""
         groups: list[list[Source]] = []
-        held = PARTITION_SIZE
+        held = full = min(max((self.size or 0) // _FEW, PARTITION_SIZE // 4), PARTITION_SIZE)
         for source in self.sources:
-            size = PARTITION_SIZE if source.size is None else source.size
-            if max(held, size) >= PARTITION_SIZE:
+            size = full if source.size is None else source.size
+            if max(held, size) >= full:
                 groups.append([])
                 held = 0
             groups[-1].append(source)

@@ -144,6 +144,9 @@ class Engine:
     """For each secret in the texts, in no order: its text's index, its start and its end."""
     valid_prefix: Callable[[Bytes], int]
     """The size of the longest prefix that is whole, valid UTF-8."""
+    json_texts: Callable[[bytes, bytes], list[bytes] | None]
+    """Takes JSON Lines in valid UTF-8, and gives the string that each has under a key. None if a
+    line has no such string, and perhaps also if one is unusual."""
     merge_records: Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]
     """Merges two sorted blocks until one runs out; also gives what is left of each."""
     unpack_records: Callable[[bytes], Columns]

@@ -76,6 +76,7 @@ def _native_engine(*, portable: bool) -> Engine:
         spans=c.spans,
         secrets=partial(c.secrets, avx2, *_SHAPES_OF_SECRETS),
         valid_prefix=c.valid_prefix,
+        json_texts=c.json_texts,
         merge_records=c.merge_records,
         unpack_records=c.unpack_records,
     )

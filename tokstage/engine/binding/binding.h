@@ -93,6 +93,7 @@ PyObject *weigh_candidates(PyObject *module, PyObject *args);
 PyObject *frequent_sequences(PyObject *module, PyObject *args);
 PyObject *shaped_strings(PyObject *module, PyObject *args);
 PyObject *tally_ids(PyObject *module, PyObject *args);
+PyObject *json_texts(PyObject *module, PyObject *args);
 PyObject *secrets_of(PyObject *module, PyObject *args);
 PyObject *spans_of(PyObject *module, PyObject *args);
 PyObject *merge_records(PyObject *module, PyObject *args);

@@ -94,20 +94,14 @@ static bool return_workspace(EncoderObject *self, Loan *loan, bool encoded) {
 }
 
 /* Encodes the chunks one after another, and notes in `ends` where each one's IDs stop. */
-static bool encode_batch(EncoderObject *self, const Batch *batch, bool bos, bool eos, uint32_t *ids,
-                         size_t *ends) {
+static bool encode_batch(EncoderObject *self, const Batch *batch, Framing framing, uint32_t *ids,
+                         uint32_t **ends) {
     Loan *loan = borrow_workspace(self);
-    uint32_t *out = loan ? ids : NULL;
     PyThreadState *state = release_gil_for(batch->bytes);
-    for (size_t i = 0; out && i < batch->count; i++) {
-        if (i + 1 < batch->count) scan_prefetch(batch->chunks[i + 1]);
-        if (bos) *out++ = BOS_ID;
-        out = encode_chunk(&self->encoder, &loan->workspace, batch->chunks[i], out);
-        if (out && eos) *out++ = EOS_ID;
-        if (out) ends[i] = (size_t)(out - ids);
-    }
+    bool encoded = loan && encode_chunks(&self->encoder, &loan->workspace, batch->chunks,
+                                         batch->count, framing, ids, ends);
     retake_gil(state);
-    return return_workspace(self, loan, out != NULL);
+    return return_workspace(self, loan, encoded);
 }
 
 static PyObject *list_of_ids(EncoderObject *self, const uint32_t *ids, size_t count) {
@@ -127,36 +121,41 @@ static PyObject *encoder_encode(PyObject *object, PyObject *text) {
     Py_buffer view;
     if (!read_chunk(text, &chunk, &view)) return NULL;
     uint32_t on_stack[STACK_IDS];
-    size_t room = most_ids(chunk.size), count = 0;
-    uint32_t *ids = room <= STACK_IDS ? on_stack : PyMem_New(uint32_t, room);
+    size_t room = most_ids(chunk.size);
+    uint32_t *ids = room <= STACK_IDS ? on_stack : PyMem_New(uint32_t, room), *end;
     Batch batch = {.chunks = &chunk, .count = 1, .bytes = chunk.size};
     PyObject *list = NULL;
     if (!ids) PyErr_NoMemory();
-    else if (encode_batch(self, &batch, false, false, ids, &count))
-        list = list_of_ids(self, ids, count);
+    else if (encode_batch(self, &batch, (Framing){0}, ids, &end))
+        list = list_of_ids(self, ids, (size_t)(end - ids));
     if (ids != on_stack) PyMem_Free(ids);
     PyBuffer_Release(&view);
     return list;
 }
 
-static PyObject *list_of_sizes(const size_t *sizes, size_t count) {
+static PyObject *list_of_bounds(uint32_t *const *bounds, size_t count) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
-        PyObject *size = PyLong_FromSize_t(sizes[i]);
-        if (size) PyList_SET_ITEM(list, (Py_ssize_t)i, size);
+        PyObject *bound = PyLong_FromSsize_t(bounds[i] - bounds[0]);
+        if (bound) PyList_SET_ITEM(list, (Py_ssize_t)i, bound);
         else Py_CLEAR(list);
     }
     return list;
 }
 
-static PyObject *encode_to_view(EncoderObject *self, const Batch *batch, bool bos, bool eos,
-                                size_t *bounds) {
+static PyObject *ids_and_bounds(EncoderObject *self, const Batch *batch, Framing framing,
+                                uint32_t **bounds) {
     IdArray array = new_id_array(most_ids(batch->bytes) + 2 * batch->count);
     if (!array.owner) return NULL;
-    if (encode_batch(self, batch, bos, eos, array.ids, bounds + 1))
-        return finish_id_array(array, bounds[batch->count]);
-    Py_DECREF(array.owner);
-    return NULL;
+    bounds[0] = array.ids;
+    bool encoded = encode_batch(self, batch, framing, array.ids, bounds + 1);
+    PyObject *list = encoded ? list_of_bounds(bounds, batch->count + 1) : NULL;
+    if (!list) {
+        Py_DECREF(array.owner);
+        return NULL;
+    }
+    size_t count = (size_t)(bounds[batch->count] - array.ids);
+    return Py_BuildValue("NN", finish_id_array(array, count), list);
 }
 
 static PyObject *encoder_encode_batch(PyObject *self, PyObject *args) {
@@ -165,10 +164,9 @@ static PyObject *encoder_encode_batch(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "Opp", &texts, &bos, &eos)) return NULL;
     Batch batch;
     if (read_batch(texts, &batch)) {
-        size_t *bounds = PyMem_Calloc(batch.count + 1, sizeof *bounds);
-        PyObject *view = bounds ? encode_to_view((EncoderObject *)self, &batch, bos, eos, bounds)
-                                : PyErr_NoMemory();
-        if (view) result = Py_BuildValue("NN", view, list_of_sizes(bounds, batch.count + 1));
+        uint32_t **bounds = PyMem_New(uint32_t *, batch.count + 1);
+        result = bounds ? ids_and_bounds((EncoderObject *)self, &batch, (Framing){bos, eos}, bounds)
+                        : PyErr_NoMemory();
         PyMem_Free(bounds);
     }
     release_batch(&batch);

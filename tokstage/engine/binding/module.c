@@ -70,6 +70,7 @@ static PyMethodDef functions[] = {
     {"tally", tally_ids, METH_VARARGS, NULL},
     {"spans", spans_of, METH_VARARGS, NULL},
     {"secrets", secrets_of, METH_VARARGS, NULL},
+    {"json_texts", json_texts, METH_VARARGS, NULL},
     {"merge_records", merge_records, METH_VARARGS, NULL},
     {"unpack_records", unpack_records, METH_O, NULL},
     {0},

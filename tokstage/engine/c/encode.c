@@ -167,7 +167,8 @@ static uint32_t *compose(const Trie *stage3, uint32_t **settled, uint32_t *end, 
     return *settled + (count - done.read);
 }
 
-uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out) {
+static uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk,
+                              uint32_t *out) {
     if (encoder->lexer->scheme == SCHEME_LITERAL)
         return cover_with_longest(&encoder->strings, &workspace->tile, chunk.data, chunk.size, out);
     const Table *table = encoder->stages == 2 ? &encoder->units : &workspace->covers;
@@ -182,4 +183,50 @@ uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk
         if (is_full(workspace)) table_clear(&workspace->covers), workspace->long_covers.size = 0;
     }
     return out;
+}
+
+/* Copies the first chunks into the workspace, each with END_OF_TEXT after it. Returns how many. */
+static size_t pack(Workspace *workspace, const Chunk *chunks, size_t count, size_t *size) {
+    size_t packed = 0;
+    for (*size = 0; packed < count; packed++) {
+        Chunk chunk = chunks[packed];
+        if (*size + chunk.size >= sizeof workspace->packed) break;
+        if (chunk.size) memcpy(workspace->packed + *size, chunk.data, chunk.size);
+        if (memchr(workspace->packed + *size, END_OF_TEXT, chunk.size)) break;
+        *size += chunk.size;
+        workspace->packed[(*size)++] = END_OF_TEXT;
+    }
+    return packed;
+}
+
+/* Short texts are covered as one, since each alone would leave most walkers idle. */
+static uint32_t *cover_packed(const Encoder *encoder, Workspace *workspace, size_t size,
+                              size_t count, Framing framing, uint32_t *out, uint32_t **ends) {
+    uint32_t *ids = out + count; /* which leaves room for each <BOS> */
+    uint32_t mark =
+        cover_with_longest(&encoder->strings, &workspace->tile, workspace->packed, size, ids)[-1];
+    for (size_t i = 0; i < count; ends[i++] = out, ids++) {
+        if (framing.bos) *out++ = BOS_ID;
+        while (*ids != mark) *out++ = *ids++;
+        if (framing.eos) *out++ = EOS_ID;
+    }
+    return out;
+}
+
+bool encode_chunks(const Encoder *encoder, Workspace *workspace, const Chunk *chunks, size_t count,
+                   Framing framing, uint32_t *out, uint32_t **ends) {
+    bool is_literal = encoder->lexer->scheme == SCHEME_LITERAL;
+    for (size_t i = 0, size, packed; i < count;) {
+        if (is_literal && count > 1 && (packed = pack(workspace, chunks + i, count - i, &size))) {
+            out = cover_packed(encoder, workspace, size, packed, framing, out, ends + i);
+            i += packed;
+            continue;
+        }
+        if (i + 1 < count) scan_prefetch(chunks[i + 1]);
+        if (framing.bos) *out++ = BOS_ID;
+        if (!(out = encode_chunk(encoder, workspace, chunks[i], out))) return false;
+        if (framing.eos) *out++ = EOS_ID;
+        ends[i++] = out;
+    }
+    return true;
 }

@@ -27,6 +27,7 @@ typedef struct {
     Buffer unknown;     /* the code point of each character that became <UNK> */
     Window window;
     Tile tile;
+    uint8_t packed[WALKERS * STRETCH]; /* literal: short texts, end to end */
 } Workspace;
 
 Outcome encoder_init(Encoder *encoder, const Lexer *lexer, Vocabulary vocabulary, uint64_t seed);
@@ -36,12 +37,19 @@ void encoder_free(Encoder *encoder);
 bool workspace_init(Workspace *workspace, const Encoder *encoder, uint64_t seed);
 void workspace_free(Workspace *workspace);
 
-/* The room that `encode_chunk` needs: a byte gives at most itself and a <WORD_BOUND>, and IDs
+/* The room that a text needs: a byte gives at most itself and a <WORD_BOUND>, and IDs
  * are written several at a time. */
 static inline size_t most_ids(size_t bytes) { return 2 * bytes + LANES + COVER_SPARE; }
 
-/* Returns the end of the IDs that it wrote, or NULL when memory runs out. */
-uint32_t *encode_chunk(const Encoder *encoder, Workspace *workspace, Chunk chunk, uint32_t *out);
+typedef struct {
+    bool bos, eos;
+} Framing;
 
-/* Writes a unit's Stage 1 IDs; `unknown` may be NULL. Returns as `encode_chunk` does. */
+/* Notes where each chunk's IDs end. It needs room for two more IDs for each chunk. False when
+ * memory runs out. */
+bool encode_chunks(const Encoder *encoder, Workspace *workspace, const Chunk *chunks, size_t count,
+                   Framing framing, uint32_t *out, uint32_t **ends);
+
+/* Writes a unit's Stage 1 IDs; `unknown` may be NULL. Returns their end, or NULL when
+ * memory runs out. */
 uint32_t *spell_unit(const Encoder *encoder, Unit unit, Buffer *unknown, uint32_t *out);

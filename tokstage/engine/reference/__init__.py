@@ -26,6 +26,7 @@ from tokstage.engine.reference.encoding import (
     Finder,
     LiteralEncoder,
     Matcher,
+    json_texts,
     spans,
     valid_prefix,
 )
@@ -73,6 +74,7 @@ REFERENCE = interface.Engine(
     spans=spans,
     secrets=find_secrets,
     valid_prefix=valid_prefix,
+    json_texts=json_texts,
     merge_records=merge_records,
     unpack_records=unpack_records,
 )

@@ -1,5 +1,6 @@
 """Text to IDs: by units and their spellings, or by longest match."""
 
+import json
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Mapping, Sequence
@@ -174,3 +175,10 @@ class LiteralEncoder(BatchEncoder):
 def spans(ids: list[int], advances: IdBuffer, widths: IdBuffer, /) -> list[tuple[int, int]]:
     ends = accumulate(advances[id] for id in ids)
     return [(end - widths[id], end) for id, end in zip(ids, ends, strict=True)]
+
+
+def json_texts(block: bytes, key: bytes, /) -> list[bytes] | None:
+    try:
+        return [json.loads(line.decode())[key.decode()].encode() for line in block.splitlines()]
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        return None

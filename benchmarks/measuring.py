@@ -1,13 +1,18 @@
 """Takes timings in turns, so that noise falls on every contender alike, and prints tables."""
 
+import compileall
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+import tokstage
 
 Result = TypeVar("Result")
 Pairs = Sequence[tuple[float, float]]
@@ -35,16 +40,23 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.mebibytes:.0f} MiB"
 
 
-def process_cost(*arguments: object) -> Cost:
+def process_cost(*arguments: object, python: str = sys.executable) -> Cost:
     """The cost of `python ARGUMENTS` as a whole process."""
-    command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    command = [sys.executable, "-S", "-c", _LAUNCHER, python, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
     return Cost(*map(float, done.stdout.split()))
 
 
+@cache
+def _compile_package() -> None:
+    """As pip has compiled each peer. An editable install may have no bytecode."""
+    compileall.compile_dir(Path(tokstage.__file__).parent, quiet=1)
+
+
 def command_cost(*arguments: object) -> Cost:
+    _compile_package()
     return process_cost("-c", "from tokstage.commands import main; main()", *arguments)
 
 

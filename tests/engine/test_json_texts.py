@@ -1,6 +1,5 @@
 """The C engine's reading of JSON Lines, against Python's own parser."""
 
-
 import pytest
 
 from tokstage.engine import engine_named

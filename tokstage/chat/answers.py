@@ -2,12 +2,19 @@
 
 An answer starts where its prompt ends, and takes in the special that ends it. Many templates write
 a turn differently once it is no longer the last. Then a mark in each message shows where it went.
+
+That takes two renderings for each answer, so most chats are instead matched with a layout that was
+found once for their roles.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import Any
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, Self
+
+from jinja2 import TemplateError
 
 from tokstage.chat.templates import ChatTemplate
 from tokstage.corpus.records import CALLS
@@ -15,7 +22,9 @@ from tokstage.errors import OptionError
 
 Render = Callable[..., str]
 """Takes messages, and may take `add_generation_prompt`."""
+Span = tuple[int, int | None]
 
+_LAYOUTS_KEPT = 256
 _MARK = "58{}3706"  # digits, which no filter changes
 _MARKS = re.compile(_MARK.format(r"\d{6}"))
 
@@ -26,21 +35,47 @@ class AnswerFinder:
         special = "|".join(map(re.escape, sorted(specials, key=len, reverse=True)))
         self._special = re.compile(special)
         self._pieces = re.compile(rf"(?s){special}|<[^<>\s]*>|\w+|.")
+        self._layout_of = lru_cache(_LAYOUTS_KEPT)(self._layout)
 
-    def spans(
-        self, messages: list[Any], render: Render, whole: str
-    ) -> Iterator[tuple[int, int | None]]:
+    def spans(self, messages: list[Any], variables: dict[str, Any], whole: str) -> Iterable[Span]:
         """The start and the end of each answer in `whole`.
 
         Under a template with no special to end a turn, the model stops by writing the one that
         comes next. After the last turn that is the end of the text, and the answer's end is None.
         """
+        if (
+            self._template.has_a_fixed_prompt
+            and not any(variables.values())
+            and all(map(_is_plain, messages))
+        ):
+            layout = self._layout_of(tuple([message["role"] for message in messages]))
+            if layout and (spans := layout.spans_in(whole, [each["content"] for each in messages])):
+                return spans
+        return self._by_turns(messages, partial(self._template.render, **variables), whole)
+
+    def _layout(self, roles: tuple[str, ...]) -> "_Layout | None":
+        """None unless each message is written once, in order, and answers follow their prompts."""
+        marks = [_MARK.format(f"{number:06}") for number in range(len(roles))]
+        messages = [{"role": r, "content": mark} for r, mark in zip(roles, marks, strict=True)]
+        try:
+            whole = self._template.render(messages)
+            spans = list(self._by_turns(messages, self._template.render, whole, may_mark=False))
+        except (OptionError, TemplateError):
+            return None
+        return _Layout.of(whole, spans) if _MARKS.findall(whole) == marks else None
+
+    def _by_turns(
+        self, messages: list[Any], render: Render, whole: str, may_mark: bool = True
+    ) -> Iterator[Span]:
+        """Renders the chat up to each answer, and up to its end."""
         marked, done = _MarkedChat(messages, render), 0
         for at in (n for n, message in enumerate(messages) if message["role"] == "assistant"):
             prompt = render(messages[:at], add_generation_prompt=True)
             turn = render(messages[: at + 1])
             start, end = len(prompt), len(prompt) + len(self._to_its_end(turn[len(prompt) :]))
             if not (turn.startswith(prompt) and whole.startswith(turn[:end])):
+                if not may_mark:
+                    raise self._refusal()
                 start, end = self._among_marks(marked, at, whole)
             if start < done or not self._template.opens_an_answer:
                 raise self._refusal()
@@ -84,6 +119,42 @@ class AnswerFinder:
             "answer does not follow its prompt. In a copy, put {% generation %} and "
             "{% endgeneration %} around each answer and its end."
         )
+
+
+def _is_plain(message: dict[str, Any]) -> bool:
+    """Whether it is only a role and some text."""
+    content = message.get("content")
+    return len(message) == 2 and isinstance(content, str) and bool(content.strip())
+
+
+class _Layout(NamedTuple):
+    """What a template writes around the messages of any chat with the same roles."""
+
+    frames: list[str]
+    """Before each message, and after the last."""
+    places: list[tuple[int, int] | None]
+    """For the start and the end of each answer: a frame, and how far into that it lies."""
+
+    @classmethod
+    def of(cls, whole: str, spans: Iterable[Span]) -> Self:
+        starts = [0, *(mark.end() for mark in _MARKS.finditer(whole))]
+
+        def place(at: int) -> tuple[int, int]:
+            frame = bisect(starts, at) - 1
+            return frame, at - starts[frame]
+
+        places = [None if at is None else place(at) for span in spans for at in span]
+        return cls(_MARKS.split(whole), places)
+
+    def spans_in(self, whole: str, texts: list[str]) -> list[Span] | None:
+        """None if the template did more to these texts than strip them."""
+        for said in (texts, map(str.strip, texts)):
+            parts = [*chain.from_iterable(zip(self.frames, said, strict=False)), self.frames[-1]]
+            if "".join(parts) == whole:
+                starts = [0, *accumulate(map(len, parts))][::2]
+                found: list[Any] = [at and starts[at[0]] + at[1] for at in self.places]
+                return list(zip(found[::2], found[1::2], strict=True))
+        return None
 
 
 class _MarkedChat:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, count
 from typing import Any, Literal, Self
 
@@ -37,6 +37,8 @@ _FORMS: list[Form] = [
 _AS_TEXT = 1  # of the forms
 _MARK = "73{}9104"  # digits, which no filter changes
 _PARTS_AS_CODE = re.compile(r"""text\\?['"]: ?\\?['"]""" + _MARK.format(r"\d+"))
+_WORD = re.compile(r"\w+")
+_STAND_IN = re.compile(f"{_ESCAPE}([\U000f0000-\U0010ffff])")
 _MOST_OUTLINES = 4096
 
 
@@ -72,7 +74,7 @@ class _Renderer:
     def __init__(self, template: ChatTemplate, specials: Sequence[str], mode: ChatMode) -> None:
         self.template, self._specials, self._mode = template, specials, mode
         self._forms, self._escaper = MessageForms(template), SpecialEscaper(specials, _SWITCHES)
-        self._warned = set[str]()
+        self._unwritten = [name for name in _FIELDS_TO_WRITE if name not in template.source]
 
     def write(self, chat: Chat) -> Iterator[tuple[str, bytes]]:
         if self._mode != "whole":
@@ -82,7 +84,8 @@ class _Renderer:
         messages = self._escaper.escape(self._forms.messages_of(chat))
         variables = {"tools": self._escaper.escape(chat.tools)}
         try:
-            rendered = self.template.render(messages, **variables)
+            marks = ("", "") if self._mode == "whole" else (_OPENING, _CLOSING)
+            rendered = self.template.render(messages, generation_marks=marks, **variables)
             self._forms.require_words(chat.messages, self._escaper.unescaped(rendered))
             self._warn_of_losses(messages, variables)
             if self._mode != "whole":
@@ -115,10 +118,10 @@ class _Renderer:
                 raise BadRecordError(BadRecord(fault, way_out))
 
     def _warn_of_losses(self, messages: list[Any], variables: dict[str, Any]) -> None:
-        for name in _FIELDS_TO_WRITE:
-            is_given = any(each.get(name) for each in (variables, *messages))
-            if is_given and name not in self._warned and name not in self.template.source:
-                self._warned.add(name)
+        given = {key for each in (variables, *messages) for key, value in each.items() if value}
+        for name in self._unwritten:
+            if name in given:
+                self._unwritten = [each for each in self._unwritten if each != name]
                 warn(
                     f"The template {self.template.name} leaves out the field {name}, so no model "
                     "will see it."
@@ -126,10 +129,9 @@ class _Renderer:
 
     def _with_switches(self, messages: list[Any], variables: dict[str, Any], whole: str) -> str:
         if self.template.marks_generation:
-            return self.template.render(messages, generation_marks=list(_SWITCHES), **variables)
+            return whole
         parts, done = list[str](), 0
-        render = partial(self.template.render, **variables)
-        for start, end in self._answers.spans(messages, render, whole):
+        for start, end in self._answers.spans(messages, variables, whole):
             parts += whole[done:start], _OPENING, whole[start:end], "" if end is None else _CLOSING
             done = len(whole) if end is None else end
         return "".join([*parts, whole[done:]])
@@ -152,12 +154,14 @@ class SpecialEscaper:
         self._texts = [*sorted(specials, key=len, reverse=True), _ESCAPE]
         self._specials = re.compile("|".join(map(re.escape, [*markers, *self._texts[:-1]])))
         self._to_escape = re.compile("|".join(map(re.escape, self._texts)))
+        self._first_characters = {text[0] for text in self._texts}
 
     def escape(self, value: Any) -> Any:
         """Of a string, or of all that a list or a dictionary holds."""
         if isinstance(value, str):
-            return self._to_escape.sub(self._stand_in, value)
-        if isinstance(value, Mapping):
+            is_plain = not any(map(value.__contains__, self._first_characters))
+            return value if is_plain else self._to_escape.sub(self._stand_in, value)
+        if isinstance(value, dict | Mapping):
             return {self.escape(key): self.escape(item) for key, item in value.items()}
         return list(map(self.escape, value)) if isinstance(value, list | tuple) else value
 
@@ -180,11 +184,9 @@ class SpecialEscaper:
         return _ESCAPE + chr(0xF0000 + self._texts.index(found[0]))  # for private use
 
     def unescaped(self, text: str) -> str:
-        return re.sub(
-            f"{_ESCAPE}([\U000f0000-\U0010ffff])",
-            lambda found: self._texts[ord(found[1]) - 0xF0000],
-            text,
-        )
+        if _ESCAPE not in text:
+            return text
+        return _STAND_IN.sub(lambda found: self._texts[ord(found[1]) - 0xF0000], text)
 
 
 class MessageForms:
@@ -210,10 +212,10 @@ class MessageForms:
     def require_words(self, messages: Sequence[Message], rendered: str) -> None:
         """For a template that goes by what a message says."""
         for message in messages:
-            words = re.findall(r"\w+", _said(message)[:80])
-            if words and words[0] not in rendered:
+            start = _said(message)[:80]
+            if (first := _WORD.search(start)) and first[0] not in rendered:
                 folded = rendered.casefold()
-                if not any(word.casefold() in folded for word in words):
+                if not any(word.casefold() in folded for word in _WORD.findall(start)):
                     raise BadRecordError(self._left_out(message))
 
     def _first_that_fits(self, chat: Chat) -> int | BadRecord:

@@ -52,6 +52,7 @@ CHATML = r"""
 
 # What the templates of published models mean as a special. `<think>` and its like may be text.
 _LOOKS_SPECIAL = re.compile(r"<[|｜][^\s<>'\"]+[|｜]>|</?s>|<(?:start|end)_of_turn>|\[/?INST\]")
+_ASKS = "add_generation_prompt"
 _ANSWER = "The answer"
 _SYSTEM_TURN = {"role": "system", "content": "a"}
 _USER_TURN = {"role": "user", "content": "The question"}
@@ -142,6 +143,20 @@ class ChatTemplate:
         return "add_generation_prompt" in self.source or not re.search(
             r"(?i)\b(assistant|model)\b", question
         )
+
+    @cached_property
+    def has_a_fixed_prompt(self) -> bool:
+        """Whether what `add_generation_prompt` adds can depend on no message."""
+        tree = self._template.environment.parse(self.source)
+
+        def names_in(*parts: nodes.Node) -> list[str]:
+            holder = nodes.Template(list(parts))
+            return [each.name for each in holder.find_all(nodes.Name) if each.ctx == "load"]
+
+        branches = [each for each in tree.find_all(nodes.If) if _ASKS in names_in(each.test)]
+        used = [name for each in branches for name in names_in(each)]
+        is_only_tested = used.count(_ASKS) == names_in(tree).count(_ASKS)
+        return is_only_tested and set(used) <= {_ASKS, *self._roles}
 
     def end_of_turn_among(self, specials: Iterable[str]) -> str:
         """The special that follows what the assistant says, if any."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate, chain, pairwise
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from tokstage.engine.interface import Decoder, Encoder, Engine, Ids, Matcher, Shown, Text, Writer
 from tokstage.engine.selection import current_engine
@@ -26,11 +27,19 @@ Unit = tuple[int, int, bool]
 _BYTE = -1  # in place of the width of a byte's token
 
 
+class EncodedRecords(NamedTuple):
+    ids: Ids
+    bounds: list[int]
+    """Record i has the IDs from `bounds[i]` to `bounds[i + 1]`."""
+    sizes: list[int]
+    """In bytes, specials aside."""
+
+
 class Codec:
     """Encodes and decodes one vocabulary. A profile may name a subclass, for `codec_for`."""
 
     takes_chunks = True
-    """Whether `encoder` takes the chunks of the scheme, and many short texts, at full speed."""
+    """Whether `encoder` takes the chunks of the scheme."""
 
     def __init__(
         self, vocabulary: Vocabulary, on_unknown: Callable[[str], None], engine: Engine
@@ -107,6 +116,24 @@ class Codec:
                 yield ids_from([follower]), None
             elif at_start and eos:
                 yield closing, sizes.popleft()
+
+    def encode_records(
+        self, texts: Sequence[bytes], allowed: AllowedSpecials = (), marked: Collection[str] = ()
+    ) -> EncodedRecords:
+        """What `encode` gives short documents, each with <EOS>, in one call of the engine."""
+        if not (specials := self._markers(allowed, marked)):
+            return EncodedRecords(
+                *self.encoder.encode_batch(texts, False, True), list(map(len, texts))
+            )
+        split = list(map(pattern_for(specials).split, texts))
+        stretches = [parts[::2] for parts in split]
+        ids, bounds = self.encoder.encode_batch(list(chain.from_iterable(stretches)), False, True)
+        firsts = [0, *accumulate(map(len, stretches))]
+        for first, parts in zip(firsts, split, strict=False):
+            for at, marker in enumerate(parts[1::2], first + 1):
+                ids[bounds[at] - 1] = specials[marker]  # in place of that stretch's <EOS>
+        sizes = [sum(map(len, own)) for own in stretches]
+        return EncodedRecords(ids, [bounds[first] for first in firsts], sizes)
 
     def encode_short(self, text: str | bytes, allowed: AllowedSpecials) -> list[int]:
         """The IDs that `encode` gives one document, without the cost of setting up a stream."""

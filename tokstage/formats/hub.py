@@ -104,6 +104,14 @@ class LibraryTokenizer:
         ids: list[int] = self._encode([text], add_special_tokens=False)[0].ids
         return ids
 
+    def encode_packed(self, text: str) -> bytes:
+        """The same as uint32. Since 1.0 that needs no list, which took longer than encoding."""
+        import numpy as np
+
+        (found,) = self._encode([text], add_special_tokens=False)
+        ids = np.from_dlpack(found.ids_dlpack) if hasattr(found, "ids_dlpack") else found.ids
+        return np.asarray(ids, np.uint32).tobytes()
+
     def encode_batch(self, texts: Sequence[str]) -> list[list[int]]:
         """On the library's own threads."""
         return [each.ids for each in self._encode(texts, add_special_tokens=False)]

@@ -7,9 +7,11 @@ import shutil
 import threading
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
 from pkgutil import resolve_name
@@ -31,7 +33,7 @@ from tokstage.corpus.reader import (
     receipt_of_extent,
 )
 from tokstage.corpus.sources import Corpus, cannot_read
-from tokstage.engine.codec import Codec, codec_for, ids_from
+from tokstage.engine.codec import Codec, EncodedRecords, codec_for, ids_from
 from tokstage.files import sync_file, write_whole
 from tokstage.shards.work_folder import SUMMARY, Segment, Spool, write_segments
 from tokstage.text.chunks import CHUNK_SIZE
@@ -96,8 +98,8 @@ class PartitionEncoder:
     threads: int
     is_masked: bool = False
     allows_unknown: bool = True
-    kept: list[Codec] = field(default_factory=list)
-    """The codec that partitions share, once there is one."""
+    idle: list[tuple[Codec, Losses]] = field(default_factory=list)
+    """A codec is slow to make, so partitions take turns with it."""
 
     def __call__(self, corpus: Corpus, progress: Progress | None = None) -> list[EncodedPartition]:
         folder = self.folder / self._key(corpus)
@@ -106,13 +108,10 @@ class PartitionEncoder:
 
     @property
     def divider(self) -> FileDivider:
-        return FileDivider(self.vocabulary.scheme if self._is_plain else None)
-
-    @property
-    def _is_plain(self) -> bool:
-        """Whether any stretch of a text can be encoded as it is."""
+        """It cuts within a document only if any stretch of a text can be encoded as it is."""
         takes_chunks = resolve_name(self.vocabulary.profile.codec).takes_chunks
-        return takes_chunks and not (self.allowed_special or self.is_masked)
+        is_plain = takes_chunks and not (self.allowed_special or self.is_masked)
+        return FileDivider(self.vocabulary.scheme if is_plain else None)
 
     def with_whole_documents(
         self, partitions: Sequence[EncodedPartition]
@@ -148,34 +147,44 @@ class PartitionEncoder:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def _encode(self, corpus: Corpus, folder: Path, progress: Progress | None) -> EncodedPartition:
-        losses = Losses() if self.allows_unknown else Refusal(self.vocabulary)
-        if excerpt := excerpt_of(corpus):
-            sha256 = receipt_of_extent(corpus.sources[0], 0).sha256
-            encode = codec_for(self.vocabulary, losses).encoder.encode_batch
-            chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
-            segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
-            return EncodedPartition(folder, segments, hashes, losses.characters, is_excerpt=True)
-        reader = Reader(corpus, progress)
-        marked = corpus.marked_specials
-        if marked or not self._is_plain:
-            documents = reader.documents()
-            stream: Stream = self.stream(self.vocabulary, documents, marked, losses)
-        else:
-            stream = self._plain_stream(reader.batches(), losses)
-        segments = self.write(folder, stream)
+        with self._borrowed_codec() as (codec, lost):
+            if excerpt := excerpt_of(corpus):
+                sha256 = receipt_of_extent(corpus.sources[0], 0).sha256
+                encode = codec.encoder.encode_batch
+                chunks = ((encode([each], False, False)[0], len(each.data)) for each in excerpt)
+                segments, hashes = self.write(folder, chunks), [sha256] if sha256 else []
+                return EncodedPartition(folder, segments, hashes, lost, is_excerpt=True)
+            reader = Reader(corpus, progress)
+            segments = self.write(
+                folder, self._encoded(codec, reader.batches(), corpus.marked_specials)
+            )
         hashes = [receipt.sha256 for receipt in reader.receipts if receipt.sha256]
-        return EncodedPartition(folder, segments, hashes, losses.characters, reader.dropped)
+        return EncodedPartition(folder, segments, hashes, lost, reader.dropped)
 
-    def _plain_stream(self, found: Iterable[Document | Batch], losses: Losses) -> Stream:
-        """Where no text holds a special, records go to the engine many at a time."""
-        codec = self.kept[0] if self.kept else codec_for(self.vocabulary, losses)
-        if self.vocabulary.byte_ids:  # it loses nothing, so partitions can share it
-            self.kept[:] = [codec]
+    @contextmanager
+    def _borrowed_codec(self) -> Iterator[tuple[Codec, Counter[str]]]:
+        """With the characters that it loses meanwhile."""
+        try:
+            codec, losses = self.idle.pop()
+        except IndexError:
+            losses = Losses() if self.allows_unknown else Refusal(self.vocabulary)
+            codec = codec_for(self.vocabulary, losses)
+        losses.characters = Counter()
+        yield codec, losses.characters
+        self.idle.append((codec, losses))
+
+    def _encoded(
+        self, codec: Codec, found: Iterable[Document | Batch], marked: Collection[str]
+    ) -> Stream:
+        """Records go to the engine many at a time."""
+        encode_records: Callable[[list[bytes]], EncodedRecords] = (
+            MaskingEncoder(self.vocabulary, codec, self.allowed_special, marked).encode_records
+            if self.is_masked
+            else partial(codec.encode_records, allowed=self.allowed_special, marked=marked)
+        )
 
         def encode(batches: list[Batch]) -> tuple[memoryview, NDArray[np.int64]]:
-            texts = list(chain.from_iterable(batches))
-            ids, bounds = codec.encoder.encode_batch(texts, False, True)
-            sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+            ids, bounds, sizes = encode_records(list(chain.from_iterable(batches)))
             return ids, np.column_stack([np.diff(np.array(bounds, np.int64)), sizes])
 
         for are_records, group in groupby(found, lambda each: isinstance(each, Batch)):
@@ -183,16 +192,16 @@ class PartitionEncoder:
                 batches = batched(cast(Iterator[Batch], group), Batch.size, CHUNK_SIZE // 2)
                 yield from map_in_order(encode, batches, self.threads)
             else:
-                yield from codec.encode(group, eos=True, threads=self.threads)
+                yield from self.stream(self.vocabulary, codec, group, marked)
 
     def stream(
         self,
         vocabulary: Vocabulary,
+        codec: Codec,
         documents: Iterable[Iterable[bytes]],
         marked: Collection[str],
-        losses: Losses,
     ) -> Iterator[tuple[memoryview, int | None]]:
-        codec, allowed = codec_for(vocabulary, losses), self.allowed_special
+        allowed = self.allowed_special
         if self.is_masked:
             masking = MaskingEncoder(vocabulary, codec, allowed, marked)
             return masking.encode(documents, self.threads)

@@ -16,6 +16,7 @@ from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress, content_hash, progress_after
 from tokstage.corpus.sources import Corpus, Paths, names_of
+from tokstage.engine.codec import codec_for
 from tokstage.errors import OptionError, warn
 from tokstage.formats.remap import read_remap
 from tokstage.option_keywords import Texts
@@ -34,7 +35,6 @@ from tokstage.shards.splitting import Splitting
 from tokstage.shards.writing import CONTEXT
 from tokstage.text.chunks import COUNTED, UNCOUNTED, SplitAt, with_marks
 from tokstage.tokenizer import Tokenizer, vocabulary_of
-from tokstage.tokenizer.unknown_characters import Losses
 from tokstage.vocabulary import Vocabulary
 
 _DECODED_AT_ONCE = 1 << 18
@@ -152,7 +152,8 @@ class ShardInput:
         """A last document that was cut short gets no <EOS>, as it had none."""
         specials, end = self.old.spellable_specials, self.old.text(self.old.role("eos"))
         texts = SplitAt(self._texts(split, progress), [with_marks(end)])
-        stream = encoder.stream(encoder.vocabulary.without_prefix(), texts, specials, Losses())
+        vocabulary = encoder.vocabulary.without_prefix()
+        stream = encoder.stream(vocabulary, codec_for(vocabulary), texts, specials)
         # What follows the last <EOS> is such a document, or nothing.
         length = 0
         held, size = next(stream)

@@ -20,7 +20,7 @@ SPECIAL_MARK = b"\xfe"
 """No text holds this byte."""
 COUNTED, UNCOUNTED = b"\xfd", b"\xfc"
 """Nor these. From each on, a document's IDs count towards a model's loss, or do not."""
-SWITCH = re.compile(b"([%b%b])" % (COUNTED, UNCOUNTED))
+_CUT = b"\xfb"
 ANSWER = re.compile(b"(?<=%b)[^%b%b]+" % (COUNTED, COUNTED, UNCOUNTED))
 
 
@@ -40,7 +40,19 @@ def chat_or_blocks(document: Iterable[bytes]) -> bytes | Iterator[bytes]:
     blocks, head = iter(document), b""
     while len(head) < CHUNK_SIZE and (block := next(blocks, None)) is not None:
         head += block
-    return b"".join([head, *blocks]) if SWITCH.search(head) else chain([head], blocks)
+    has_switch = COUNTED in head or UNCOUNTED in head
+    return b"".join([head, *blocks]) if has_switch else chain([head], blocks)
+
+
+def split_at_switches(chat: bytes) -> list[bytes]:
+    r"""Text and switches in turns. A pattern would take several times as long.
+
+    >>> split_at_switches(UNCOUNTED + b"Why?" + COUNTED + b"So.")
+    [b'', b'\xfc', b'Why?', b'\xfd', b'So.']
+    """
+    for switch in (COUNTED, UNCOUNTED):
+        chat = chat.replace(switch, _CUT + switch + _CUT)
+    return chat.split(_CUT)
 
 
 def chunks_of(scheme: Scheme, blocks: Iterable[Bytes], size: int = CHUNK_SIZE) -> Iterator[Chunk]:

@@ -12,13 +12,13 @@ from functools import cached_property
 from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
-from tokstage.engine.codec import Codec, Offset, framing_ids, ids_from
+from tokstage.engine.codec import Codec, EncodedRecords, Offset, framing_ids, ids_from
 from tokstage.engine.interface import Decoder, Ids, Shown, Text, Writer
 from tokstage.engine.reference.decoding import LiteralWriter, ReferenceDecoder
 from tokstage.errors import EncodeError, LimitError
 from tokstage.formats.hub import LibraryTokenizer
 from tokstage.profiles.adopted.vocabulary import as_adopted
-from tokstage.text.chunks import CHUNK_SIZE, CONTINUATION_BYTES, Chunk, SplitAt
+from tokstage.text.chunks import CHUNK_SIZE, CONTINUATION_BYTES, Chunk, SplitAt, pattern_for
 from tokstage.threads import batched, map_in_order
 from tokstage.vocabulary import AllowedSpecials, Vocabulary
 
@@ -29,6 +29,7 @@ LONGEST_PIECE = 1 << 20
 _LINE_END = re.compile(r"(?<=\S)(?=[^\S\n]*\n)|(?<=\n)(?=\S)")
 _LINE_START = re.compile(r"(?s).*\n(?=\S)(?=..)")
 _WORD_END = re.compile(r"(?<=\w)(?=\W)")
+_ID_SIZE = 4
 _ENDS_TRIED = 16
 _AHEAD, _CONTEXT = 1024, 32
 
@@ -51,20 +52,24 @@ class AdoptedEncoder:
         return LibraryTokenizer(self._vocabulary.tokenizer_json(names))
 
     def encode(self, text: Text, /) -> list[int]:
-        return self.encode_after("", as_str(text))
+        self._note_losses(text := as_str(text))
+        return self.library.encode(text)
 
     def encode_batch(self, texts: Sequence[Text], bos: bool, eos: bool, /) -> tuple[Ids, list[int]]:
-        opening, closing = framing_ids(self._vocabulary, bos, eos)
-        rows = [opening + self.encode(text) + closing for text in texts]
-        return ids_from(chain.from_iterable(rows)), [0, *accumulate(map(len, rows))]
+        opening, closing = _packed_framing(self._vocabulary, bos, eos)
+        rows = [opening + self.packed(as_str(text)) + closing for text in texts]
+        return _as_ids(rows), [0, *accumulate(len(row) // _ID_SIZE for row in rows)]
 
-    def encode_after(self, context: str, text: str) -> list[int]:
-        """The IDs of a piece, after the context that `pieces` gave it."""
+    def packed(self, text: str, context: str = "") -> bytes:
+        """The IDs of a piece as uint32, after the context that `pieces` gave it."""
+        self._note_losses(text)
+        ids = self.library.encode_packed(context + text)
+        return ids[len(self.library.encode_packed(context)) :] if context else ids
+
+    def _note_losses(self, text: str) -> None:
         original = self._vocabulary.original
         if not original.has_every_byte and (lost := original.lost_in(text)):
             self._on_unknown(lost)
-        ids = self.library.encode(context + text)
-        return ids[len(self.library.encode(context)) :] if context else ids
 
     def pieces(self, blocks: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Cuts a document where that changes no ID, at the end of a line or else of a word. Gives
@@ -125,7 +130,10 @@ def as_str(text: Text) -> str:
     if isinstance(text, str):
         text.encode()  # refuses a lone surrogate
         return text
-    return "".join(as_strs([text.data if isinstance(text, Chunk) else text]))
+    try:
+        return str(text.data if isinstance(text, Chunk) else text, "utf-8")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error) from None
 
 
 def as_strs(blocks: Iterable[bytes | memoryview]) -> Iterator[str]:
@@ -134,10 +142,22 @@ def as_strs(blocks: Iterable[bytes | memoryview]) -> Iterator[str]:
         yield from map(decode, blocks)
         decode(b"", final=True)
     except UnicodeDecodeError as error:
-        raise EncodeError(
-            f"An adopted tokenizer takes only UTF-8, and here 0x{error.object[error.start]:02X} "
-            "is not that. Decode the text first."
-        ) from None
+        raise _not_utf8(error) from None
+
+
+def _not_utf8(error: UnicodeDecodeError) -> EncodeError:
+    return EncodeError(
+        f"An adopted tokenizer takes only UTF-8, and here 0x{error.object[error.start]:02X} "
+        "is not that. Decode the text first."
+    )
+
+
+def _packed_framing(vocabulary: Vocabulary, bos: bool, eos: bool) -> Iterator[bytes]:
+    return (bytes(ids_from(ids)) for ids in framing_ids(vocabulary, bos, eos))
+
+
+def _as_ids(rows: Iterable[bytes]) -> Ids:
+    return memoryview(bytearray().join(rows)).cast("I")
 
 
 class AdoptedWriter(LiteralWriter):
@@ -207,12 +227,12 @@ class AdoptedCodec(Codec):
         threads: int = 1,
         chunk_size: int = CHUNK_SIZE,
     ) -> Iterator[tuple[Ids, int | None]]:
-        opening, closing = framing_ids(self._vocabulary, bos, eos)
+        opening, closing = _packed_framing(self._vocabulary, bos, eos)
 
         def encode(piece: _Piece) -> tuple[Ids, int | None]:
-            ids = [] if piece.context else opening
-            ids = ids + self.encoder.encode_after(piece.context, piece.text)
-            return ids_from(ids if piece.size is None else ids + closing), piece.size
+            ids = self.encoder.packed(piece.text, piece.context)
+            rows = b"" if piece.context else opening, ids, b"" if piece.size is None else closing
+            return _as_ids(rows), piece.size
 
         _ = self.encoder.library  # once, before the threads want it
         specials = self._markers(allowed, marked)
@@ -220,6 +240,22 @@ class AdoptedCodec(Codec):
         batches = batched(pieces, lambda piece: len(piece.text), PIECE_SIZE)
         encoded = map_in_order(lambda batch: list(map(encode, batch)), batches, threads)
         return chain.from_iterable(encoded)
+
+    def encode_records(
+        self, texts: Sequence[bytes], allowed: AllowedSpecials = (), marked: Collection[str] = ()
+    ) -> EncodedRecords:
+        specials = self._markers(allowed, marked)
+        names = {marker: self.encoder.secret_name(id).encode() for marker, id in specials.items()}
+        split = pattern_for(specials).split if specials else lambda text: [text]
+        _, closing = _packed_framing(self._vocabulary, bos=False, eos=True)
+        rows, sizes = [], []
+        for parts in map(split, texts):
+            sizes.append(sum(map(len, parts[::2])))
+            parts[1::2] = map(names.__getitem__, parts[1::2])
+            pieces = self.encoder.pieces([as_str(b"".join(parts))])
+            rows.append(b"".join([*(self.encoder.packed(t, c) for c, t in pieces), closing]))
+        bounds = [0, *accumulate(len(row) // _ID_SIZE for row in rows)]
+        return EncodedRecords(_as_ids(rows), bounds, sizes)
 
     def _pieces(self, blocks: Iterable[bytes], specials: dict[bytes, int]) -> Iterator[_Piece]:
         size = 0

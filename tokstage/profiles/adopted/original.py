@@ -126,7 +126,7 @@ class Original:
 
     def lost_in(self, text: str) -> str:
         """The characters for which it has no tokens."""
-        if text.isascii() and self._has_ascii:
+        if not text.encode().translate(None, self._sure_bytes):
             return ""
         lost = {each for each in set(text) if not self._can_spell(each)}
         return "".join(filter(lost.__contains__, text)) if lost else ""
@@ -151,8 +151,11 @@ class Original:
         return tuple(self._spelled(character))
 
     @cached_property
-    def _has_ascii(self) -> bool:
-        return all(self._can_spell(chr(point)) for point in range(128))
+    def _sure_bytes(self) -> bytes:
+        """It can spell any text of these."""
+        if self.pipeline.is_byte_level:
+            return bytes(byte for byte in range(256) if self._spelled(name_of_bytes(bytes([byte]))))
+        return bytes(point for point in range(128) if self._can_spell(chr(point)))
 
     def _can_spell(self, character: str) -> bool:
         return all(map(self._spelled, self.name_of(character.encode())))

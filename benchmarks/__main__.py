@@ -48,7 +48,9 @@ def describe_machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    peers = ", ".join(f"{name} {version(name)}" for name in ("gigatoken", "tokenizers", "rustbpe"))
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ("gigatoken", "tokenizers", "snaptokens", "rustbpe")
+    )
     return (
         f"{thread_count(None)} cores of {names[0] if names else platform.machine()}, "
         f"{platform.system()}, Python {platform.python_version()}, "

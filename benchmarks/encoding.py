@@ -8,6 +8,7 @@ from typing import Any
 
 import gigatoken
 import numpy as np
+import snaptokens
 import tokenizers
 
 from benchmarks.corpora import OURS, VOCAB_SIZE, Corpus
@@ -15,7 +16,7 @@ from benchmarks.measuring import median_seconds, print_table, seconds_for
 from benchmarks.peers import write_tokenizer_json
 from tokstage import Tokenizer
 
-PEERS = ("gigatoken", "tokenizers")
+PEERS = ("gigatoken", "tokenizers", "snaptokens")
 SENTENCES = 20_000
 
 
@@ -27,6 +28,7 @@ class Contender:
     texts: Sequence[str] | Sequence[bytes]
     decoder: str
     as_ids: Callable[[Any], Any]
+    batcher: str = "encode_batch"
 
     def __post_init__(self) -> None:
         self.warm = self.load()
@@ -35,13 +37,16 @@ class Contender:
     def decode_all(self) -> list[Any]:
         return list(map(getattr(self.warm, self.decoder), self.ids))
 
+    def time_batch(self, tokenizer: Any, texts: Sequence[Any]) -> float:
+        return seconds_for(partial(getattr(tokenizer, self.batcher), texts))
+
     def time_cold_batch(self) -> float:
         """A tokenizer that has seen no text, and strings that have never been read as UTF-8."""
         texts = [text.encode().decode() if isinstance(text, str) else text for text in self.texts]
-        return seconds_for(partial(self.load().encode_batch, texts))
+        return self.time_batch(self.load(), texts)
 
     def time_one_text(self) -> float:
-        return seconds_for(partial(self.warm.encode_batch, self._one_text))
+        return self.time_batch(self.warm, self._one_text)
 
     @cached_property
     def _one_text(self) -> list[Any]:
@@ -72,6 +77,13 @@ def _contenders(corpus: Corpus) -> dict[str, Contender]:
     contenders["tokenizers"] = Contender(
         lambda: tokenizers.Tokenizer.from_file(bpe).compile(), texts, "decode", lambda row: row
     )
+    contenders["snaptokens"] = Contender(
+        lambda: snaptokens.Tokenizer.from_file(str(bpe)),
+        texts,
+        "decode",
+        lambda row: row.ids,
+        batcher="encode_batch_flat",
+    )
     for name, contender in contenders.items():
         if contender.decode_all() != contender.texts:
             raise RuntimeError(f"{name} did not give {corpus.name} back")
@@ -91,7 +103,7 @@ def _rows(corpus: Corpus, rounds: int) -> list[list[str]]:
         return f"{corpus.size / seconds / 1e6:,.0f} MB/s"
 
     works: dict[str, tuple[Callable[[Contender], float], Callable[[float], str]]] = {
-        "batch, warm": (lambda c: seconds_for(partial(c.warm.encode_batch, c.texts)), speed),
+        "batch, warm": (lambda c: c.time_batch(c.warm, c.texts), speed),
         "batch, cold": (Contender.time_cold_batch, speed),
         "one huge text": (Contender.time_one_text, speed),
         "decode": (lambda c: seconds_for(c.decode_all), speed),

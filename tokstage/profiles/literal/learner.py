@@ -53,6 +53,8 @@ class _Pass(NamedTuple):
 
 _PASSES = (_Pass(2.5, 1.6, 3, LONGEST_COMPOSITION, 0.625), _Pass(0.7, 1.1, 3, 4, 1))
 _READ_WHOLE = 10 << 20
+# Below these, each choice matters more, and takes twice the rounds to settle.
+_SMALL_SAMPLE, _SMALL_ROOM = 1 << 20, 4000
 _TRIED_AT_ONCE = 4096
 _UNIT_ROUNDS = 3
 _UNIT_BYTES = 4 << 20  # where units are whole phrases, as in Japanese, fewer are tried
@@ -128,6 +130,7 @@ class _Selector:
         """The winners so far, and the sequences of them that recur."""
         total = len(self.fixed) + self.room
         size = sum(sum(map(len, text.passages)) for text in weighted) + 1
+        is_small = size < _SMALL_SAMPLE or self.room < _SMALL_ROOM
         for new, at_first, rounds, longest, part in _PASSES:
             texts = [text.first_part(max(part, _READ_WHOLE / size)) for text in weighted]
             sample = Evidence.of(texts, self.threads)
@@ -145,7 +148,7 @@ class _Selector:
             scorer = StringScorer(
                 sample, self.fixed, candidates, self.min_count, self.min_documents
             )
-            selection = scorer.prune(favourites, self.room, rounds)
+            selection = scorer.prune(favourites, self.room, 2 * rounds if is_small else rounds)
             del scorer  # it holds four bytes for each of the sample's
         return selection
 

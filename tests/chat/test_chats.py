@@ -282,4 +282,4 @@ def test_a_build_an_extension_and_an_audit_see_chats_as_a_model_will(cli):
     cli("db", "extend", as_lines(system, "more.jsonl"), "--add=2", *flags)
     assert len(Tokenizer.load("tokstage.db").encode("narrator\n")) <= 2
     unused = audit(tok, name, chat_template="chatml").findings[0].tokens
-    assert not any("assistant" in token.text for token in unused)
+    assert {token.id for token in unused}.isdisjoint(tok.encode("assistant\n"))

@@ -3,6 +3,7 @@
 /* Over a shorter stretch, walkers would spend longer on agreeing than on walking. */
 #define SHORTEST_STRETCH 24
 #define POSITIONS_AT_ONCE 256
+#define LONGEST_LINE 256
 
 static inline const Branch *root_at(const Branch *roots, const uint8_t *at) {
     return &roots[at[0] | at[1] << 8];
@@ -116,8 +117,46 @@ static Walker catch_up(const Tree *tree, Walker sure, const uint8_t *start, cons
     return sure;
 }
 
+static inline bool is_letter(uint8_t byte) { return (uint8_t)((byte | 0x20) - 'a') < 26; }
+
+/* Few strings begin within a word of ASCII, after its space, or within a character. */
+static inline bool is_likely_start(uint8_t before, uint8_t byte) {
+    return !((is_letter(byte) & (is_letter(before) | (before == ' '))) | is_continuation(byte));
+}
+
+/* A line has too few stretches to hide the wait for memory. So this searches from all likely starts
+ * side by side, and then follows the strings that they found. */
+static uint32_t *cover_line(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
+                            uint32_t *out) {
+    uint8_t sizes[LONGEST_LINE]; /* of the string at each start, and at first just 1 there */
+    uint8_t starts[LONGEST_LINE + 1];
+    uint32_t found[LONGEST_LINE];
+    Walker walkers[LONGEST_LINE];
+    size_t count = 0;
+    fill_tile(tile, text, size);
+    sizes[0] = true;
+    for (size_t at = 1; at < size; at++) sizes[at] = is_likely_start(text[at - 1], text[at]);
+    for (size_t at = 0; at < size; count += sizes[at++]) starts[count] = (uint8_t)at;
+    for (size_t i = 0; i < count; i++)
+        start_at(tree, &walkers[i], tile->text + starts[i], &found[starts[i]]);
+    for (size_t left = count; left; left = keep_searching(tree->first_fork, walkers, left))
+        tree->kernel->fork(tree->cells, walkers, left, 0);
+    for (size_t i = 0; i < count; i++) sizes[starts[i]] = (uint8_t)tree->cells[found[starts[i]]];
+    for (size_t at = 0; at < size; out++) {
+        if (sizes[at]) {
+            *out = found[at], at += sizes[at];
+        } else {
+            start_at(tree, walkers, tile->text + at, out);
+            finish_string(tree, walkers);
+            at = (size_t)(walkers->at - tile->text);
+        }
+    }
+    return out;
+}
+
 uint32_t *cover_with_longest(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
                              uint32_t *out) {
+    if (size && size <= LONGEST_LINE) return cover_line(tree, tile, text, size, out);
     for (size_t done = 0; done < size;) {
         size_t settled = fill_tile(tile, text + done, size - done);
         size_t count = smaller(settled / SHORTEST_STRETCH + 1, WALKERS);

@@ -5,16 +5,18 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tokenizers
 
 from benchmarks.corpora import Corpus
 from benchmarks.measuring import Cost, command_cost, median_costs, print_table, process_cost
-from tokstage import Store, Tokenizer
+from tokstage import Shards, Store, Tokenizer
 from tokstage.formats.hub import tokenizer_file
 
 _THEIR_JOB = """
@@ -25,6 +27,12 @@ encode = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
 texts = [json.loads(line)["text"] for line in open(sys.argv[2], encoding="utf-8")]
 rows = [numpy.array(row.ids, "u4") for row in encode(texts, add_special_tokens=False)]
 numpy.save(sys.argv[3], numpy.concatenate(rows))
+"""
+_SNAPTOKENS_JOB = """
+import json, sys, numpy, snaptokens
+tokenizer = snaptokens.Tokenizer.from_file(sys.argv[1])
+texts = [json.loads(line)["text"] for line in open(sys.argv[2], encoding="utf-8")]
+numpy.save(sys.argv[3], numpy.frombuffer(tokenizer.encode_batch_flat(texts)[0], "u4"))
 """
 
 
@@ -58,18 +66,30 @@ def _savings(source: str, first: Path, corpus: Corpus, count: int) -> Iterator[o
     yield cost
 
 
-def _shard_speed(corpus: Corpus, rounds: int) -> list[object]:
-    store, out = corpus.scratch / "grown.db", corpus.scratch / "shards"
-    file, records = corpus.scratch / "tokenizer.json", corpus.json_lines(3000)
+def _shard_speed(corpus: Corpus, label: str, store: Path, rounds: int) -> Sequence[object]:
+    out, theirs = corpus.scratch / "shards", corpus.scratch / "ids.npy"
+    file, records = corpus.scratch / f"{label}.json", corpus.json_lines(3000)
     Store.open(store).export(file, format="huggingface")
 
     def ours() -> Cost:
         shutil.rmtree(out, ignore_errors=True)
         return command_cost("shard", records, "--db", store, "--out", out, "--allow-unknown")
 
-    theirs = partial(process_cost, "-c", _THEIR_JOB, file, records, corpus.scratch / "ids.npy")
-    own, other = median_costs({"ours": ours, "theirs": theirs}, rounds).values()
-    return [corpus.name, own, other, f"{other.seconds / own.seconds:.2f}×"]
+    trials = {"ours": ours}
+    ours()
+    tokenizer = Tokenizer.load(store)
+    ids = np.concatenate(Shards.open(out, tokenizer).arrays("train"))
+    for name, job in (("tokenizers", _THEIR_JOB), ("snaptokens", _SNAPTOKENS_JOB)):
+        trial = partial(process_cost, "-c", job, file, records, theirs)
+        with suppress(RuntimeError) if name == "snaptokens" else nullcontext():
+            trial()  # snaptokens refuses many a pre-tokenizer
+            if np.array_equal(ids[ids != tokenizer.eos_id], np.load(theirs)):
+                trials[name] = trial
+    if "tokenizers" not in trials:
+        raise RuntimeError(f"the shards of {corpus.name} do not hold the IDs of tokenizers")
+    own, *others = median_costs(trials, rounds).values()
+    cells = [f"{each} (**{each.seconds / own.seconds:.2f}×**)" for each in others]
+    return [f"{corpus.name}, {label}", own, *cells, "refused, or other IDs"][:4]
 
 
 def main() -> None:
@@ -77,7 +97,7 @@ def main() -> None:
     parser.add_argument("source", help="a model's name or folder")
     parser.add_argument("folders", nargs="+", type=Path, help="folders with train/ and test/")
     parser.add_argument("--add", type=int, default=4000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         first = Path(scratch, "first.db")
@@ -88,8 +108,13 @@ def main() -> None:
             ["Corpus", "`add_tokens`", "`--stages 2`", "With phrases", "Its cost"],
             (list(_savings(arguments.source, first, each, arguments.add)) for each in corpora),
         )
-        header = ["Corpus", "`shard`", f"`tokenizers` {tokenizers.__version__}", "Speed"]
-        print_table("Records to IDs", header, [_shard_speed(corpora[-1], arguments.rounds)])
+        header = ["Corpus", "`shard`", f"`tokenizers` {tokenizers.__version__}", "snaptokens"]
+        rows = (
+            _shard_speed(each, label, store, arguments.rounds)
+            for each in corpora
+            for label, store in (("as adopted", first), ("grown", each.scratch / "grown.db"))
+        )
+        print_table("Records to IDs", header, rows)
 
 
 if __name__ == "__main__":

@@ -283,3 +283,26 @@ def test_a_build_an_extension_and_an_audit_see_chats_as_a_model_will(cli):
     assert len(Tokenizer.load("tokstage.db").encode("narrator\n")) <= 2
     unused = audit(tok, name, chat_template="chatml").findings[0].tokens
     assert {token.id for token in unused}.isdisjoint(tok.encode("assistant\n"))
+
+
+def masked_with(store, said, **options):
+    chats = [[{"role": "user", "content": said}, {"role": "assistant", "content": "play"}]] * 3
+    Path("t.jinja").write_text(COLONS)
+    corpus, tok = as_lines({"messages": each} for each in chats), Tokenizer.load(store)
+    return tok, write_shards(
+        tok, corpus, out="s", chat_template="t.jinja", loss_mask=True, **options
+    )
+
+
+@pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
+def test_finding_a_mask_counts_no_lost_character_again():
+    store = Store.build("a.db", texts=[PLAYING, "user assistant:\n"], byte_fallback=False)
+    _, shards = masked_with(store, "🦉", allow_unknown=True)
+    assert shards.manifest["unknown_characters"] == 3
+
+
+def test_under_mse_glm_no_id_of_the_prompt_counts():
+    store = Store.build("a.db", texts=[PLAYING, STORY, "a:"], profile="mse-glm")
+    tok, shards = masked_with(store, "they say")
+    ids, mask, _ = masked_documents(shards)[0]
+    assert [id for id, counts in zip(ids, mask, strict=True) if counts] == tok.encode("play.")

@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tokstage.engine.codec import Codec, EncodedRecords, codec_for
+from tokstage.engine.codec import Codec, EncodedRecords, codec_for, losses_unreported
 from tokstage.engine.interface import Ids, replace_escaped
 from tokstage.text.chunks import COUNTED, SPECIAL_MARK, chat_or_blocks, split_at_switches
 from tokstage.vocabulary import Vocabulary
@@ -108,6 +108,7 @@ class MaskingEncoder:
         vocabulary = self._vocabulary.without_prefix()
         return self._codec if vocabulary is self._vocabulary else codec_for(vocabulary)
 
+    @losses_unreported()
     def _with_mask(self, ids: NDArray[np.uint32], parts: list[bytes] | None) -> NDArray[np.uint32]:
         """`ids` end with the end of a text. A long phrase could join a prompt to its answer, so
         then they are made again."""

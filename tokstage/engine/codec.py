@@ -6,6 +6,8 @@ A document goes to the engine in chunks, on threads, and gets the IDs of a singl
 from array import array
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate, chain, pairwise
 from pkgutil import resolve_name
@@ -19,6 +21,7 @@ from tokstage.threads import batched, map_in_order
 from tokstage.vocabulary import LONGEST_COMPOSITION, STAGE_OF, AllowedSpecials, Vocabulary
 
 _SPLITTERS_KEPT = 64
+_REPORTS_LOSSES = ContextVar("reports_losses", default=True)
 _HASHABLE = (str, tuple, frozenset)
 Offset = tuple[int, int]
 Unit = tuple[int, int, bool]
@@ -45,7 +48,7 @@ class Codec:
         self, vocabulary: Vocabulary, on_unknown: Callable[[str], None], engine: Engine
     ) -> None:
         self._vocabulary, self._engine = vocabulary, engine
-        self.encoder = self._new_encoder(on_unknown)
+        self.encoder = self._new_encoder(partial(_report_loss, on_unknown))
         self._splitter = lru_cache(_SPLITTERS_KEPT)(partial(_splitter, vocabulary))
 
     def _new_encoder(self, on_unknown: Callable[[str], None]) -> Encoder:
@@ -210,6 +213,21 @@ class Codec:
         recipes = self._vocabulary.for_encoding().composition_ids
         parts, ends = chain.from_iterable(recipes), accumulate(map(len, recipes))
         return self._engine.matcher(ids_from(parts), ids_from(ends), ids_from(recipes.values()))
+
+
+@contextmanager
+def losses_unreported() -> Iterator[None]:
+    """For text that this thread encodes a second time."""
+    token = _REPORTS_LOSSES.set(False)
+    try:
+        yield
+    finally:
+        _REPORTS_LOSSES.reset(token)
+
+
+def _report_loss(on_unknown: Callable[[str], None], lost: str) -> None:
+    if _REPORTS_LOSSES.get():
+        on_unknown(lost)
 
 
 def codec_for(

@@ -52,8 +52,8 @@ static bool copy_code_point(JsonReader *reader) {
         if (low >> 10 == 0x37) point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
     }
     if (point >= CODE_POINTS || point >> 11 == 0x1B) return false;
-    unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *reader->out++ = (uint8_t)(more ? 0xFF80 >> more | point >> 6 * more : point);
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *reader->out++ = (uint8_t)(more ? 0xFF80u >> more | point >> 6 * more : point);
     while (more--) *reader->out++ = 0x80 | (point >> 6 * more & 0x3F);
     return true;
 }

@@ -54,9 +54,9 @@ class _Pass(NamedTuple):
 _PASSES = (_Pass(2.5, 1.6, 3, LONGEST_COMPOSITION, 0.5), _Pass(0.7, 1.1, 3, 4, 1))
 _READ_WHOLE = 7 << 20
 # Below these, each choice matters more, and takes twice the rounds to settle.
-_SMALL_SAMPLE, _SMALL_ROOM = 1 << 20, 4000
+_SMALL_SAMPLE, _SMALL_ROOM = 2 << 20, 4000
 _TRIED_AT_ONCE = 4096
-_UNIT_ROUNDS = 2
+_UNIT_ROUNDS = 3
 _UNIT_BYTES = 4 << 20  # where units are whole phrases, as in Japanese, fewer are tried
 _UNIT_SHARE = 0.6  # of the room, before there are compositions
 _LEAST_POOL = 2000  # a small extension must still see many candidates to find the best

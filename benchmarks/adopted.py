@@ -73,7 +73,8 @@ def _shard_speed(corpus: Corpus, label: str, store: Path, rounds: int) -> Sequen
 
     def ours() -> Cost:
         shutil.rmtree(out, ignore_errors=True)
-        return command_cost("shard", records, "--db", store, "--out", out, "--allow-unknown")
+        flags = "--allow-unknown", "--allowed-special=all"  # as the peers do
+        return command_cost("shard", records, "--db", store, "--out", out, *flags)
 
     trials = {"ours": ours}
     ours()

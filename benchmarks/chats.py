@@ -32,7 +32,7 @@ TAGGED = r"""
 _THEIR_JOB = """
 import itertools, json, sys, numpy, transformers
 model, template, records, out = sys.argv[1:]
-tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(model)
 end = tokenizer.eos_token_id
 chats, found = (json.loads(line)["messages"] for line in open(records, encoding="utf-8")), []
 while batch := list(itertools.islice(chats, 1000)):

@@ -25,10 +25,11 @@ def _lines(size: int) -> dict[str, bytes]:
 
 def _report_lines(corpus: Corpus) -> None:
     text, store, rows = corpus.scratch / "line.txt", corpus.scratch / "line.db", []
+    flags = "--profile=literal", "--allow-secrets"  # a run of one letter looks like a key
     for size in SIZES:
         for name, data in _lines(size).items():
             text.write_bytes(data)
-            cost, tokenizer = build_cost(text, store, "--profile=literal"), Tokenizer.load(store)
+            cost, tokenizer = build_cost(text, store, *flags), Tokenizer.load(store)
             if tokenizer.decode_bytes(tokenizer.encode_array(data)) != data:
                 raise RuntimeError(f"{name} did not come back")
             speed = size / seconds_for(partial(tokenizer.encode_array, data)) / 1e6

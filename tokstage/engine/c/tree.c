@@ -126,8 +126,8 @@ static inline bool is_likely_start(uint8_t before, uint8_t byte) {
 
 /* A line has too few stretches to hide the wait for memory. So this searches from all likely starts
  * side by side, and then follows the strings that they found. */
-static uint32_t *cover_line(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
-                            uint32_t *out) {
+static NOINLINE uint32_t *cover_line(const Tree *tree, Tile *tile, const uint8_t *text, size_t size,
+                                     uint32_t *out) {
     uint8_t sizes[LONGEST_LINE]; /* of the string at each start, and at first just 1 there */
     uint8_t starts[LONGEST_LINE + 1];
     uint32_t found[LONGEST_LINE];

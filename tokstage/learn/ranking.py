@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
     @property
     def spelled_share(self) -> float:
         spelled = self.spelled - sum([n * (len(text) + starts) for text, starts, n in self.rows])
-        return spelled / max(spelled + self.others + sum(self.counts), 1)
+        return spelled / max(spelled + self.others + sum(map(itemgetter(2), self.rows)), 1)
 
 
 def rank_units(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain, repeat
 from sqlite3 import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
@@ -14,6 +14,9 @@ from tokstage.store.checksums import seal
 from tokstage.store.connection import can_retire
 from tokstage.vocabulary import STAGE_OF, UNK, Version, Vocabulary
 from tokstage.vocabulary.validation import fault_since
+
+if TYPE_CHECKING:  # it imports SQLAlchemy
+    from tokstage.store.state import State
 
 # Many rows a statement go in several times faster than one. Old SQLite takes 999 values.
 _VALUES_PER_STATEMENT = 999
@@ -31,23 +34,13 @@ class Run(NamedTuple):
     """What it counted."""
 
 
-class Stored(Protocol):
-    """A store as a transaction found it."""
-
-    @property
-    def vocabulary(self) -> Vocabulary: ...
-
-    @property
-    def counts(self) -> Counts: ...
-
-
 def commit(
     connection: Connection,
     vocabulary: Vocabulary,
     runs: Sequence[Run],
     counts: Counts | None = None,
     notes: Mapping[int, str | None] | None = None,
-    onto: Stored | None = None,
+    onto: "State | None" = None,
 ) -> None:
     """The one way to change a store: its new versions, counts and runs, then its checksums.
 

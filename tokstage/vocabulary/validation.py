@@ -112,10 +112,7 @@ class Validator:
         entry = kind, value
         if (id := len(self.kinds)) < len(RESERVED):
             return None if entry == ("special", RESERVED[id]) else f"must be {RESERVED[id]}"
-        is_near_bytes = kind == "byte" or type(self._last) is int
-        if is_near_bytes and (fault := self._fault_in_order(kind, value)):
-            return fault
-        fault = self._fault_in_value(kind, value)
+        fault = self._fault_in_order(kind, value) or self._fault_in_value(kind, value)
         return fault or (f"repeats token {self.ids[entry]}" if entry in self.ids else None)
 
     def fault_at_end(self) -> str | None:
@@ -153,7 +150,7 @@ class Validator:
     def _fault_in_stage2(self, text: str) -> str | None:
         if len(text) < 2:
             return "has fewer than two characters"
-        if (scheme := self.profile.scheme).folds_case and scheme.fold(text) != text:
+        if self.profile.scheme.fold(text) != text:
             return "is not in lower case"
         return self.fault_in_spelling(text)
 

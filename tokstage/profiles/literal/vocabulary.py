@@ -62,7 +62,7 @@ class LiteralValidator(Validator):
             return f"is longer than {LONGEST_TOKEN} bytes"
         if kind == "word" and not text.startswith(" "):
             return "is a word without its space"
-        return fault_in_text(text) if "\0" in text and kind == "composition" else None
+        return fault_in_text(text) if kind == "composition" else None
 
     def fault_at_end(self) -> str | None:
         needed: list[Entry] = [("char", chr(byte)) for byte in range(128)]

@@ -15,6 +15,8 @@ Topic = Literal["shape", "steering", "profile", "extension", "decoding"]
 
 class Details(TypedDict, total=False):
     topic: Topic
+    rule: Literal["travels", "stays"]
+    """A store remembers it, as it does all of shape and steering. One that stays is in no file."""
     flag: str
     metavar: str
     least: int
@@ -30,6 +32,8 @@ class Details(TypedDict, total=False):
 
 
 def option(default: Any, help: str, **details: Unpack[Details]) -> Any:
+    if details.get("topic") in ("shape", "steering"):
+        details.setdefault("rule", "travels")
     return field(default=default, metadata={"help": help, **details})
 
 
@@ -109,13 +113,15 @@ class Options:
         """They must all be its own."""
         return GivenOptions(keywords, cls)[cls]
 
+    def values(self) -> dict[str, Any]:
+        """As JSON would give them back."""
+        values = ((name, getattr(self, name)) for name in self.names())
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
+
     def changed(self) -> dict[str, Any]:
-        """The fields that differ from their defaults, as JSON would give them back."""
-        return {
-            spec.name: list(value) if isinstance(value, tuple) else value
-            for spec in self.specs()
-            if (value := getattr(self, spec.name)) != spec.default
-        }
+        """Those that differ from their defaults."""
+        names = {spec.name for spec in self.specs() if getattr(self, spec.name) != spec.default}
+        return {name: value for name, value in self.values().items() if name in names}
 
     def stated(self) -> dict[str, Any]:
         """Also those that were given their default, unless that is nothing."""

@@ -1,7 +1,7 @@
 """Options that travel together, declared once for the library and the command line.
 
 Each field is a keyword argument in Python and a flag of the same name in a terminal. Its `topic`
-says which profiles honour it, and whether a store remembers it.
+says which profiles honour it, and its `rule` that a store remembers it.
 """
 
 import codecs
@@ -27,7 +27,7 @@ DEVICE_HELP = "As torch names it, such as cpu or cuda. By default a GPU, if ther
 DEFAULT_FIELD = "text"
 DEFAULT_MEMORY = "1GB"
 ALLOWED_SPECIAL_HELP = "A special to recognise in the text, or `all`; repeatable."
-CHAT_TEMPLATE_HELP = "Write each record's messages with this template."
+CHAT_TEMPLATE_HELP = "Read records as chats, with this template; `original` is the model's own."
 CHAT_TEMPLATES = "chatml|original|FILE"
 THREADS_HELP = "The most threads to use. By default, one for each core."
 _TEXT = re.compile("[^\ud800-\udfff]+")
@@ -43,13 +43,20 @@ class Growth(Options):
     """What a build or an extension adds to the vocabulary."""
 
     vocab_size: int | None = option(
-        None, f"IDs in all. A build takes {DEFAULT_VOCAB_SIZE} if no size is given.", least=1
+        None,
+        f"How many IDs to end with. A build takes {DEFAULT_VOCAB_SIZE} if no size is given.",
+        least=1,
     )
-    add: int | None = option(None, "IDs to add, of every kind.", least=0, topic="extension")
-    words: int | None = option(None, "Stage 2 tokens in all.", least=0, topic="profile")
+    add: int | None = option(None, "How many IDs to add.", least=0, topic="extension")
+    words: int | None = option(
+        None,
+        "Give the size as a number of Stage 2 tokens. For exact and mse-glm.",
+        least=0,
+        topic="profile",
+    )
     stages: int | None = option(
         None,
-        "3 also learns compositions, which spend fewer IDs. By default 3 for literal, else 2.",
+        "3 also learns phrases, which save IDs. By default 3 for literal and adopted, else 2.",
         metavar="2|3",
         least=2,
     )
@@ -68,11 +75,15 @@ class Growth(Options):
     chat_template: str | None = option(None, CHAT_TEMPLATE_HELP, metavar=CHAT_TEMPLATES)
     answers: bool = option(
         False,
-        "adopted: learn long phrases from what the assistant writes, such as JSON or tool calls.",
+        "Learn long phrases from what the assistant writes, such as JSON. For adopted stores.",
         topic="profile",
     )
     min_count: int = option(
-        2, "Give no token to what occurs less often than this. mse-glm takes 1.", least=1
+        2,
+        "Give no token to what occurs less often than this; by default 2, and 1 for mse-glm.",
+        show_default=False,
+        least=1,
+        rule="travels",
     )
     allow_secrets: bool = option(
         False, "Also learn from text shaped like a key, a card number or an email address."
@@ -82,7 +93,7 @@ class Growth(Options):
     )
     digits: str | int | None = option(
         None,
-        "literal: digits stand apart, in groups of up to this many; by default 2.",
+        "Digits stand apart, in groups of up to this many; by default 2.",
         metavar="1|2|3|any",
         topic="shape",
         usual=2,
@@ -91,7 +102,7 @@ class Growth(Options):
     )
     max_words: int | None = option(
         None,
-        "literal: the most words in a token; by default 4.",
+        "The most words in a token; by default 4.",
         least=1,
         topic="shape",
         usual=4,
@@ -99,7 +110,7 @@ class Growth(Options):
     )
     max_token_bytes: int | None = option(
         None,
-        "literal: the most bytes in a token, from 4 to 128; by default 64.",
+        "The most bytes in a token, from 4 to 128; by default 64.",
         least=4,
         most=128,
         topic="shape",
@@ -107,13 +118,13 @@ class Growth(Options):
     )
     joins: bool | None = option(
         None,
-        "literal: whether a token may join words with punctuation; by default it may.",
+        "Whether a token may join words with punctuation; by default it may.",
         flag="--joins/--no-joins",
         topic="shape",
     )
     free: bool | None = option(
         None,
-        "literal: lift the rules on digits, lines, words and spaces, for the fewest IDs.",
+        "Lift the rules on digits, lines, words and spaces, for the fewest IDs.",
         flag="--free/--no-free",
         topic="shape",
     )
@@ -124,6 +135,7 @@ class Growth(Options):
         metavar="GLOB=N",
         topic="steering",
         keyword="Mapping[str, float] | Iterable[str]",
+        rule="stays",
     )
     deny: tuple[str, ...] = option(
         (),
@@ -131,6 +143,7 @@ class Growth(Options):
         metavar="REGEX",
         topic="steering",
         keyword="str | Iterable[str]",
+        rule="stays",
     )
     ignore: tuple[str, ...] = option(
         (),
@@ -138,18 +151,24 @@ class Growth(Options):
         metavar="REGEX",
         topic="steering",
         keyword="str | Iterable[str]",
+        rule="stays",
     )
     tokens: tuple[str, ...] = option(
-        (), "A token that must exist; repeatable.", flag="--token", topic="steering"
+        (), "A token that must exist; repeatable.", flag="--token", topic="steering", rule="stays"
     )
     min_documents: int | None = option(
         None,
-        "literal: a token must occur in this many documents of the sample.",
+        "A token must occur in this many documents of the sample. For literal and adopted.",
         least=1,
         topic="profile",
+        rule="travels",
     )
     multiple_of: int | None = option(
-        None, "Round the size up to a multiple of this.", least=1, most=1 << 16, topic="steering"
+        None,
+        "Round the size up to a multiple of this.",
+        least=1,
+        most=1 << 16,
+        topic="steering",
     )
     sample_size: str | int | None = option(
         None,
@@ -321,7 +340,9 @@ class Resources(Options):
 class Sharding(Options):
     """How a corpus becomes training shards."""
 
-    format: Literal["npy", "bin", "llmc", "megatron"] = option("npy", "Whose layout.")
+    format: Literal["npy", "bin", "llmc", "megatron"] = option(
+        "npy", "The files' layout: NumPy's, nanoGPT's, llm.c's or Megatron's."
+    )
     val: float = option(0.0, "The share to hold out for validation.", metavar="FRACTION")
     shard_tokens: int | None = option(
         None, "IDs in each npy or llmc file; by default 100 million.", least=1
@@ -394,8 +415,12 @@ class RowTraining(Options):
         "many as they had before the extension.",
         least=16,
     )
-    minutes: float | None = option(None, "Train for this long instead.", metavar="M")
-    seed: int = option(0, "Chooses the passages.", least=0)
+    minutes: float | None = option(
+        None,
+        "Train and measure for this long instead. Loading and saving come on top.",
+        metavar="M",
+    )
+    seed: int = option(0, "Seeds the order of the training text.", least=0)
     tied: bool = option(False, "Keep the head tied to the embedding, for a worse fit.")
     device: str | None = option(None, DEVICE_HELP)
     dtype: Literal["auto", "float32", "bfloat16"] = option(
@@ -420,6 +445,10 @@ class RowTraining(Options):
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise OptionError(f"--minutes must be a number above 0, not {self.minutes}.")
         _check_max_loss(self.max_loss)
+
+    def seconds_for(self, share: float) -> float:
+        """Of --minutes, and without end if those were not given."""
+        return (self.minutes or math.inf) * 60 * share
 
     @property
     def takes_template(self) -> bool:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import OptionError
+from tokstage.learn.rules import with_remembered
 from tokstage.learn.steering import (
     EntryTest,
     Kept,
     check_forced,
     unfit_token,
-    with_remembered,
     with_spare_specials,
 )
 from tokstage.options import SHAPES, FrequenciesOf, Growth
@@ -108,6 +108,7 @@ def with_rules(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any
     if retired := [text for text in growth.tokens if _is_retired(vocabulary, text)]:
         raise unfit_token(retired[0], "is retired, and that is for ever", "Leave it out")
     check_forced(growth)
+    _require_possible_size(vocabulary, growth)
     learner = learner_for(vocabulary, growth)
     steering = {name: value for name, value in remembered.items() if name not in SHAPES}
     growth = with_remembered(growth, _defaults_for(vocabulary) | steering)
@@ -119,6 +120,15 @@ def with_rules(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, Any
             "is ever taken back. Leave it out, or build a new store with --profile exact."
         )
     return growth
+
+
+def _require_possible_size(vocabulary: Vocabulary, growth: Growth) -> None:
+    profile, size = vocabulary.profile, growth.vocab_size or len(vocabulary) + (growth.add or 0)
+    if profile.largest_size and size > profile.largest_size:
+        raise OptionError(
+            f"A {profile.family} vocabulary can have at most {profile.largest_size:,} IDs, and "
+            f"this would make {size:,}. Lower {'--add' if growth.add else '--vocab-size'}."
+        )
 
 
 def _defaults_for(vocabulary: Vocabulary) -> dict[str, Any]:

@@ -3,15 +3,16 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from tokstage.counts.sample import GAP
 from tokstage.engine.interface import Ids
 from tokstage.errors import OptionError
-from tokstage.options import PRIVATE, Growth
+from tokstage.options import Growth
 from tokstage.vocabulary import Entry, Vocabulary
 from tokstage.vocabulary.validation import fault_in_text
+
+_SPARE = "<|unused_"
 
 Test = Callable[[str], bool]
 EntryTest = Callable[[Vocabulary, Sequence[Entry]], list[bool]]
@@ -27,19 +28,6 @@ class Kept(Protocol):
     def documents(self) -> Iterable[Iterable[bytes]]: ...
 
     def encoded(self, vocabulary: Vocabulary) -> Iterator[Ids]: ...
-
-
-_ADDED_UP = ("weights", "deny", "ignore", "tokens")
-
-
-def with_remembered(growth: Growth, remembered: dict[str, Any]) -> Growth:
-    """Lists add to those that the store remembers, and other options replace theirs."""
-    given = growth.stated()
-    remembered = remembered | {name: [] for name in PRIVATE if "" in given.get(name, ())}
-    for name in (name for name in _ADDED_UP if name in given):
-        earlier = [each for each in remembered.get(name, ()) if each not in given[name]]
-        given[name] = earlier + given[name]
-    return replace(growth, **remembered | given)
 
 
 def denial_test(growth: Growth) -> Test | None:
@@ -95,6 +83,10 @@ def unfit_token(text: str, fault: str, way_out: str) -> OptionError:
     return OptionError(f"The forced token {text!r:.80} {fault}. {way_out}.")
 
 
+def is_spare(value: object) -> bool:
+    return isinstance(value, str) and value.startswith(_SPARE)
+
+
 def with_spare_specials(
     vocabulary: Vocabulary, entries: Sequence[Entry], multiple: int
 ) -> list[Entry]:
@@ -103,7 +95,7 @@ def with_spare_specials(
     at = sum(kind == "special" for kind, _ in entries)
     first = len(vocabulary) + at
     taken = {value for _, value in (*vocabulary.entries(), *entries)}
-    names = (name for n in itertools.count(first) if (name := f"<|unused_{n}|>") not in taken)
+    names = (name for n in itertools.count(first) if (name := f"{_SPARE}{n}|>") not in taken)
     spare: list[Entry] = [("special", name) for name in itertools.islice(names, count)]
     moved: list[Entry] = [
         (kind, tuple(id + count if id >= first else id for id in value))

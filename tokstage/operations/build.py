@@ -11,9 +11,11 @@ from tokstage.corpus.sources import Corpus, named_format
 from tokstage.errors import OptionError, StoreError
 from tokstage.files import remove_stale_drafts
 from tokstage.learn.learner import learn, with_rules
+from tokstage.learn.rules import with_travelling_rules
 from tokstage.operations.request import (
     EARLIER_DEFAULTS,
     NO_STAGE_3,
+    TEMPLATE_DIGEST,
     Request,
     check_growth,
     check_label,
@@ -21,7 +23,6 @@ from tokstage.operations.request import (
     require_text,
     with_chats,
     with_corpus,
-    with_travelling_rules,
 )
 from tokstage.operations.results import Change, change_between
 from tokstage.options import DEFAULT_VOCAB_SIZE, Growth
@@ -45,7 +46,7 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     growth = with_rules(empty, growth, {})
     request = with_chats(replace(request, growth=growth), empty)
     require_documents(request)
-    run = Run("build", request.settings(), growth.vocab_size, growth.words)
+    run = Run("build", request.settings(profile, {}), growth.vocab_size, growth.words)
     if path.exists():
         remove_stale_drafts(path)
         return _confirm_up_to_date(path, profile, request, run)
@@ -97,6 +98,9 @@ def _confirm_up_to_date(path: Path, profile: Profile, request: Request, run: Run
 def _is_same_run(stored: Run, run: Run, growth: Growth) -> bool:
     """A command that an earlier release ran is the same command, though its defaults were not."""
     stored = stored._replace(receipts=())  # the corpus is compared apart
+    # A template is known by its content, or where that was not recorded, by its name.
+    spare = "chat_template" if TEMPLATE_DIGEST in stored.settings else TEMPLATE_DIGEST
+    stored, run = (each._replace(settings=each.settings | {spare: None}) for each in (stored, run))
     if "allow_secrets" in stored.settings:
         return stored == run
     now = {name: getattr(growth, name) for name in EARLIER_DEFAULTS}

@@ -6,17 +6,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from tokstage.errors import OptionError, OutputError, StoreError, VocabularyError
-from tokstage.files import draft_of, is_blank, remove_stale_drafts, write_draft
+from tokstage.files import Outputs, is_blank, read_at_most, remove_stale_drafts
 from tokstage.formats import vocabulary_file
 from tokstage.formats.export import OWN_FORMAT, Export, Saved, plain_export
+from tokstage.learn.rules import rules_after_taking, with_travelling_rules
 from tokstage.operations.redact import LIMITS, take_redaction, with_traces
 from tokstage.operations.redacted_text import reconciled, remembered
-from tokstage.operations.request import notes_on_taking, rules_after_taking
+from tokstage.operations.request import notes_on_taking
 from tokstage.operations.results import Change, Exported, change_between
 from tokstage.options import Exporting
 from tokstage.profiles.registry import families
 from tokstage.store.connection import is_database, require_file
-from tokstage.store.creating import new_store
+from tokstage.store.creating import new_store, store_in
 from tokstage.store.loading import load_vocabulary, read_saved, read_vocabulary
 from tokstage.store.queries import word_limit
 from tokstage.store.state import opened_state, stored_runs
@@ -32,6 +33,7 @@ from tokstage.vocabulary.ancestry import (
     with_blanks_retired,
 )
 from tokstage.vocabulary.profile import Profile
+from tokstage.vocabulary.vocabulary import FOR_ANSWERS
 
 
 def load_saved(path: Path, at: VersionRef = None) -> Saved:
@@ -152,7 +154,7 @@ def import_saved(path: Path, saved: Saved, file: str) -> Change:
         elif contains(theirs, ours):
             new = fast_forward(ours, theirs)
             notes = notes_on_taking(new, len(ours), rules)
-            run = run._replace(settings=rules_after_taking(new, rules))
+            run = run._replace(settings=rules_after_taking(new, rules, ours.version.rules))
         else:
             raise _grew_apart(path, file, ours, theirs)
         new = with_blanks_retired(new) if removal else new
@@ -185,22 +187,28 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
     if out.resolve() == remap.resolve():
         raise OptionError("--out and --remap name the same file. Give each its own.")
     theirs = load_vocabulary(file)
-    with (
-        opened_state(path) as source,
-        draft_of(remap, replace=False) as map_draft,
-        new_store(out) as connection,
-    ):
+    with opened_state(path) as source, Outputs() as outputs:
         stored = source.vocabulary
         ours, theirs, removal, blanks = reconciled(stored, theirs, remembered(source.runs))
         new, new_ids = rebased(ours, theirs)
+        common = last_common_version(ours, theirs)
+        rules = rules_after_taking(theirs, source.rules, common.rules if common else "{}")
+        if new is not theirs:
+            has_answers = any(new_ids[id] >= len(theirs) for id in ours.answer_ids)
+            new = with_travelling_rules(new, rules | {FOR_ANSWERS: has_answers})
         new = with_blanks_retired(new) if removal else new
         runs = [_with_room_for(new, run)._replace(action="rebase") for run in source.runs]
+        runs[-1] = runs[-1]._replace(settings=runs[-1].settings | rules)
         warnings = notes_on_taking(new, 0, source.rules)
         if ours != stored:
             runs, warnings = with_traces(runs, removal), [*warnings, *LIMITS]
         runs = list(map(removal.from_run, runs))
-        commit(connection, new, runs, removal.from_counts(source.counts))
-        write_draft(map_draft, serialize_remap(new_ids), remap)
+        # The map comes first. If it alone outlasts a kill, the same command can run again.
+        data = serialize_remap(new_ids)
+        is_left = remove_stale_drafts(out) and remap.is_file()
+        outputs.write(remap, data, replace=is_left and read_at_most(remap, len(data)) == data)
+        with store_in(outputs.draft(out, replace=False), out) as connection:
+            commit(connection, new, runs, removal.from_counts(source.counts))
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
     return change_between(theirs, new, [note, *blanks, *warnings])

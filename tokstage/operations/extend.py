@@ -14,7 +14,7 @@ from tokstage.corpus.sources import Corpus, Paths, Source, named_format, names_o
 from tokstage.counts.counting import matches
 from tokstage.counts.counts import Counts, MergedTallies, merge_counts, without_units
 from tokstage.counts.excluding import holding_secrets
-from tokstage.counts.sample import passages_by_folder
+from tokstage.counts.sample import Sample, samples_by_folder
 from tokstage.errors import OptionError, StoreError
 from tokstage.learn.learner import (
     Learned,
@@ -23,6 +23,7 @@ from tokstage.learn.learner import (
     least_words,
     with_rules,
 )
+from tokstage.learn.rules import rules_in_force, with_travelling_rules
 from tokstage.operations.kept_corpus import KeptCorpus, changed_share, saved_shares
 from tokstage.operations.redacted_text import Removal, remembered
 from tokstage.operations.request import (
@@ -37,7 +38,6 @@ from tokstage.operations.request import (
     require_text,
     with_chats,
     with_corpus,
-    with_travelling_rules,
 )
 from tokstage.operations.results import Change, change_between
 from tokstage.operations.trial_sizes import trial_sizes
@@ -58,8 +58,8 @@ class Counted(NamedTuple):
     given: Counts
     """That, and the files that an earlier run counted."""
     kept: KeptCorpus | None
-    folders: dict[str, list[str]]
-    """Passages of each top folder, to measure the savings on."""
+    folders: Mapping[str, Sequence[Sample]]
+    """Samples of each top folder, to measure the savings on."""
 
 
 class Decision(NamedTuple):
@@ -124,7 +124,7 @@ def _count(
         spec = count_spec_for(old, whole.growth)
         kept = KeptCorpus(corpus, spec, thread_count(request.resources.threads))
 
-    digest = request.settings().get("counts")
+    digest = request.table_digest
     is_table_old = digest and any(run.settings.get("counts") == digest for run in state.runs)
     new_table, old_table = (None, request.table) if is_table_old else (request.table, None)
     given = counts = _part_of(request, fresh, new_table).count(old)
@@ -133,19 +133,20 @@ def _count(
     if not repeated and request.corpus.named:
         require_text(request, counts)
     names = [source.name for source in repeated] + (["the table of counts"] if old_table else [])
-    folders = _folders(request, given) if old.profile.reports_savings else {}
+    folders = _folders(old, request, given) if old.profile.reports_savings else {}
     return Counted(counts, given, kept, folders), tuple(names)
 
 
-def _folders(request: Request, counts: Counts) -> dict[str, list[str]]:
+def _folders(old: Vocabulary, request: Request, counts: Counts) -> dict[str, Sequence[Sample]]:
     """A stream cannot be read again, so it has only its sample. Answers are found only there."""
     corpus, is_answers = request.corpus, request.growth.answers
     if corpus.size is None or is_answers:
-        passages = [text for each in counts.samples for text in each.stratum(_MEASURED).passages]
-        return {"the answers" if is_answers else "all": passages}
+        return {"the answers" if is_answers else "all": counts.samples}
     with warnings.catch_warnings(action="ignore"):  # they were given as it was counted
         share = _MEASURED // max(len(corpus.by_top_folder()), 1)
-        return passages_by_folder(corpus, max(share, _MEASURED // 16))
+        specials = count_spec_for(old, request.growth).specials
+        samples = samples_by_folder(corpus, max(share, _MEASURED // 16), specials)
+    return {folder: [sample] for folder, sample in samples.items()}
 
 
 def _require_weighable(state: State, request: Request, repeated: Sequence[Source]) -> None:
@@ -200,7 +201,7 @@ def _decide(state: State, asked: Request, counted: Counted, dry_run: bool) -> De
     old, stored = state.vocabulary, state.counts.units
     fresh, given, kept, folders = counted
     request = _with_stored_rules(state, asked)
-    growth, run = _sized(old, given, request, last=state.runs[-1])
+    growth, run = _sized(state, given, request)
     evidence = given
     if growth.rank == "total":
         if not growth.allow_secrets and any(map(_counted_secrets, state.runs)):
@@ -226,10 +227,8 @@ def _decide(state: State, asked: Request, counted: Counted, dry_run: bool) -> De
         change = replace(change, saved_shares=saved_shares(old, new, folders))
     if dry_run and asked.growth.has_size:
         change = replace(change, sizes=trial_sizes(old, new, growth, learn_with, given.samples))
-    has_new_rules = any(
-        run.settings.get(name) != state.rules.get(name)
-        for name in asked.growth.stated().keys() & old.profile.remembered
-    )
+    rules = rules_in_force(old.profile, [(run.action, run.settings)])
+    has_new_rules = any(rules.get(name) != state.rules.get(name) for name in asked.growth.stated())
     if new is old and not (fresh.receipts or fresh.characters or has_new_rules):
         return Decision(new, None, change)
     return Decision(new, _without_room(run, new) if kept or growth.answers else run, change)
@@ -258,18 +257,19 @@ def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[st
     return notes
 
 
-def _sized(old: Vocabulary, counts: Counts, request: Request, last: Run) -> tuple[Growth, Run]:
+def _sized(state: State, counts: Counts, request: Request) -> tuple[Growth, Run]:
     """The growth with a size, which by default is the last one asked for, and its record."""
-    growth = request.growth
+    old, last, growth = state.vocabulary, state.runs[-1], request.growth
+    settings = request.settings(old.profile, state.rules)
     if growth.has_size:
         size = growth.vocab_size if growth.add is None else len(old) + growth.add
-        return growth, Run("extend", request.settings(), size, growth.words)
+        return growth, Run("extend", settings, size, growth.words)
     required = learner_for(old, growth).required(old, counts, growth)
     if last.target_words is not None:
         growth = replace(growth, words=max(last.target_words, least_words(old, required)))
     elif last.target_size is not None:
         growth = replace(growth, vocab_size=max(last.target_size, len(old) + len(required)))
-    return growth, last._replace(action="extend", settings=request.settings())
+    return growth, last._replace(action="extend", settings=settings)
 
 
 def _without_room(run: Run, vocabulary: Vocabulary) -> Run:

@@ -1,7 +1,8 @@
 """How an extension changes the IDs of text, and how to keep it from that."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, empty_corpus
@@ -17,6 +18,8 @@ PASSAGE = 2000
 """In characters."""
 _MEASURED = 1 << 20
 _GAP = b"\xff"
+
+Encode = Callable[[str], Sequence[int]]
 
 
 class KeptCorpus:
@@ -97,14 +100,24 @@ def changed_share(old: Vocabulary, new: Vocabulary, samples: Sequence[Sample]) -
     return sum(map(len, changed)) / sum(map(len, passages))
 
 
+def uses_in(encode: Encode, samples: Sequence[Sample], size: int) -> dict[int, float]:
+    """For each ID, as in all of the text, whatever its weight. All the specials stand as -1."""
+    uses = {-1: float(sum(each.specials for each in samples))}
+    for sample in samples:
+        passages, _, scale = sample.stratum(min(size, sample.size))
+        for id, count in Counter(id for text in passages for id in encode(text)).items():
+            uses[id] = uses.get(id, 0) + count * scale / sample.weight
+    return uses
+
+
 def saved_shares(
-    old: Vocabulary, new: Vocabulary, folders: Mapping[str, list[str]]
+    old: Vocabulary, new: Vocabulary, folders: Mapping[str, Sequence[Sample]]
 ) -> dict[str, float]:
-    """For each folder, the share of its passages' IDs that `new` does without."""
-    encoders = [text_encoder(each) for each in (old, new)]
-    shares = {}
-    for folder, passages in folders.items():
-        before, after = (sum(len(encode(text)) for text in passages) for encode in encoders)
-        if before:
-            shares[folder] = 1 - after / before
-    return shares
+    """For each folder, the share of its IDs that `new` does without."""
+    before, after = (
+        [sum(uses_in(encode, samples, _MEASURED).values()) for samples in folders.values()]
+        for encode in map(text_encoder, (old, new))
+    )
+    return {
+        name: 1 - now / was for name, was, now in zip(folders, before, after, strict=True) if was
+    }

@@ -1,5 +1,6 @@
-"""What a build and an extension share: the request, its checks, and the stored rules."""
+"""What a build and an extension share: the request and its checks."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,10 @@ from tokstage.counts.counting import CountSpec, count_weighted, matches
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.excluding import HOLE, holding_secrets
 from tokstage.counts.sample import sample_size_for
-from tokstage.counts.word_table import counts_of, digest_of, read_table
-from tokstage.errors import OptionError, VocabularyError
+from tokstage.counts.word_table import counts_of, read_table
+from tokstage.errors import OptionError
 from tokstage.learn.learner import Learned, learner_for, special_entries
+from tokstage.learn.rules import Rules, has_withheld_patterns, rules_to_record
 from tokstage.learn.steering import denial_test
 from tokstage.operations.results import Change
 from tokstage.option_keywords import Texts
@@ -35,14 +37,16 @@ from tokstage.text.chunks import with_marks
 from tokstage.vocabulary import Vocabulary
 from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.validation import fault_in_name, fault_in_text, why_permanent
-from tokstage.vocabulary.vocabulary import FOR_ANSWERS
 
 NO_STAGE_3 = "With no corpus only Stage 2 can grow, since Stage 3 is learned from text."
 EARLIER_DEFAULTS = {"byte_fallback": False, "min_count": 1, "allow_secrets": True}
 """What held for a run of release 0.3.0 or before whose stored settings do not say."""
+TEMPLATE_DIGEST = "chat_template_sha256"
 _HIGH_SPELLED_SHARE = 0.25
-_WITHHELD = "withheld_patterns"
-_STAYING = (*PRIVATE, "weights", "tokens")  # they name people and paths, or show as tokens
+
+
+def digest_of(content: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -58,15 +62,29 @@ class Request:
     expecting: Expecting = field(default_factory=Expecting)
     frequencies: FrequenciesOf | None = None
 
-    def settings(self) -> dict[str, Any]:
-        """The options that decide the result, where they differ from their defaults.
+    @property
+    def table_digest(self) -> str | None:
+        return digest_of(self.table) if self.table else None
+
+    def settings(self, profile: Profile, earlier: Rules) -> dict[str, Any]:
+        """The options that decide the result, where they differ from their defaults or from the
+        `earlier` rules. A file that an option names stands there by its content.
 
         `allow_secrets` always stands, which tells a run from those that had `EARLIER_DEFAULTS`.
         """
-        table = {"counts": digest_of(self.table)} if self.table else {}
-        growth = self.growth.changed() | {"allow_secrets": self.growth.allow_secrets}
-        by_cost = {"by_cost": True} if self.frequencies else {}
-        return growth | self.corpus.reading.changed() | table | by_cost
+        growth, chat = self.growth, self.corpus.chat
+        more = {
+            "counts": self.table_digest,
+            TEMPLATE_DIGEST: chat and digest_of(chat.sources),
+            "by_cost": bool(self.frequencies),
+        }
+        return {
+            **growth.changed(),
+            **rules_to_record(profile, growth, earlier),
+            **self.corpus.reading.changed(),
+            **{name: value for name, value in more.items() if value},
+            "allow_secrets": growth.allow_secrets,
+        }
 
     def count(self, vocabulary: Vocabulary) -> Counts:
         spec, weights = count_spec_for(vocabulary, self.growth), self.growth.weight_by_glob()
@@ -226,34 +244,11 @@ def _not_honoured(profile: Profile, flag: str, fit: str) -> OptionError:
     )
 
 
-def with_travelling_rules(vocabulary: Vocabulary, settings: Mapping[str, Any]) -> Vocabulary:
-    """Its newest version with the rules that are not the usual ones. Of patterns, only how many."""
-    usual = {spec.name: spec.metadata.get("usual", spec.default) for spec in Growth.specs()}
-    names = {*vocabulary.profile.remembered, FOR_ANSWERS} - set(_STAYING)
-    rules = {
-        name: value for name, value in settings.items() if name in names and value != usual[name]
-    }
-    if patterns := sum(bool(each) for name in PRIVATE for each in settings.get(name, ())):
-        rules[_WITHHELD] = patterns
-    return vocabulary.with_version(rules=json.dumps(rules, sort_keys=True))
-
-
-def rules_after_taking(theirs: Vocabulary, ours: Mapping[str, Any]) -> dict[str, Any]:
-    """What a store with the rules `ours` remembers once it has taken their versions in."""
-    names = set(theirs.profile.remembered) - set(_STAYING)
-    rules = {name: v for name, v in json.loads(theirs.version.rules).items() if name in names}
-    try:
-        Growth(**rules)
-    except (OptionError, TypeError) as error:
-        raise VocabularyError(f"The file's rules were edited: {error}") from None
-    return {**ours, **rules} if rules else {}
-
-
-def notes_on_taking(new: Vocabulary, first: int, ours: Mapping[str, Any]) -> list[str]:
+def notes_on_taking(new: Vocabulary, first: int, ours: Rules) -> list[str]:
     """For a store with the rules `ours`, which has taken in the tokens from `first` on."""
     patterns = Growth(**{name: ours[name] for name in PRIVATE if name in ours})
     notes = denied_but_live(new, patterns, first)
-    if not patterns.denied() and any(_WITHHELD in json.loads(each.rules) for each in new.versions):
+    if not patterns.denied() and has_withheld_patterns(new):
         notes.append(
             "Warning: this was learned under --deny or --ignore patterns, which no file gives "
             "away. Ask for them, and give them to your next extension."

@@ -9,9 +9,10 @@ from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Corpus, Paths, empty_corpus, names_of
 from tokstage.errors import OptionError
+from tokstage.learn.rules import with_travelling_rules
 from tokstage.operations.diff import encoded_by
 from tokstage.operations.redacted_text import remembered
-from tokstage.operations.request import check_label, require_free_name, with_travelling_rules
+from tokstage.operations.request import check_label, require_free_name
 from tokstage.operations.results import Change, RetiredToken, change_between
 from tokstage.option_parsing import GivenOptions, compiled, flag_of
 from tokstage.options import Reading, Retiring

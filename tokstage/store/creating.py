@@ -15,16 +15,16 @@ ONCE_FILLED = "-- Once the tables are filled:\n"
 
 @contextmanager
 def new_store(path: Path, *, replace: bool = False) -> Iterator[sqlite3.Connection]:
-    """An empty store to fill, which appears at `path` only if the block succeeds.
+    """An empty store to fill, which appears at `path` only if the block succeeds."""
+    with draft_of(path, replace=replace) as draft, store_in(draft, path) as connection:
+        yield connection
 
-    Until then it is a private file, so it needs no journal, and no guard to slow the load.
-    """
+
+@contextmanager
+def store_in(draft: Path, path: Path) -> Iterator[sqlite3.Connection]:
+    """The draft of `path` is private, so it needs no journal, and no guard to slow the load."""
     tables, rest = SCRIPT.read_text(encoding="utf-8").split(ONCE_FILLED)
-    with (
-        explained(path),
-        draft_of(path, replace=replace) as draft,
-        closing(connect(draft)) as connection,
-    ):
+    with explained(path), closing(connect(draft)) as connection:
         connection.executescript(
             f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {tables}"
         )

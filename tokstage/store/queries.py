@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, StaticPool, create_engine, exists, func, inspect, select
 
+from tokstage.learn.rules import rules_in_force
 from tokstage.profiles.registry import profile_named
 from tokstage.store import schema
 from tokstage.store.connection import damaged, snapshot
@@ -108,16 +109,13 @@ def word_limit(connection: Connection, version: Version) -> int | None:
 
 
 def stored_rules(connection: Connection, version: Version | None = None) -> dict[str, Any]:
-    """The learner's rules as the last run that had any left them, by default up to now."""
+    """As the runs up to this version left them, and by default all runs."""
     runs = schema.runs.c
-    query = select(runs.settings).order_by(runs.id.desc())
+    query = select(runs.action, runs.settings).order_by(runs.id.desc())
     if version:
         query = query.where(runs.version <= version.number)
-    names = _profile_of(connection).remembered
-    for settings in map(json.loads, connection.scalars(query).all()):
-        if rules := {name: settings[name] for name in names if name in settings}:
-            return rules
-    return {}
+    found = ((action, json.loads(text)) for action, text in connection.execute(query).all())
+    return rules_in_force(_profile_of(connection), found)
 
 
 def info(connection: Connection, version: Version) -> Info:

@@ -27,8 +27,8 @@ class Profile:
     """The class that encodes and decodes them."""
     options: tuple[str, ...] = ()
     """Those of `PROFILE_OPTIONS` that it honours."""
-    remembered: tuple[str, ...] = ()
-    """The options that a store keeps as its rules, for its extensions."""
+    largest_size: int | None = None
+    """The most IDs that can be asked of its learners."""
     defaults: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """Where its own differ from those of `Growth`."""
     file_format: int = 1

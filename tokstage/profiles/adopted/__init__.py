@@ -19,7 +19,6 @@ ADOPTED = Profile(
     validator=f"{__name__}.vocabulary:AdoptedValidator",
     codec=f"{__name__}.codec:AdoptedCodec",
     options=("specials", "answers", "min_documents", *STEERING),
-    remembered=("min_count", "min_documents", *STEERING),
     file_format=3,
     can_be_built=False,
     reports_savings=True,

@@ -13,6 +13,5 @@ EXACT = Profile(
         "huggingface": f"{__name__}.exports:FILE",
     },
     options=("byte_fallback", "specials", "words", *STEERING),
-    remembered=("min_count", *STEERING),
     advice="For a new model, use --profile literal: it spends fewer IDs and runs in any stack.",
 )

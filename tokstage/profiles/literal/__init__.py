@@ -19,5 +19,5 @@ LITERAL = Profile(
     validator=f"{__name__}.vocabulary:LiteralValidator",
     codec=f"{__name__}.vocabulary:LiteralCodec",
     options=("byte_fallback", "specials", "min_documents", *SHAPES, *STEERING),
-    remembered=(*SHAPES, "min_count", "min_documents", *STEERING),
+    largest_size=2_000_000,  # the C engine's tree holds not many more strings
 )

@@ -17,6 +17,7 @@ from tokstage.learn.pruning import Array, as_weights, best
 from tokstage.learn.ranking import LONGEST_PIECE, top_units
 from tokstage.learn.steering import Kept, denial_test, unfit_token, with_denied_parted
 from tokstage.options import Growth
+from tokstage.profiles.literal import LITERAL
 from tokstage.profiles.literal.candidates import (
     END,
     Evidence,
@@ -64,7 +65,7 @@ _LEAST_POOL = 2000  # a small extension must still see many candidates to find t
 _BYTES_PER_USE = 50
 _LEADERS = 0.9  # of the winners
 _LIKELY = 1e-10  # for each ID; far below one use, since so many tokens each have that chance
-_MOST_STRINGS = 2_000_000  # in one pass; the C engine's tree holds not many more
+_MOST_STRINGS = LITERAL.largest_size or 0  # in one pass
 _WORD = re.compile(r" ?[^\W\d_]{2,}")
 _MOST_KEPT_IDS = 1 << 24
 

@@ -10,6 +10,7 @@ from typing import Any
 from tokstage.engine import current_engine
 from tokstage.engine.interface import Shape, Slices
 from tokstage.errors import OptionError
+from tokstage.learn.rules import usual_shapes
 from tokstage.learn.steering import denial_test, either
 from tokstage.options import SHAPES, Growth
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
@@ -24,10 +25,7 @@ from tokstage.vocabulary import (
     Vocabulary,
 )
 
-_USUAL, _IF_FREE = (
-    {spec.name: spec.metadata[key] for spec in Growth.specs("shape") if key in spec.metadata}
-    for key in ("usual", "if_free")
-)
+_LIFTED_BY_FREE = [spec.name for spec in Growth.specs() if "if_free" in spec.metadata]
 _HEAD = 4  # characters
 _AT = ord("@")
 # In the letters of `unicode_classes`.
@@ -48,11 +46,11 @@ def with_shapes(vocabulary: Vocabulary, growth: Growth, remembered: dict[str, An
             )
     remembered = {name: value for name, value in remembered.items() if name in SHAPES}
     if growth.free not in (None, remembered.get("free", False)):  # it overrides what it lifts
-        remembered = {name: value for name, value in remembered.items() if name not in _IF_FREE}
+        remembered = {n: value for n, value in remembered.items() if n not in _LIFTED_BY_FREE}
     elif vocabulary.versions and not remembered:
         remembered = {"digits": _digits_kept_by(vocabulary)}
     rules = remembered | given
-    return replace(growth, **_USUAL | (_IF_FREE if rules.get("free") else {}) | rules)
+    return replace(growth, **usual_shapes(bool(rules.get("free"))) | rules)
 
 
 def _digits_kept_by(vocabulary: Vocabulary) -> int | str:
@@ -101,7 +99,7 @@ def shape_filter(
     vocabulary: Vocabulary, growth: Growth, stages: int, barred: Collection[str]
 ) -> Callable[[Slices], list[bytes]]:
     """Gives those strings that may become tokens. None may hold a `barred` character."""
-    most_bytes = growth.max_token_bytes or _USUAL["max_token_bytes"]
+    most_bytes = growth.max_token_bytes or usual_shapes(is_free=False)["max_token_bytes"]
     shape = Shape(
         forbidden_characters(growth) + "".join(barred),
         most_bytes,

@@ -1,17 +1,20 @@
 """Output files, when a process is killed and on systems that are stricter than this one."""
 
+import errno
 import os
+import shutil
 import signal
 import stat
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
 from tests.store.test_durability import in_child
-from tests.support import STORY
+from tests.support import STORY, files_here
 from tokstage import Store, Tokenizer, files, write_shards
-from tokstage.errors import CorpusError
-from tokstage.shards import pipeline
+from tokstage.errors import CorpusError, OutputError
+from tokstage.shards import pipeline, writing
 
 COMMANDS = {
     "build": lambda: Store.build("new.db", texts=[STORY]),
@@ -93,3 +96,104 @@ def test_no_file_is_removed_or_renamed_while_open_as_windows_demands(store, monk
     with pytest.raises(CorpusError):
         write_shards(Tokenizer.load(store), texts=[""], out="empty")
     assert (offences, hidden()) == ([], [])
+
+
+SEVERAL_OUTPUTS = {
+    "export": lambda: Store.open("tokstage.db").export("folder", format="transformers"),
+    "rebase": lambda: Store.open("tokstage.db").rebase("theirs.db", out="new.db", remap="map.npy"),
+    "shard": lambda: write_shards(
+        Tokenizer.load("tokstage.db"), texts=[STORY] * 2, out="s", val=0.5
+    ),
+}
+
+
+def outputs_here():
+    """A store is known by its fingerprint, since its bytes hold the time."""
+    return {
+        path: Tokenizer.load(path).fingerprint if path.suffix == ".db" else data
+        for path, data in files_here().items()
+        if not any(part.startswith(".") for part in path.parts)
+    }
+
+
+def after_the_first_output(event):
+    """Has `event` happen as soon as a file has taken a name that is not hidden."""
+    waiting = [event]
+
+    def publishing(real):
+        def call(source, target, **keywords):
+            real(source, target, **keywords)
+            if waiting and "/." not in f"/{Path(target).resolve().relative_to(Path.cwd())}":
+                waiting.pop()()
+
+        return call
+
+    for name in ("link", "rename", "replace"):
+        setattr(os, name, publishing(getattr(os, name)))
+
+
+@pytest.fixture
+def grown_apart(store):
+    store.export("folder", format="transformers")
+    Store.import_file("theirs.db", store.path).extend(specials=["<theirs>"])
+    store.extend(specials=["<ours>"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("command", SEVERAL_OUTPUTS)
+def test_a_signal_waits_until_all_outputs_are_in_place(grown_apart, command, number):
+    def stopped():
+        signal.signal(number, signal.SIG_DFL)
+        after_the_first_output(lambda: os.kill(os.getpid(), number))
+        SEVERAL_OUTPUTS[command]()
+
+    whole = shutil.copytree(".", Path.cwd().with_name(f"{Path.cwd().name}-whole"))
+    with chdir(whole):
+        SEVERAL_OUTPUTS[command]()
+        expected = outputs_here()
+    assert in_child(stopped) == -number
+    assert outputs_here() == expected
+
+
+@pytest.mark.parametrize("command", SEVERAL_OUTPUTS)
+def test_a_failure_takes_back_the_outputs_that_were_in_place(grown_apart, command):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def failed():
+        after_the_first_output(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            SEVERAL_OUTPUTS[command]()
+
+    before = outputs_here()
+    assert in_child(failed) == 0
+    assert (outputs_here(), hidden()) == (before, [])
+
+
+@pytest.mark.parametrize("command", SEVERAL_OUTPUTS)
+def test_a_command_that_was_killed_between_its_outputs_can_be_run_again(grown_apart, command):
+    def killed():
+        after_the_first_output(lambda: os.kill(os.getpid(), signal.SIGKILL))
+        SEVERAL_OUTPUTS[command]()
+
+    assert in_child(killed) == -signal.SIGKILL
+    SEVERAL_OUTPUTS[command]()
+    assert hidden() == []
+
+
+def test_shards_that_fill_the_disk_are_removed(store, monkeypatch):
+    def fill(writer, name, data, append=writing._SplitWriter._append):
+        append(writer, name, data)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    Path("a.txt").write_text(STORY)
+    monkeypatch.setattr(writing._SplitWriter, "_append", fill)
+    with pytest.raises(OutputError, match="No space left"):
+        write_shards(Tokenizer.load(store), "a.txt", out="out")
+    assert list(Path().rglob("train*")) == []
+
+
+@pytest.mark.parametrize("command", ["report", "freq"])
+def test_an_output_that_cannot_be_written_fails_before_the_work(cli, store, command):
+    Path("bad.md").write_bytes(b"ox \xff")
+    assert "Cannot write" in cli(command, "bad.md", "--out=missing/out", code=1).stderr

@@ -1,8 +1,10 @@
 """Each format is read back by code that shares nothing with the writer."""
 
 import json
+import os
 import pickle
 import shutil
+import signal
 import struct
 from collections import Counter
 from itertools import permutations
@@ -11,7 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.store.test_durability import in_child
 from tests.support import PLAYING, STORY, files_here, vocabulary_of
+from tests.test_files import after_the_first_output
 from tokstage import Shards, Store, Tokenizer, write_shards
 from tokstage.corpus.finding import find_corpus
 from tokstage.errors import CorpusError, OptionError, OutputError, ShardError
@@ -171,11 +175,13 @@ def test_portions_side_by_side_keep_their_order_and_name_the_first_failure(tok, 
         write_shards(tok, corpus, out="out", threads=5)
 
 
-def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpus, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("tokstage.shards.work_folder.write_whole", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            write_shards(tok, corpus, out="out", shard_tokens=100)
+def test_a_run_stopped_just_before_its_manifest_leaves_no_stale_shard(tok, corpus):
+    def killed():
+        after_the_first_output(lambda: os.kill(os.getpid(), signal.SIGKILL))
+        write_shards(tok, corpus, out="out", shard_tokens=100)
+
+    assert in_child(killed) == -signal.SIGKILL
+    assert list(Path("out").glob("*.npy"))
     write_shards(tok, corpus, out="out", format="bin")
     assert sorted(contents("out")) == ["manifest.json", "meta.pkl", "train.bin"]
 

@@ -1,4 +1,4 @@
-"""Treats SIGTERM like Ctrl-C, and remembers which of them came."""
+"""Treats SIGTERM and SIGHUP like Ctrl-C, and remembers which of them came."""
 
 import signal
 from typing import NoReturn
@@ -8,6 +8,8 @@ _stopped_by = signal.SIGINT
 
 def interrupt_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, _stop)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # no nohup
+        signal.signal(signal.SIGHUP, _stop)
 
 
 def interrupted_code() -> int:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from tokstage.corpus.markdown import prose_of
 from tokstage.corpus.sources import Corpus, Source
 from tokstage.errors import CorpusError, LimitError, OutputError, TokstageError
-from tokstage.files import draft_of, write_draft, write_whole
+from tokstage.files import Outputs, require_writable, write_whole
 from tokstage.freq.counting import STOPWORDS, json_bytes, read_whole, tally
 from tokstage.option_parsing import flag_of
 from tokstage.options import Reading
@@ -65,15 +65,16 @@ def record_failure(failure: Outcome, state_path: str, run_id: str) -> Outcome:
 
 
 def _count(step: Step, reading: Reading) -> Outcome:
-    """Publishes the counts only once the new state is safely in its draft."""
     markdown = _read_input(step.input_path, reading)
     state_path, target = Path(step.state_path), _confined_target(step)
     state = _read_state(state_path, step.run_id)
-    with draft_of(_with_folder(state_path)) as state_draft, draft_of(_with_folder(target)) as draft:
-        counts = tally(step.input_path, [prose_of(markdown, step.input_path)], STOPWORDS)
-        outcome = _success(step, has_words=bool(counts.counts), is_empty=not markdown.strip())
-        write_draft(draft, json_bytes(counts.as_dict()), target)
-        write_draft(state_draft, _updated(state, outcome, [step.counts_output_path]), state_path)
+    require_writable(_with_folder(state_path))
+    require_writable(_with_folder(target))
+    counts = tally(step.input_path, [prose_of(markdown, step.input_path)], STOPWORDS)
+    outcome = _success(step, has_words=bool(counts.counts), is_empty=not markdown.strip())
+    with Outputs() as outputs:
+        outputs.write(target, json_bytes(counts.as_dict()))
+        outputs.write(state_path, _updated(state, outcome, [step.counts_output_path]))
     return outcome
 
 

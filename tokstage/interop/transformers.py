@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tokstage.chat.rendering import SpecialEscaper
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.extras import optional_module
-from tokstage.files import StrPath, write_whole
+from tokstage.files import StrPath, write_together
 from tokstage.formats import vocabulary_file
 from tokstage.formats.model_folder import OWN_TOKENIZER
 from tokstage.tokenizer import Tokenizer, vocabulary_of
@@ -265,12 +265,11 @@ class TokstageTokenizer(PreTrainedTokenizer):  # type: ignore[misc, valid-type]
     ) -> tuple[str, ...]:
         name = "-".join(filter(None, [filename_prefix, self.vocab_files_names["vocab_file"]]))
         files = {
-            Path(save_directory, name): vocabulary_file.serialize(vocabulary_of(self.tokenizer)),
-            Path(save_directory, f"{_POINTER}.py"): _POINTER_SOURCE.encode(),
+            name: vocabulary_file.serialize(vocabulary_of(self.tokenizer)),
+            f"{_POINTER}.py": _POINTER_SOURCE.encode(),
         }
-        for path, data in files.items():
-            write_whole(path, data)
-        return tuple(map(str, files))
+        write_together(Path(save_directory), files)
+        return tuple(str(Path(save_directory, name)) for name in files)
 
 
 def _pattern_for(pattern: str | None, keywords: dict[str, Any]) -> str | None:

@@ -104,6 +104,8 @@ class ShardInput:
     def description(self) -> dict[str, Any]:
         manifest = self.shards.manifest
         source = {key: manifest.get(key) for key in ("fingerprint", "settings")}
+        if self.remap is not None:  # the file may change, and keep its name
+            source["remap_sha256"] = hashlib.sha256(self.remap.astype("<u4").data).hexdigest()
         settings = self.sharding.changed() | {"source": source}
         kept = ("input_formats", "unknown_characters", "dropped_documents")
         return {"settings": settings} | {key: manifest.get(key) for key in kept}
@@ -118,7 +120,8 @@ class ShardInput:
         partitions: list[EncodedPartition] = []
         width = np.dtype(manifest["dtype"]).itemsize
         total = width * sum(entry["tokens"] for entry in manifest["splits"].values())
-        key = hashlib.sha256(json.dumps([manifest, encoder.dtype.str]).encode()).hexdigest()[:32]
+        read = manifest, self.description()["settings"]["source"], encoder.dtype.str
+        key = hashlib.sha256(json.dumps(read).encode()).hexdigest()[:32]
         for split, entry in manifest["splits"].items():
             folder = encoder.folder / f"{key}-{len(partitions)}"
             if not (partition := EncodedPartition.finished(folder)):
@@ -138,9 +141,10 @@ class ShardInput:
         """A chat template may write <EOS> within a document, and it then looks like an end."""
         known, eos = {}, self.old.role("eos")
         for split, entry in self.shards.manifest["splits"].items():
-            blocks = list(self._blocks(split))
-            ends = sum(int(np.count_nonzero(block == eos)) for block in blocks)
-            if ends + sum(int(block[-1] != eos) for block in blocks[-1:]) > entry["documents"]:
+            ends, is_cut = 0, False
+            for block in self._blocks(split):
+                ends, is_cut = ends + int(np.count_nonzero(block == eos)), block[-1] != eos
+            if ends + is_cut > entry["documents"]:
                 known[split] = entry["documents"]
         return known
 

@@ -2,9 +2,8 @@
 
 import operator
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
@@ -36,24 +35,37 @@ IGNORED = -100
 _SCANNED_AT_ONCE = 1 << 22
 
 
+class MappedFiles(Sequence[NDArray[Any]]):
+    """Each is mapped as it is asked for, since a map keeps its file open."""
+
+    def __init__(self, files: list[tuple[Path, int]], dtype: np.dtype[Any]) -> None:
+        self._files, self._dtype = files, dtype
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return MappedFiles(self._files[index], self._dtype)
+        path, offset = self._files[index]
+        return np.memmap(path, self._dtype, "r", offset)
+
+
 class Windows:
     """The IDs end to end, cut every `length`. A shorter last window is left out.
 
-    The labels are the IDs, unshifted, as transformers' models take them. Each process maps the
-    files for itself.
+    The labels are the IDs, unshifted, as transformers' models take them.
     """
 
     def __init__(self, shards: "Shards", length: int, split: str) -> None:
-        self._shards, self._length, self._split = shards, length, split
-        self._starts = [0, *accumulate(map(len, shards.arrays(split)))]
+        self._length, self._arrays = length, shards.arrays(split)
+        self._masks = shards.masks(split) if shards.has_masks else None
+        self._starts = [0, *accumulate(map(len, self._arrays))]
         if not (hasattr(length, "__index__") and 1 <= length <= self._starts[-1]):
             raise OptionError(
                 f"A window's length must be from 1 to the {self._starts[-1]:,} IDs of the split "
                 f"{split}, not {length!r}."
             )
-
-    def __reduce__(self) -> tuple[type["Windows"], tuple[object, ...]]:
-        return Windows, (self._shards, self._length, self._split)
 
     def __len__(self) -> int:
         return self._starts[-1] // self._length
@@ -64,19 +76,11 @@ class Windows:
         counts = self._read(self._masks, start) if self._masks else True
         return {"input_ids": ids, "labels": np.where(counts, ids, IGNORED)}
 
-    def _read(self, arrays: list[NDArray[Any]], start: int) -> NDArray[Any]:
+    def _read(self, arrays: Sequence[NDArray[Any]], start: int) -> NDArray[Any]:
         stop, starts = start + self._length, self._starts
         files = range(bisect(starts, start) - 1, bisect(starts, stop - 1))
-        parts = [arrays[n][max(start - starts[n], 0) : stop - starts[n]] for n in files]
-        return np.concatenate(list(map(np.asarray, parts)))
-
-    @cached_property
-    def _arrays(self) -> list[NDArray[Any]]:
-        return self._shards.arrays(self._split)
-
-    @cached_property
-    def _masks(self) -> list[NDArray[Any]]:
-        return self._shards.masks(self._split) if self._shards.has_masks else []
+        parts = (arrays[n][max(start - starts[n], 0) : stop - starts[n]] for n in files)
+        return np.concatenate(list(map(np.array, parts)))  # copies, so that each file closes
 
 
 @dataclass(frozen=True)
@@ -101,19 +105,21 @@ class Shards:
         require_side_files(self.folder, self.manifest)
         require_content(self.folder, self.manifest)
 
-    def arrays(self, split: str = "train") -> list[NDArray[Any]]:
-        """Each file's IDs, mapped read-only."""
-        return list(map(self._mapped, self._files(split)))
+    def arrays(self, split: str = "train") -> Sequence[NDArray[Any]]:
+        """Each file's IDs, mapped read-only. A file is open only while its array is held."""
+        files = [(self.folder / each["name"], each["offset"]) for each in self._files(split)]
+        return MappedFiles(files, type_of(self.manifest))
 
     @property
     def has_masks(self) -> bool:
         return all("mask" in entry for entry in self._files("train"))
 
-    def masks(self, split: str = "train") -> list[NDArray[np.uint8]]:
+    def masks(self, split: str = "train") -> Sequence[NDArray[np.uint8]]:
         """Beside each of `arrays`: 1 where an ID counts towards the loss, and else 0."""
         if not self.has_masks:
             raise ShardError(f"{self.folder} has no masks. Write the shards with --loss-mask.")
-        return [np.memmap(self.folder / each["mask"], np.uint8, "r") for each in self._files(split)]
+        files = [(self.folder / each["mask"], 0) for each in self._files(split)]
+        return MappedFiles(files, np.dtype(np.uint8))
 
     def windows(self, length: int, *, split: str = "train") -> Windows:
         """A data set of `input_ids` and `labels`, for a DataLoader or a Trainer."""
@@ -122,16 +128,15 @@ class Shards:
     def documents(self, split: str = "train") -> Iterator[NDArray[Any]]:
         """The IDs between one `<EOS>` and the next, across files, each checked as it comes."""
         pending: list[NDArray[Any]] = []
-        for entry in self._files(split):
+        for entry, ids in zip(self._files(split), self.arrays(split), strict=True):
             require_checksums(self.folder, self.manifest, entry)
-            ids = self._mapped(entry)
             for at in range(0, len(ids), _SCANNED_AT_ONCE):
                 block = np.asarray(ids[at : at + _SCANNED_AT_ONCE])
                 *ended, rest = np.split(block, np.flatnonzero(block == self._eos) + 1)
                 for tail in ended:
                     yield np.concatenate([*pending, tail[:-1]])
                     pending = []
-                pending.append(rest)
+                pending.append(rest.copy())  # a view would keep its file open
         if any(map(len, pending)):
             yield np.concatenate(pending)
 
@@ -144,9 +149,6 @@ class Shards:
         if split not in self.manifest["splits"]:
             raise ShardError(f"{self.folder} has no split {split!r}. Write it with --val.")
         return list(self.manifest["splits"][split]["files"])
-
-    def _mapped(self, entry: dict[str, Any]) -> NDArray[Any]:
-        return np.memmap(self.folder / entry["name"], type_of(self.manifest), "r", entry["offset"])
 
 
 def shard_folders(corpus: Corpus) -> list[str]:

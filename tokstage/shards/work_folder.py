@@ -18,12 +18,11 @@ from numpy.typing import NDArray
 
 from tokstage.errors import OutputError
 from tokstage.files import (
+    Outputs,
     cannot_write,
     remove_stale_drafts,
     sync_file,
-    sync_folder,
     try_lock,
-    write_whole,
 )
 from tokstage.shards.layouts import MANIFEST, OUR_FILES
 
@@ -49,6 +48,7 @@ def work_folder(out: Path, fingerprint: str) -> Iterator[Path]:
                     yield work
                     is_spent = True
                 finally:
+                    _discard_unfinished(work)
                     is_spent = is_spent or not any([*work.glob(f"*/{SUMMARY}"), *_shards_in(out)])
         finally:
             if is_spent:  # only now, since Windows removes no file that is open
@@ -56,13 +56,21 @@ def work_folder(out: Path, fingerprint: str) -> Iterator[Path]:
                 if is_new and not any(out.iterdir()):
                     out.rmdir()
     except OSError as error:
-        raise cannot_write(out, error) from error
+        kept = f" The same command resumes from {work}; else remove that." if work.exists() else ""
+        raise OutputError(f"{cannot_write(out, error)}{kept}") from error
 
 
 def discard_work(work: Path) -> None:
     """For a run that there is no point in resuming."""
     for folder in filter(Path.is_dir, work.iterdir()):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _discard_unfinished(work: Path) -> None:
+    """No run resumes from these, and they may be what has filled the disk."""
+    for folder in filter(Path.is_dir, work.iterdir()):
+        if not (folder / SUMMARY).exists():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_spent_work(out: Path, fingerprint: str) -> None:
@@ -75,11 +83,10 @@ def remove_spent_work(out: Path, fingerprint: str) -> None:
 def publish(staged: Path, out: Path, manifest: dict[str, Any]) -> None:
     for stale in _shards_in(out):  # of a run that was stopped just here
         stale.unlink()
-    for path in _shards_in(staged):
-        sync_file(path)
-        path.rename(out / path.name)
-    sync_folder(out)
-    write_whole(out / MANIFEST, (json.dumps(manifest, indent=2) + "\n").encode())
+    (staged / MANIFEST).write_bytes((json.dumps(manifest, indent=2) + "\n").encode())
+    with Outputs() as outputs:
+        for path in [*_shards_in(staged), staged / MANIFEST]:
+            outputs.take(path, out / path.name)
 
 
 def other_vocabulary(out: Path, fingerprint: str) -> OutputError:

@@ -23,7 +23,7 @@ from tokstage.corpus.reader import (
 )
 from tokstage.corpus.sources import Corpus, Source
 from tokstage.counts.counts import Counts, SpilledTally, columns_of, merge_counts
-from tokstage.counts.excluding import Cut, cuts_in, with_holes
+from tokstage.counts.excluding import HOLE, Cut, cuts_in, with_holes
 from tokstage.counts.sample import GAP, Sample, numbered_answers
 from tokstage.engine import current_engine, interface
 from tokstage.engine.reference.counting import pack_rows
@@ -42,6 +42,8 @@ class Group(NamedTuple):
     texts: Batch | list[Chunk]
     document: int = 0
     """A number for it, where documents are told apart."""
+    specials: int = 0
+    """How many its document spelled. Such a group has no text."""
 
     def size(self) -> int:
         return self.texts.size() if isinstance(self.texts, Batch) else len(self.texts[0].data)
@@ -114,11 +116,15 @@ def _groups_in(document: Document, spec: CountSpec, chunk_size: int) -> Iterator
     """A document that has no number is known by its start, so its copies are one document."""
     for known, blocks in numbered_answers(document) if spec.only_answers else [(0, document)]:
         number, kept = known, with_holes(blocks, spec.ignored) if spec.ignored else blocks
-        for stretch in SplitAt(kept, spec.specials):
+        stretches, specials = SplitAt(kept, spec.specials), 0
+        for stretch in stretches:
             for chunk in chunks_of(spec.scheme, stretch, chunk_size):
                 if spec.tells_documents_apart and not number:
                     number = zlib.crc32(chunk.data)
                 yield Group([chunk], number)
+            specials += stretches.marker not in (b"", HOLE)
+        if specials:
+            yield Group([], specials=specials)
 
 
 def _count(
@@ -143,9 +149,15 @@ def _count(
             idle.append(counter)
         return work, cuts
 
+    def with_text() -> Iterator[Group]:
+        for group in groups:
+            sample.specials += group.specials
+            if group.texts:
+                yield group
+
     characters: Counter[str] = Counter()
     secrets = 0
-    for work, cuts in map_in_order(count, _work_in(groups, batch_size), threads):
+    for work, cuts in map_in_order(count, _work_in(with_text(), batch_size), threads):
         if spec.sampled:
             work.offer_to(sample, cuts)
         found = [secret for cut in cuts.values() for secret in cut.secrets]
@@ -178,7 +190,7 @@ class _Work(NamedTuple):
 def _work_in(groups: Iterable[Group], size: int) -> Iterator[_Work]:
     for some in batched(groups, Group.size, size // 2):
         work = _Work([], [])
-        for texts, document in some:
+        for texts, document, _ in some:
             work.texts.extend(texts)
             work.documents.extend([document] * len(texts))
         yield work
@@ -241,7 +253,7 @@ def count_weighted(
         part = replace(corpus, sources=tuple(corpus.sources[index] for index in indices))
         report = progress_after(progress, done, corpus.size)
         counts = count_corpus(part, replace(spec, weight=weight), resources, report)
-        parts.append(counts if weight == 1 else _scaled(counts, weight))
+        parts.append(scaled(counts, weight))
         done += part.size or 0
     merged = merge_counts(parts)
     order = [index for each in groups.values() for index in each]
@@ -249,7 +261,10 @@ def count_weighted(
     return replace(merged, receipts=tuple(receipts[index] for index in sorted(order)))
 
 
-def _scaled(counts: Counts, weight: float) -> Counts:
+def scaled(counts: Counts, weight: float) -> Counts:
+    if weight == 1:
+        return counts
+
     def scale(count: int) -> int:
         """What occurred at all keeps a count of at least 1."""
         return max(round(count * weight), 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tokstage.corpus.reader import Reader
 from tokstage.corpus.sources import Corpus, Source
-from tokstage.text.chunks import ANSWER, Bytes, chat_or_blocks
+from tokstage.text.chunks import ANSWER, Bytes, SplitAt, chat_or_blocks
 
 GAP = "\0"
 """No token holds this beside other text, so in a sample it keeps its two sides apart."""
@@ -47,6 +47,8 @@ class Sample:
     def __init__(self, size: int | None = None, weight: float = 1) -> None:
         self.size, self.weight = size or SAMPLE_SIZE, weight
         self.offered = 0
+        self.specials = 0
+        """How many stood between the texts that were offered. Each is one ID in any version."""
         self._passages: Counter[Passage] = Counter()
         self._held = 0
         self._highest = 1 << 32
@@ -69,13 +71,14 @@ class Sample:
         merged = cls(samples[0].size, samples[0].weight)
         for sample in samples:
             merged.offered += sample.offered
+            merged.specials += sample.specials
             for passage, copies in sample._passages.items():
                 merged._keep(passage, copies)
         return merged
 
     def edited(self, edit: Callable[[bytes], bytes]) -> "Sample":
         edited = Sample(self.size, self.weight)
-        edited.offered = self.offered
+        edited.offered, edited.specials = self.offered, self.specials
         for passage in self._lowest(self.size):
             edited._keep(passage._replace(data=edit(passage.data)), self._passages[passage])
         return edited
@@ -157,14 +160,22 @@ def _cost(passage: Passage) -> int:
 
 
 def passages_by_folder(corpus: Corpus, size: int) -> dict[str, list[str]]:
+    return {name: e.stratum(size).passages for name, e in samples_by_folder(corpus, size).items()}
+
+
+def samples_by_folder(
+    corpus: Corpus, size: int, specials: Sequence[bytes] = ()
+) -> dict[str, Sample]:
     """About `size` bytes of each. Of a large folder, only files from all over it are read."""
     return {
-        folder: _passages(corpus, sources, size)
+        folder: _sample_of(corpus, sources, size, specials)
         for folder, sources in corpus.by_top_folder().items()
     }
 
 
-def _passages(corpus: Corpus, sources: list[Source], size: int) -> list[str]:
+def _sample_of(
+    corpus: Corpus, sources: list[Source], size: int, specials: Sequence[bytes]
+) -> Sample:
     sample, most = Sample(size), size * _READ_FOR_EACH_KEPT
     step = max(sum(source.size or 0 for source in sources) // most, 1)
     chosen = sources[:: max(min(step, len(sources) // _READ_FOR_EACH_KEPT), 1)]
@@ -172,8 +183,9 @@ def _passages(corpus: Corpus, sources: list[Source], size: int) -> list[str]:
     for source in chosen:
         limit = sample.offered + share
         documents = Reader(corpus).documents([source])
-        for block in (block for document in documents for block in document):
+        for block, special in (e for own in documents for e in SplitAt(own, specials).segments()):
             sample.offer(block)
+            sample.specials += bool(special)
             if sample.offered >= limit:
                 break
-    return sample.stratum(size).passages
+    return sample

@@ -1,12 +1,13 @@
 """A table of words and their counts, in place of the text that they came from."""
 
 import csv
-import hashlib
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from tokstage.corpus.reader import listed_texts
@@ -21,20 +22,25 @@ Row = tuple[str, Any, Any]
 """Where it stands, its word and its count."""
 
 _LARGEST_COUNT = 10**15
+_WRITTEN = re.compile(
+    r"(?P<whole>[0-9]{1,20}|[1-9][0-9]{0,2}(?:[,'\s][0-9]{3}){1,6})(?:[.,](?!0{3}$)0+)?"
+    r"|(?P<float>[0-9](?:\.[0-9]+)?[eE]\+?[0-9]+)"
+)
 
 
 def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]:
     words: Counter[str] = Counter()
     total = last = 0
-    for place, word, count in _rows(table, reading):
+    for place, word, written in _rows(table, reading):
         if fault := fault_in_text(word):
             raise CorpusError(f"{place}: the word {fault}. Mend it.")
-        if not (hasattr(count, "__index__") and 0 <= count <= _LARGEST_COUNT):
+        if (count := _whole_number(written)) is None:
             raise CorpusError(
-                f"{place}: {count!r} is not a count. Give a whole number to 10**15, in digits."
+                f"{place}: {written!r} is not a count. Give a whole number to 10**15, in digits "
+                "and with no dot between thousands."
             )
-        words[word] += int(count)
-        total, last = total + int(count), int(count)
+        words[word] += count
+        total, last = total + count, count
     if len(words) > 1 and 0 < last == total - last and _may_be_a_total(word, words):
         warn(
             f"{place}: {word!r} has the sum of the rows above it, and is counted as a word. "
@@ -45,13 +51,17 @@ def read_table(table: str | Mapping[str, int], reading: Reading) -> Counter[str]
     return +words
 
 
+def _whole_number(count: Any) -> int | None:
+    """As programs and spreadsheets write one. `2.000` is none, since it may be two thousand."""
+    if isinstance(count, str) and (found := _WRITTEN.fullmatch(count.strip())):
+        count = float(found["float"]) if found["float"] else int(re.sub(r"\D", "", found["whole"]))
+    is_count = isinstance(count, Real | Decimal) and 0 <= float(count) <= _LARGEST_COUNT
+    return int(count) if is_count and count == int(count) else None
+
+
 def _may_be_a_total(word: str, words: Counter[str]) -> bool:
     """In a table of a few rows, the sum may be chance."""
     return len(words) > 5 or "total" in word.lower() or "sum" in word.lower()
-
-
-def digest_of(words: Mapping[str, int]) -> str:
-    return hashlib.sha256(json.dumps(words, sort_keys=True).encode()).hexdigest()
 
 
 def counts_of(words: Mapping[str, int], scheme: Scheme) -> Counts:
@@ -100,8 +110,7 @@ def _tsv_rows(name: str, text: str) -> Iterator[Row]:
                 f"{name}, line {number}: expected a word, a tab and a count. Save it as TSV."
             )
         word, count = (cells[column] for column in columns)
-        is_number = re.fullmatch(r" *[0-9]{1,20} *", count)
-        yield f"{name}, line {number}", word.strip() or word, int(count) if is_number else count
+        yield f"{name}, line {number}", word.strip() or word, count
 
 
 def _cells(line: str) -> list[str]:

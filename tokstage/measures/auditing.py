@@ -1,6 +1,5 @@
 """Finds the tokens that a model would hardly learn, or that could leak the corpus."""
 
-import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,19 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from tokstage.chat.messages import with_chat
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress
 from tokstage.corpus.sources import Paths, Skipped
 from tokstage.counts.excluding import holding_secrets
-from tokstage.errors import OptionError
 from tokstage.files import StrPath
-from tokstage.measures.usage import Provenance, Usage, provenance_of, usage_in_shards, usage_of
+from tokstage.measures.usage import Provenance, Usage, measured_texts, provenance_of
 from tokstage.operations.diff import encoded_by
 from tokstage.option_keywords import ReadingKeywords, Texts
-from tokstage.option_parsing import flag_of
 from tokstage.options import Reading
-from tokstage.shards.reading import Shards, is_only_shards, shard_folders, writer_of
+from tokstage.shards.reading import Shards, writer_of
 from tokstage.text.secrets import PART_OF_AN_ADDRESS
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.vocabulary import STAGE_OF, Vocabulary
@@ -86,23 +82,12 @@ def audit(
     reading = Reading.from_keywords(options)
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
     provenance = provenance_of(None if store is None else Path(store), vocabulary)
-    if is_only_shards(found):
-        folders = shard_folders(found)
-        if given := [*reading.changed(), *(["chat_template"] if chat_template else [])]:
-            raise OptionError(
-                f"{folders[0]} holds shards, whose IDs are audited as they are. "
-                f"Leave {flag_of(given[0])} out."
-            )
-        return _audit_shards(tokenizer, folders, provenance)
-    if chat_template is not None:
-        found = with_chat(found, os.fspath(chat_template), vocabulary)
-    usage = usage_of(vocabulary, found, threads, progress)
-    return replace(audit_of(vocabulary, usage, provenance), skipped=found.skipped)
+    (text,) = measured_texts(tokenizer, [found], chat_template)
+    done = audit_of(vocabulary, text.usage(vocabulary, threads, progress), provenance)
+    return with_notes_on_shards(replace(done, skipped=text.corpus.skipped), tokenizer, text.shards)
 
 
-def _audit_shards(tokenizer: Tokenizer, folders: list[str], provenance: Provenance) -> Audit:
-    vocabulary, opened = vocabulary_of(tokenizer), [Shards.open(n, tokenizer) for n in folders]
-    found = audit_of(vocabulary, usage_in_shards(vocabulary, opened), provenance)
+def with_notes_on_shards(found: Audit, tokenizer: Tokenizer, opened: Sequence[Shards]) -> Audit:
     notes = [
         f"An earlier version wrote {shards.folder}, so its IDs miss later tokens and may be "
         "retired ones. Encode them again with `tokstage shard`."

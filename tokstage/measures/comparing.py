@@ -1,39 +1,37 @@
-"""Counts the IDs spent on the same text: by other tokenizers, or at other sizes."""
+"""Counts the IDs spent on the same text by several tokenizers."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from tokstage.corpus.file_types import is_own
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Document, Dropped, Progress, Reader
-from tokstage.corpus.sources import Corpus, Paths, Skipped, empty_corpus, names_of
-from tokstage.counts.counting import CountSpec, count_documents
-from tokstage.counts.sample import Sample
+from tokstage.corpus.sources import Paths, Skipped, empty_corpus, names_of
 from tokstage.engine.codec import codec_for
 from tokstage.errors import VocabularyError
 from tokstage.files import StrPath
-from tokstage.formats.hub import LibraryTokenizer, read_object, tokenizer_file
-from tokstage.learn.learner import learn, learner_for, with_rules
+from tokstage.formats.hub import LibraryTokenizer, read_object, read_tokenizer_file, tokenizer_file
+from tokstage.formats.tokenizer_json import name_of_bytes, steps_of
+from tokstage.measures.usage import MeasuredText, measured_texts
 from tokstage.option_keywords import ReadingKeywords, Texts
-from tokstage.options import SHAPES, Growth, Reading, Resources
+from tokstage.options import Reading
 from tokstage.store.connection import is_database
 from tokstage.store.loading import load_vocabulary
+from tokstage.text.chunks import SplitAt
 from tokstage.threads import batched, thread_count
 from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.unknown_characters import Losses
 from tokstage.vocabulary import Vocabulary
 
 _HELD = 2 << 20  # `tokenizers` takes a hundred times a text's size
-_HELD_OUT = 10  # one passage in so many
-_FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
-_USUAL_GROWTH = 4000  # of an adopted vocabulary that has not grown yet
-_LARGEST = 1 << 18
 
 
 class Peer(NamedTuple):
@@ -66,8 +64,10 @@ def peer_named(name: str, threads: int) -> Peer:
 
 
 def _is_hugging_face(path: Path) -> bool:
+    if path.is_file() and (is_own(path, "tokstage") or is_database(path)):
+        return False
     try:
-        return not is_database(path) and isinstance(json.loads(path.read_bytes())["model"], dict)
+        return isinstance(json.loads(read_tokenizer_file(path))["model"], dict)
     except (KeyError, RecursionError, TypeError, ValueError):
         return False
 
@@ -83,12 +83,27 @@ def _from_hugging_face(name: str, path: Path) -> Peer:
         raise type(error)(f"{path}: {error}") from error
     model = content["model"]
     unknown = ids.get(model.get("unk_token"), model.get("unk_id"))
+    is_byte_level = any(
+        step["type"] == "ByteLevel" for step in steps_of(content.get("pre_tokenizer"))
+    )
+    losses = Losses()
+
+    @cache
+    def is_lost(character: str) -> bool:
+        """With no ID for the unknown, a tokenizer leaves out in silence what it cannot spell."""
+        if is_byte_level:
+            return not all(letter in ids for letter in name_of_bytes(character.encode()))
+        return tokenizer.encode(f"a{character}a") == tokenizer.encode("aa")
 
     def spend(texts: list[bytes]) -> tuple[int, int]:
-        rows = tokenizer.encode_batch(list(map(bytes.decode, texts)))
+        rows = tokenizer.encode_batch(decoded := list(map(bytes.decode, texts)))
+        joined = "".join(decoded)
+        losses.characters.update(
+            {each: joined.count(each) for each in set(joined) if is_lost(each)}
+        )
         return sum(map(len, rows)), sum(row.count(unknown) for row in rows)
 
-    return Peer(name, len(ids), spend, Losses())
+    return Peer(name, len(ids), spend, losses)
 
 
 class Spending(NamedTuple):
@@ -119,6 +134,10 @@ class Comparison:
     notes: tuple[str, ...] = ()
     """One for each tokenizer that spends less by losing text."""
 
+    def listed(self) -> list[FolderSpending]:
+        """Each folder if there are several, and then the total."""
+        return [*self.folders, self.total] if len(self.folders) > 1 else [self.total]
+
 
 def compare(
     tokenizer: Tokenizer,
@@ -127,6 +146,7 @@ def compare(
     others: StrPath | Iterable[StrPath] = (),
     texts: Texts | None = None,
     name: str = "tokstage",
+    chat_template: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadingKeywords],
@@ -136,27 +156,24 @@ def compare(
     A model's tokenizer.json is downloaded from Hugging Face. `name` stands for `tokenizer`.
     """
     found = find_corpus(corpus, Reading.from_keywords(options), texts)
-    return compare_on(found, name, vocabulary_of(tokenizer), names_of(others), threads, progress)
+    (text,) = measured_texts(tokenizer, [found], chat_template)
+    peers = peers_of(name, vocabulary_of(tokenizer), names_of(others), thread_count(threads))
+    return compare_on(text, peers, progress)
 
 
-def compare_on(
-    found: Corpus,
-    name: str,
-    ours: Vocabulary,
-    others: list[str],
-    threads: int | None,
-    progress: Progress | None,
-) -> Comparison:
-    threads = thread_count(threads)
-    peers = [own_peer(name, ours, threads)]
-    peers += [peer_named(other, threads) for other in others]
-    reader = Reader(found, progress)
+def peers_of(name: str, ours: Vocabulary, others: Sequence[str], threads: int) -> list[Peer]:
+    return [own_peer(name, ours, threads), *(peer_named(other, threads) for other in others)]
+
+
+def compare_on(text: MeasuredText, peers: Sequence[Peer], progress: Progress | None) -> Comparison:
+    """A special of the text is one ID for each peer."""
+    found, reader = text.corpus, Reader(text.corpus, progress)
     tallies: dict[str, Counter[object]] = {}
     for folder, sources in found.by_top_folder().items():
-        stretches = chain.from_iterable(map(_stretches, reader.documents(sources)))
-        tallies[folder] = Counter()
-        for batch in batched(stretches, len, _HELD):
-            tallies[folder].update(_tally(batch, peers))
+        tally = tallies[folder] = Counter()
+        between = _between(text.specials, reader.documents(sources), tally)
+        for batch in batched(chain.from_iterable(map(_stretches, between)), len, _HELD):
+            tally.update(_tally(batch, peers))
     total = _spending_in("all", sum(tallies.values(), Counter()), peers)
     if not total.bytes:
         raise empty_corpus(found, reader.dropped.reasons)
@@ -174,6 +191,16 @@ def _losses(peers: Sequence[Peer], total: FolderSpending) -> Iterator[str]:
 
 def _plural(count: int) -> str:
     return "" if count == 1 else "s"
+
+
+def _between(
+    specials: Sequence[bytes], documents: Iterable[Document], tally: Counter[object]
+) -> Iterator[Document]:
+    """The text between the specials, which are counted in `tally`."""
+    for document in documents:
+        for stretch in (split := SplitAt(document, specials)):
+            yield stretch
+            tally["specials"] += bool(split.marker)
 
 
 def _stretches(blocks: Document) -> Iterator[bytes]:
@@ -200,58 +227,7 @@ def _tally(texts: list[bytes], peers: Sequence[Peer]) -> dict[object, int]:
 def _spending_in(folder: str, tally: Counter[object], peers: Sequence[Peer]) -> FolderSpending:
     size, words, spending = tally["bytes"], tally["words"], []
     for number, peer in enumerate(peers):
-        ids, unknown = tally[number, "ids"], tally[number, "unknown"]
+        ids, unknown = tally[number, "ids"] + tally["specials"], tally[number, "unknown"]
         ratios = size / ids if ids else None, ids / words if words else None
         spending.append(Spending(peer.name, peer.vocab_size, ids, unknown, *ratios))
     return FolderSpending(folder, size, words, tuple(spending))
-
-
-class SizePoint(NamedTuple):
-    vocab_size: int
-    bytes_per_id: float
-
-
-def size_curve(
-    vocabulary: Vocabulary, rules: dict[str, Any], sample: Sample, threads: int
-) -> Iterator[SizePoint]:
-    """Learns vocabularies from the sample, and measures each on a held-out part of it.
-
-    They have its profile, stages and shapes, and lie around its size, as far as the text fills it.
-    """
-    passages = [text.encode() for text in dict.fromkeys(sample.stratum(sample.size).passages)]
-    if len(passages) < _HELD_OUT:
-        return
-    held_out = passages[::_HELD_OUT]
-    del passages[::_HELD_OUT]
-    base = vocabulary.prefix(0) if vocabulary.profile.can_be_built else vocabulary.at(1)
-    learned = len(vocabulary) - len(base)
-    stages = vocabulary.stages if learned else None
-    growth = Growth(
-        vocab_size=len(vocabulary), stages=stages, byte_fallback="byte" in vocabulary.kinds
-    )
-    growth = with_rules(base, growth, {name: rules[name] for name in SHAPES if name in rules})
-    learner = learner_for(base, growth)
-    spec = CountSpec(
-        base.scheme,
-        sampled=learner.needs_sample,
-        sample_size=sample.size,
-        tells_documents_apart=learner.tells_documents_apart,
-        cuts_secrets=not growth.allow_secrets,
-    )
-    counts = count_documents(([text] for text in passages), spec, Resources(threads))
-    least = len(learner.required(base, counts, growth))
-
-    def point(grown: Vocabulary) -> SizePoint:
-        ids, _ = own_peer("", grown, threads).spend(held_out)
-        return SizePoint(len(grown), sum(map(len, held_out)) / max(ids, 1))
-
-    if len(base):
-        yield point(base)
-    for size in (round((learned or _USUAL_GROWTH) * factor) for factor in _FACTORS):
-        if least < size <= _LARGEST:
-            sized = replace(growth, vocab_size=len(base) + size)
-            entries = learn(base, counts, sized, threads).entries
-            if entries:
-                yield point(base.extended(entries, growth.stages or base.stages))
-            if len(entries) < size:
-                return

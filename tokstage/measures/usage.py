@@ -1,8 +1,9 @@
 """How each ID is used, in a corpus or in shards, and what the vocabulary was learned from."""
 
 import json
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tokstage.chat.messages import with_chat
+from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Dropped, Progress, Receipt
 from tokstage.corpus.sources import Corpus, empty_corpus
-from tokstage.counts.sample import Sample
-from tokstage.errors import ShardError
-from tokstage.shards.reading import Shards
+from tokstage.errors import OptionError, ShardError
+from tokstage.files import StrPath
+from tokstage.option_parsing import flag_of
+from tokstage.options import Reading
+from tokstage.shards.reading import Shards, is_only_shards, shard_folders
 from tokstage.store.connection import is_database, require_file
 from tokstage.store.queries import counted_files, counted_text_size, settings_by_version
+from tokstage.text.chunks import with_marks
+from tokstage.tokenizer import Tokenizer, vocabulary_of
 from tokstage.tokenizer.corpus import CorpusEncoder
 from tokstage.vocabulary import Version, Vocabulary
 
@@ -51,18 +58,65 @@ class _Tally:
         self._last_document[new] = self.documents + 1
 
 
-def usage_of(
-    vocabulary: Vocabulary,
-    corpus: Corpus,
-    threads: int | None = None,
-    progress: Progress | None = None,
-    sample: Sample | None = None,
+@dataclass(frozen=True)
+class MeasuredText:
+    """A corpus, or the training splits of folders of shards. `corpus` then decodes those."""
+
+    corpus: Corpus
+    specials: tuple[bytes, ...] = ()
+    """How the corpus spells them."""
+    shards: Sequence[Shards] = ()
+
+    def usage(
+        self, vocabulary: Vocabulary, threads: int | None, progress: Progress | None
+    ) -> Usage:
+        if self.shards:
+            return _usage_in_shards(vocabulary, self.shards)
+        return _usage_in_corpus(vocabulary, self.corpus, threads, progress)
+
+
+def measured_texts(
+    tokenizer: Tokenizer, corpora: Sequence[Corpus], chat_template: StrPath | None
+) -> list[MeasuredText]:
+    """How to read is said once for all, so it is refused only if all are shards."""
+    given = [*corpora[0].reading.changed(), *(["chat_template"] if chat_template else [])]
+    if given and all(map(is_only_shards, corpora)):
+        raise OptionError(
+            f"{shard_folders(corpora[0])[0]} holds shards, whose IDs are measured as they are. "
+            f"Leave {flag_of(given[0])} out."
+        )
+    vocabulary, texts = vocabulary_of(tokenizer), []
+    for corpus in corpora:
+        if is_only_shards(corpus):
+            shards = [Shards.open(name, tokenizer) for name in shard_folders(corpus)]
+            decoded = find_corpus(None, Reading(), _Decoded(tokenizer, shards))
+            specials = tuple(map(str.encode, vocabulary.spellable_specials))
+            texts.append(MeasuredText(decoded, specials, shards))
+        else:
+            chats = with_chat(
+                corpus, os.fspath(chat_template) if chat_template else None, vocabulary
+            )
+            texts.append(MeasuredText(chats, tuple(map(with_marks, chats.marked_specials))))
+    return texts
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    tokenizer: Tokenizer
+    folders: Sequence[Shards]
+
+    def __iter__(self) -> Iterator[str]:
+        documents = (ids for shards in self.folders for ids in shards.documents())
+        return (self.tokenizer.decode(ids, show_special=True) for ids in documents)
+
+
+def _usage_in_corpus(
+    vocabulary: Vocabulary, corpus: Corpus, threads: int | None, progress: Progress | None
 ) -> Usage:
-    """`sample` is offered all the text."""
     encoder = CorpusEncoder(vocabulary, corpus, progress)
     tally, size, is_opening = _Tally(len(vocabulary)), 0, True
     opening: list[int] = []
-    for block, document_size in encoder.encode(threads, sample):
+    for block, document_size in encoder.encode(threads):
         tally.add(np.frombuffer(block, np.uint32))
         if is_opening:
             opening += block[: _OPENING_IDS - len(opening)]
@@ -76,11 +130,12 @@ def usage_of(
     return Usage(*counts, unknown, reader.dropped, opening, reader.receipts)
 
 
-def usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
+def _usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
     """Of their training splits, as they were written."""
-    tally = _Tally(len(vocabulary))
+    tally, opening = _Tally(len(vocabulary)), list[int]()
     for shards in folders:
         for ids in shards.documents():
+            opening = opening or ids[:_OPENING_IDS].tolist()
             try:
                 for at in range(0, len(ids), _TALLIED_AT_ONCE):
                     tally.add(ids[at : at + _TALLIED_AT_ONCE])
@@ -89,7 +144,7 @@ def usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
             tally.documents += 1
     splits = [shards.manifest["splits"]["train"] for shards in folders]
     documents, size = (sum(each.get(key, 0) for each in splits) for key in ("documents", "bytes"))
-    return Usage(tally.uses, tally.in_documents, documents, size)
+    return Usage(tally.uses, tally.in_documents, documents, size, opening=opening)
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tokstage.corpus.reader import Dropped
-from tokstage.measures.auditing import Finding, audit_of, worst_first
-from tokstage.measures.comparing import Comparison, SizePoint
+from tokstage.measures.auditing import Audit, Finding, worst_first
+from tokstage.measures.comparing import Comparison
+from tokstage.measures.size_curve import SizeCurve, SizePoint
 from tokstage.measures.usage import Provenance, Usage
 from tokstage.vocabulary import STAGE_OF, Vocabulary
 
 _EXAMPLES = 30
 _ENOUGH_TO_COMPARE = 20_000
-_NAME_IT = "Name the training text with --train."
+NAME_IT = "Name the training text with --train."
 _POINTS_PER_DOUBLING = 8
 
 
@@ -30,9 +31,14 @@ class FindingFigures(NamedTuple):
     uses: list[int]
 
 
-class SizeCurve(NamedTuple):
-    points: list[SizePoint]
-    sample_size: int
+class Saving(NamedTuple):
+    """Of this version beside an earlier one."""
+
+    folder: str
+    version: int
+    ids_then: int
+    ids_now: int
+    saved_share: float
 
 
 class Notes(NamedTuple):
@@ -41,6 +47,7 @@ class Notes(NamedTuple):
     sizes: list[str]
     audit: list[str]
     comparison: list[str]
+    savings: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,25 +71,29 @@ class CorpusFigures:
     too_little_text: bool
     """For the audit to tell which tokens are rare."""
     notes: Notes
+    savings: list[Saving]
+    """For each top folder if there are several, and last for all."""
 
 
 class Measured(NamedTuple):
     held_out: Usage
     trained: Usage
     """The same as `held_out`, where one corpus serves as both."""
+    audit: Audit
     curve: SizeCurve | None
     comparison: Comparison | None
+    versions: Comparison | None
+    """Of this version and some before it."""
 
 
 def corpus_figures(
     vocabulary: Vocabulary, provenance: Provenance, measured: Measured
 ) -> CorpusFigures:
-    usage, trained, curve, comparison = measured
+    usage, trained, audit, curve, comparison, versions = measured
     stages = np.array([STAGE_OF[kind] for kind in vocabulary.kinds], np.uint8)
     unk, word_bound = vocabulary.roles.unk, vocabulary.roles.word_bound
     stages[[id for id in (unk, word_bound) if id is not None]] = 1
     uses, total = usage.uses, int(usage.uses.sum())
-    audit = audit_of(vocabulary, trained, provenance, _NAME_IT)
     return CorpusFigures(
         documents=usage.documents,
         bytes=usage.bytes,
@@ -101,11 +112,21 @@ def corpus_figures(
         comparison=comparison,
         too_little_text=audit.too_little_text,
         notes=Notes(
-            list(_on_sizes(curve, trained, provenance)) if curve else [],
+            list(_on_sizes(vocabulary, curve, trained, provenance)),
             list(audit.notes),
             [*_on_comparing(usage, provenance), *comparison.notes] if comparison else [],
+            [*_on_comparing(usage, provenance), *versions.notes] if versions else [],
         ),
+        savings=list(_savings(versions)) if versions else [],
     )
+
+
+def _savings(versions: Comparison) -> Iterator[Saving]:
+    for folder in versions.listed():
+        now, *earlier = folder.spending
+        for then in (each for each in earlier if each.ids):
+            number = int(then.tokenizer.split()[-1])
+            yield Saving(folder.folder, number, then.ids, now.ids, 1 - now.ids / then.ids)
 
 
 def _finding_figures(finding: Finding) -> FindingFigures:
@@ -116,11 +137,20 @@ def _finding_figures(finding: Finding) -> FindingFigures:
     )
 
 
-def _on_sizes(curve: SizeCurve, trained: Usage, provenance: Provenance) -> Iterator[str]:
-    if len(curve.points) < 2:
-        yield "The corpus is too small to learn and measure two sizes. Give more with --train."
+def _on_sizes(
+    vocabulary: Vocabulary, curve: SizeCurve | None, trained: Usage, provenance: Provenance
+) -> Iterator[str]:
+    if vocabulary.is_for_answers:
+        yield "For the phrases of answers, `db extend --answers --dry-run` gives other sizes."
+    elif not curve:
+        return
+    elif len(curve.points) < 2:
+        yield (
+            "The corpus is too small to learn and measure two sizes under this store's rules. "
+            "Give more with --train."
+        )
     elif shortfall := provenance.shortfall(trained.bytes, curve.sample_size):
-        yield f"{shortfall} So this curve lies too low. {_NAME_IT}"
+        yield f"{shortfall} So this curve lies too low. {NAME_IT}"
 
 
 def _on_comparing(usage: Usage, provenance: Provenance) -> Iterator[str]:

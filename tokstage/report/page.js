@@ -4,12 +4,14 @@ const byId = id => document.getElementById(id);
 const STAGES = ["Specials", "Stage 1", "Stage 2", "Stage 3"], MOST_RESULTS = 60, MOST_UNKNOWN = 30;
 const countsAreLater = figures.counts_version > figures.version;
 const whole = number => number.toLocaleString("en");
-const percent = share => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
+const percent = share => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`.replace("-", "−"));
+const versionName = ({ version, name }) => (name ? `${version} (${visible(name)})` : `${version}`);
 
 function facts(id) {
   const { version } = figures.versions.find(each => id < each.vocab_size);
   const when = countsAreLater ? ` by version ${figures.counts_version}` : "";
-  const seen = frequencies[id] === null ? "" : `, seen ${whole(frequencies[id])}×${when}`;
+  const how = stageOf(id) === 2 ? " as a whole word" : "";
+  const seen = frequencies[id] === null ? "" : `, seen ${whole(frequencies[id])}×${when}${how}`;
   return `${kindOf(id)} ${id}, version ${version}${seen}${id in retiredIn ? `, retired in version ${retiredIn[id]}` : ""}`;
 }
 
@@ -94,13 +96,14 @@ function showLegend() {
 
 function showTotals() {
   const card = (value, ...label) => element("div", "", element("span", "note", ...label), element("strong", "", value));
-  const stages = figures.ids_by_stage.slice(0, figures.stages + 1);
+  const stages = figures.ids_by_stage.slice(0, figures.stages + 1), saving = figures.corpus?.savings.at(-1);
   byId("totals").append(
     card(whole(figures.vocab_size), "IDs"),
     ...stages.map((count, stage) => card(whole(count), swatch(`stage-${stage}`), STAGES[stage])),
     ...(figures.original_ids ? [card(whole(figures.vocab_size - figures.original_ids), "Added to the original")] : []),
     ...(figures.retired ? [card(whole(figures.retired), "Retired")] : []),
-    ...(figures.corpus ? [card(figures.corpus.bytes_per_id.toFixed(2), "Bytes per ID")] : []));
+    ...(figures.corpus ? [card(figures.corpus.bytes_per_id.toFixed(2), "Bytes per ID")] : []),
+    ...(saving ? [card(percent(saving.saved_share), `IDs saved since ${figures.original_ids ? "the original" : "version 1"}`)] : []));
 }
 
 // The figures count bytes and <UNK> in Stage 1. Here each has a share of its own.
@@ -177,6 +180,7 @@ function showCorpus(corpus) {
   showShares(corpus);
   fillGroup(byId("sample"), inReadingOrder("", sample));
   showUnknown(corpus);
+  if (corpus.savings.length) showSavings(corpus.savings, corpus.notes.savings);
   showSizes(corpus.sizes, corpus.notes.sizes);
   if (corpus.comparison) showComparison(corpus.comparison, corpus.notes.comparison);
   showAudit(corpus);
@@ -210,7 +214,7 @@ function showCurves(curve) {
 
 function showVersions() {
   const rows = figures.versions.map(({ version, name, vocab_size: size, added_by_stage: added, retired }) => [
-    name ? `${version} (${visible(name)})` : `${version}`,
+    versionName({ version, name }),
     whole(size),
     ...added.map(count => (count ? `+${whole(count)}` : "")),
     ...(figures.retired ? [retired ? `−${whole(retired)}` : ""] : []),
@@ -226,6 +230,7 @@ byId("identity").textContent =
 showTotals();
 showLegend();
 if (figures.corpus) showCorpus(figures.corpus);
+if (figures.version > 1) showChanges();
 if (countsAreLater) showWhoseCounts();
 showCurves(figures.curve);
 showVersions();

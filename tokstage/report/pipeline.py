@@ -1,36 +1,42 @@
 """From a store and a corpus to the figures of a report, and its page."""
 
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from importlib.resources import files
+from itertools import chain, pairwise
 from string import Template
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress
-from tokstage.corpus.sources import Skipped
-from tokstage.counts.sample import Sample, sample_size_for
-from tokstage.errors import OptionError
-from tokstage.measures.comparing import compare_on, size_curve
-from tokstage.measures.usage import provenance_of, usage_of
+from tokstage.corpus.sources import Skipped, with_streams_kept
+from tokstage.measures.auditing import audit_of, with_notes_on_shards
+from tokstage.measures.comparing import Comparison, compare_on, own_peer, peers_of
+from tokstage.measures.size_curve import size_curve
+from tokstage.measures.usage import MeasuredText, measured_texts, provenance_of
+from tokstage.operations.diff import older_ids
 from tokstage.operations.results import as_plain
 from tokstage.operations.store_api import Store, database_of
 from tokstage.option_keywords import ReadingKeywords
 from tokstage.options import Reading
 from tokstage.report.figures import (
+    NAME_IT,
     CorpusFigures,
     Figures,
     Measured,
-    SizeCurve,
     corpus_figures,
     figures_of,
 )
 from tokstage.store.loading import load_vocabulary
 from tokstage.store.queries import counts_version, frequency_histogram, token_frequencies
 from tokstage.threads import thread_count
+from tokstage.tokenizer import Tokenizer
 from tokstage.vocabulary import KINDS, STAGE_OF, UNK, Recipe, VersionRef, Vocabulary
 
-_SCRIPTS = ("keys.js", "charts.js", "tokens.js", "search.js", "buttons.js", "page.js")
+_SCRIPTS = ("keys.js", "charts.js", "tokens.js", "search.js", "buttons.js", "changes.js", "page.js")
+_EARLIER_VERSIONS = 3
 
 
 class Measuring(NamedTuple):
@@ -40,6 +46,7 @@ class Measuring(NamedTuple):
     train: list[str] | None
     others: list[str]
     sizes: bool
+    chat_template: str | None
     threads: int | None
     reading: ReadingKeywords
 
@@ -55,9 +62,10 @@ def make_report(
 ) -> Report:
     database = database_of(store)
     vocabulary = load_vocabulary(database, at)
-    measured, skipped = (
-        _measure(store, vocabulary, measuring, progress) if measuring else (None, ())
-    )
+    measured, skipped = None, tuple[Skipped, ...]()
+    if measuring:
+        with TemporaryDirectory() as folder:
+            measured, skipped = _measure(store, vocabulary, measuring, folder, progress)
     histogram = frequency_histogram(database)
     figures = figures_of(vocabulary, histogram, counts_version(database), measured)
 
@@ -69,26 +77,47 @@ def make_report(
 
 
 def _measure(
-    store: Store, vocabulary: Vocabulary, measuring: Measuring, progress: Progress | None
+    store: Store,
+    vocabulary: Vocabulary,
+    measuring: Measuring,
+    folder: str,
+    progress: Progress | None,
 ) -> tuple[CorpusFigures, tuple[Skipped, ...]]:
-    paths, train, others, sizes, threads, options = measuring
-    reading = Reading.from_keywords(options)
-    found = find_corpus(paths, reading)
-    apart = find_corpus(train, reading) if train and train != paths else None
-    comparison = None
-    if others:
-        if found.size is None:
-            raise OptionError("--with reads the corpus a second time. Save it as a file.")
-        comparison = compare_on(found, store.path.name, vocabulary, others, threads, progress)
-    sample = Sample(sample_size_for(len(vocabulary)))
-    trained = usage_of(vocabulary, apart or found, threads, progress, sample if sizes else None)
-    held_out = usage_of(vocabulary, found, threads, progress) if apart else trained
-    rules = store.info(at=vocabulary.version.number).rules
-    points = size_curve(vocabulary, rules, sample, thread_count(threads))
-    curve = SizeCurve(list(points), sample.size) if sizes else None
-    measured = Measured(held_out, trained, curve, comparison)
-    figures = corpus_figures(vocabulary, provenance_of(database_of(store), vocabulary), measured)
-    return figures, found.skipped + (apart.skipped if apart else ())
+    """The text is read several times, so a stream is kept in `folder`."""
+    reading, threads = Reading.from_keywords(measuring.reading), thread_count(measuring.threads)
+    is_apart = measuring.train not in (None, [], measuring.held_out)
+    paths = [measuring.held_out, measuring.train] if is_apart else [measuring.held_out]
+    corpora = [with_streams_kept(find_corpus(each, reading), folder) for each in paths]
+    tokenizer = Tokenizer(vocabulary)
+    texts = measured_texts(tokenizer, corpora, measuring.chat_template)
+    held_out, train = texts[0], texts[-1]
+    peers = peers_of(store.path.name, vocabulary, measuring.others, threads)
+    usages = [each.usage(vocabulary, threads, progress) for each in texts]
+    curve = None
+    with warnings.catch_warnings(action="ignore"):  # they were given at the first reading
+        comparison = compare_on(held_out, peers, progress) if measuring.others else None
+        versions = _beside_earlier_versions(vocabulary, held_out, threads, progress)
+        if measuring.sizes and not vocabulary.is_for_answers:
+            rules = store.info(at=vocabulary.version.number).rules
+            apart = held_out if is_apart else None
+            curve = size_curve(vocabulary, rules, train, apart, threads, progress)
+    provenance = provenance_of(database_of(store), vocabulary)
+    audit = audit_of(vocabulary, usages[-1], provenance, NAME_IT)
+    audit = with_notes_on_shards(audit, tokenizer, train.shards)
+    measured = Measured(usages[0], usages[-1], audit, curve, comparison, versions)
+    skipped = tuple(each for text in texts for each in text.corpus.skipped)
+    return corpus_figures(vocabulary, provenance, measured), skipped
+
+
+def _beside_earlier_versions(
+    vocabulary: Vocabulary, text: MeasuredText, threads: int, progress: Progress | None
+) -> Comparison | None:
+    """This version, then the latest before it, and last the first. Each is named `Version N`."""
+    if (newest := vocabulary.version.number) == 1:
+        return None
+    numbers = [*range(newest, 1, -1)[: _EARLIER_VERSIONS + 1], 1]
+    peers = [own_peer(f"Version {n}", vocabulary.at(n), threads) for n in numbers]
+    return compare_on(text, peers, progress)
 
 
 def render(
@@ -108,6 +137,7 @@ def render(
         "wordBoundId": vocabulary.roles.word_bound,
         "fixedStrings": vocabulary.scheme.own_bytes,
         "dropsText": vocabulary.scheme.drops_text,
+        "oldIds": _old_ids(vocabulary),
         "retiredIn": {id: each.number for each in vocabulary.versions for id in each.retired},
         "frequencies": frequencies,
     }
@@ -118,6 +148,13 @@ def render(
         for name in ("page.html", "page.css", *_SCRIPTS)
     )
     return Template(page).substitute(style=style, script="".join(scripts), data=embedded).encode()
+
+
+def _old_ids(vocabulary: Vocabulary) -> dict[int, Recipe]:
+    """For each ID after the first version, how the version before its own wrote it."""
+    versions = (vocabulary.at(each.number) for each in vocabulary.versions)
+    found = (enumerate(older_ids(old, new), len(old)) for old, new in pairwise(versions))
+    return dict(chain.from_iterable(found))
 
 
 def _recipes(vocabulary: Vocabulary) -> dict[int, Recipe]:

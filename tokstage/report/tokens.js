@@ -2,7 +2,7 @@
 
 const {
   title, figures, kindNames, kindStages, kinds, texts, recipes, frequencies, fixedStrings, dropsText, unknownId, wordBoundId,
-  eosId, retiredIn,
+  eosId, retiredIn, oldIds,
 } = JSON.parse(document.getElementById("data").textContent);
 const hasBytes = kinds.includes(kindNames.indexOf("byte"));
 const kindOf = id => kindNames[kinds[id]];

@@ -166,7 +166,7 @@ class SplitAt:
         if not self._markers:
             yield self._blocks
             return
-        segments = self._segments()
+        segments = self.segments()
         yield self._stretch(segments)
         while self.marker:
             yield self._stretch(segments)
@@ -179,8 +179,11 @@ class SplitAt:
                 self.marker = marker
                 return
 
-    def _segments(self) -> Iterator[tuple[bytes, bytes]]:
+    def segments(self) -> Iterator[tuple[bytes, bytes]]:
         """Some text, and the marker directly after it, if any."""
+        if not self._markers:
+            yield from ((block, b"") for block in self._blocks)
+            return
         pattern, longest = pattern_for(self._markers), max(map(len, self._markers))
         blocks, held, more = iter(self._blocks), b"", True
         while more:

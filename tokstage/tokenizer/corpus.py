@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokstage.corpus.reader import Document, Progress, Reader
+from tokstage.corpus.reader import Progress, Reader
 from tokstage.corpus.sources import Corpus
-from tokstage.counts.sample import Sample
 from tokstage.engine.codec import codec_for
 from tokstage.engine.interface import Ids
 from tokstage.threads import thread_count
@@ -23,18 +22,10 @@ class CorpusEncoder:
         self._codec = codec_for(vocabulary, self.losses)
 
     def encode(
-        self, threads: int | None = None, sample: Sample | None = None, **specials: Any
+        self, threads: int | None = None, **specials: Any
     ) -> Iterator[tuple[Ids, int | None]]:
-        """As `Codec.encode` does, which takes the other keywords. `sample` is offered the text."""
+        """As `Codec.encode` does, which takes the other keywords."""
         documents, marked = self.reader.documents(), self._corpus.marked_specials
-        if sample:
-            documents = (_offered_to(sample, blocks) for blocks in documents)
         return self._codec.encode(
             documents, marked=marked, threads=thread_count(threads), **specials
         )
-
-
-def _offered_to(sample: Sample, blocks: Document) -> Document:
-    for block in blocks:
-        sample.offer(block)
-        yield block

@@ -4,6 +4,7 @@ import errno
 import json
 import re
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -358,3 +359,32 @@ def test_grow_embeddings_takes_the_map_of_a_rebase():
     before = model.lm_head.weight.clone()
     models.grow_embeddings(model, old, joined, remap="map.npy")
     assert torch.equal(model.lm_head.weight[np.load("map.npy").astype(int)], before)
+
+
+def test_minutes_cover_all_but_loading_and_saving(monkeypatch):
+    """On a clock that moves only as the model runs, a tenth of a second each time."""
+    from tokstage.models import loading, training_rows
+
+    now = [0.0]
+
+    def ticking(function):
+        def call(*arguments, **keywords):
+            now[0] += 0.1
+            return function(*arguments, **keywords)
+
+        return call
+
+    def load(*arguments, load=loading.load_to_run):
+        model = load(*arguments)
+        model.get_input_embeddings().register_forward_hook(ticking(lambda *_: None))
+        return model
+
+    tok = Tokenizer.load(prepared("llama-bpe"))
+    monkeypatch.setattr(loading, "load_to_run", load)
+    monkeypatch.setattr(training_rows, "output_loss", ticking(training_rows.output_loss))
+    for clock in ("monotonic", "time"):
+        monkeypatch.setattr(time, clock, lambda: now[0])
+    texts = [f"{number} {NEW_TEXT * 3}" for number in range(600)]
+    grown = models.grow(tok, "model", texts=texts, out="grown", minutes=0.25)
+    assert 13 < now[0] < 16
+    assert grown.held_out.passages >= 8

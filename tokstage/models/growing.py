@@ -176,7 +176,7 @@ def _verdict(
 ) -> FolderScores:
     """Measures the copy, logs that, and refuses it past `max_loss`."""
     folders, checkpoint = (copy.source, Source(copy.path)), trained.checkpoint
-    checkpoint.log(f"Measuring both models on {len(trained.held_out):,} held-out passages.")
+    checkpoint.log("Measuring both models on the held-out text.")
     scores = measure(folders, trained.held_out, additions, version, training)
     checkpoint.log(f"Held out: {scores.summary()}.")
     if not scores.is_within(training.max_loss):

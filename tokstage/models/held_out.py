@@ -1,6 +1,8 @@
 """Chooses the part of a corpus that training never sees, and measures a grown model on it."""
 
 import gc
+import math
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +22,7 @@ from tokstage.vocabulary import Vocabulary
 
 SHARE = 10  # at most one part in so many is held out
 MEASURED_PASSAGE = 1024  # bytes
+MEASURING_TIME = 0.15  # of --minutes
 _MEASURED = 48 * MEASURED_PASSAGE
 
 
@@ -77,19 +80,34 @@ def measure(
     training: RowTraining,
 ) -> FolderScores:
     """Of the source, which has that `version`, and of the copy as it was written."""
-    device = loading.device_named(training.device)
+    examples = shuffled(examples) if training.minutes else examples  # the first may have to do
     after = [Example(additions.ids[rows], is_counted) for rows, is_counted in examples]
     before = [_as_before(each, additions, version) for each in after]
-    results = []
-    for folder, own in zip(folders, (before, after), strict=True):
-        gc.collect()  # the last model refers to itself
-        with loading.within_memory(device):
-            model = loading.load_to_run(folder, device, training.dtype)
-            name, most = str(folders[0].path), loading.context_of(model)
-            results.append([bits_of(model, ids[:most], counts[:most], name) for ids, counts in own])
-            del model
-    size = sum(int(additions.lengths[rows[is_counted]].sum()) for rows, is_counted in examples)
+    name, seconds = str(folders[0].path), training.seconds_for(MEASURING_TIME / 2)
+    old = _bits_in(folders[0], before, name, training, seconds)
+    results = old, _bits_in(folders[1], after[: len(old)], name, training, math.inf)
+    size = sum(int(additions.lengths[rows[counts]].sum()) for rows, counts in examples[: len(old)])
     return folder_scores("held out", size, *results)
+
+
+def _bits_in(
+    folder: ModelFolder,
+    examples: Sequence[Example],
+    name: str,
+    training: RowTraining,
+    seconds: float,
+) -> list[tuple[int, float]]:
+    """Of as many as the time allows, and at least one."""
+    gc.collect()  # the last model refers to itself
+    device, found = loading.device_named(training.device), []
+    with loading.within_memory(device):
+        model = loading.load_to_run(folder, device, training.dtype)
+        most, end = loading.context_of(model), time.monotonic() + seconds
+        for ids, counts in examples:
+            found.append(bits_of(model, ids[:most], counts[:most], name))
+            if time.monotonic() >= end:
+                break
+    return found
 
 
 def _as_before(example: Example, additions: Additions, version: Vocabulary | None) -> Example:

@@ -1,5 +1,6 @@
 """Loads a model or its tokenizer in transformers, and turns what goes wrong into one message."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -149,8 +150,11 @@ def plain_ids(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer(text, **options)["input_ids"])
 
 
-def own_writing(model: Any, first: int, shape: tuple[int, int], seed: int) -> Any:
-    """So many passages of so many IDs, each from the ID `first`. They stand for text in general."""
+def own_writing(
+    model: Any, first: int, shape: tuple[int, int], seed: int, seconds: float = math.inf
+) -> Any:
+    """So many passages of so many IDs, each from the ID `first`, or shorter ones if the time runs
+    out. They stand for text in general."""
     torch, (passages, length) = _torch(), shape
     openings = torch.full((passages, 1), first, device=model.device)
     with seeded(model.device, seed):
@@ -160,6 +164,7 @@ def own_writing(model: Any, first: int, shape: tuple[int, int], seed: int) -> An
             do_sample=True,
             min_new_tokens=length - 1,
             max_new_tokens=length - 1,
+            max_time=seconds,
             pad_token_id=first,
         )
 

@@ -14,7 +14,7 @@ from tokstage.learn.pruning import Array
 from tokstage.models.adapter import Adapter, descend
 from tokstage.models.embeddings import Tensor, as_table
 from tokstage.models.examples import Example, Pack, example_batches, packs_of, read_examples
-from tokstage.models.held_out import split_chats
+from tokstage.models.held_out import MEASURING_TIME, split_chats
 from tokstage.models.loading import context_of
 from tokstage.models.rows import Additions, Table, TrainedRows, input_start
 from tokstage.models.training_loop import Budget, Plan
@@ -36,7 +36,8 @@ def plan_for_answers(
     old_ids = sum(each.size_before(additions) for each in examples)
     budget = Budget(steps=_MOST_STEPS, ids=PASSES * old_ids)
     if training.minutes or training.train_tokens:
-        budget = Budget(ids=training.train_tokens or math.inf, minutes=training.minutes or math.inf)
+        seconds = training.seconds_for(1 - MEASURING_TIME)
+        budget = Budget(ids=training.train_tokens or math.inf, seconds=seconds)
 
     def batches(skipped: int) -> Iterator[list[Example]]:
         size = training.batch_size or CHAT_BATCH_SIZE

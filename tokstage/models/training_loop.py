@@ -35,10 +35,10 @@ class Budget(NamedTuple):
 
     steps: float = math.inf
     ids: float = math.inf
-    minutes: float = math.inf
+    seconds: float = math.inf
 
     def spent_at(self, at: Position) -> float:
-        shares = at.steps / self.steps, at.ids / self.ids, at.seconds / 60 / self.minutes
+        shares = at.steps / self.steps, at.ids / self.ids, at.seconds / self.seconds
         return min(max(shares), 1)
 
 

@@ -1,5 +1,7 @@
 """Fits new rows to plain text: input rows a batch at a time, and output rows by a regression."""
 
+import time
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -97,6 +99,22 @@ def spectrum_of(moments: Tensor) -> tuple[Tensor, Tensor]:
     return values.clamp(min=0), vectors
 
 
+class Fitting(NamedTuple):
+    """Of the regression. If its steps would not be done by `end`, it takes fewer."""
+
+    seed: int
+    end: float
+
+    def paces(self) -> Iterator[float]:
+        """One for each step, falling from 1."""
+        start = time.monotonic()
+        yield 1
+        for step in range(1, _STEPS):
+            if (now := time.monotonic()) >= self.end:
+                return
+            yield 1 - max(step / _STEPS, (now - start) / (self.end - start))
+
+
 class NewRows:
     """The input rows are trained. Tied ones also learn to be predicted, and others get output rows
     of their own at the end."""
@@ -127,7 +145,7 @@ class NewRows:
         self._as_outputs.param_groups[0]["lr"] = self._tied_rate * pace
         self._as_outputs.step()
 
-    def finished(self, uses: Array, seed: int, lowers_old: bool) -> TrainedRows:
+    def finished(self, uses: Array, fitting: Fitting, lowers_old: bool) -> TrainedRows:
         """`uses` counts each row in the corpus."""
         found: dict[Role, Tensor] = {"embedding": self.rows, "head": self.rows}
         runner, lowered = self._runner, dict[int, Tensor]()
@@ -138,7 +156,7 @@ class NewRows:
                 shares = _shares_left(counts, self._parts)
                 lowered, states = _lowered_to(shares, runner, states, directions.constant)
                 counts[: runner.known] = (counts[: runner.known] + 1) / shares - 1
-            fitted = _fit_outputs(runner, self._parts, counts, states, directions, seed)
+            fitted = _fit_outputs(runner, self._parts, counts, states, directions, fitting)
             found["head"], found["bias"] = fitted
         require_finite(torch.cat([self.rows, found["head"]]), "Training")
         return TrainedRows(
@@ -196,7 +214,7 @@ def _fit_outputs(
     uses: Tensor,
     states: States,
     directions: _Directions,
-    seed: int,
+    fitting: Fitting,
 ) -> tuple[Tensor, Tensor]:
     """Gives the rows, and any biases."""
     table, size = runner.head.weight[: runner.known], len(states.last)
@@ -225,11 +243,11 @@ def _fit_outputs(
             + (own + flat @ shared.to(flat)) @ whiten.T
         )
 
-    groups = [{"params": [each], "lr": rate} for each, rate in zip(parameters, _RATES, strict=True)]
-    optimizer = torch.optim.Adam(groups)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _STEPS)
-    draw = torch.Generator().manual_seed(seed)
-    for _ in range(_STEPS):
+    optimizer = torch.optim.Adam([{"params": [each]} for each in parameters])
+    draw = torch.Generator().manual_seed(fitting.seed)
+    for pace in fitting.paces():
+        for group, rate in zip(optimizer.param_groups, _RATES, strict=True):
+            group["lr"] = rate * pace
         batch = torch.randint(size, (min(_BATCH, size),), generator=draw).to(runner.device)
         loss = output_loss(runner, rows(), States(*(column[batch] for column in states)), biases)
         penalty = sum(
@@ -237,6 +255,5 @@ def _fit_outputs(
         )
         (loss + penalty / size).backward()
         optimizer.step()
-        schedule.step()
         optimizer.zero_grad()
     return rows().detach(), biases

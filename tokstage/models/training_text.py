@@ -1,5 +1,6 @@
 """Trains on plain text. The model reads it in old IDs as its own teacher, and then in new ones."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import count
@@ -13,12 +14,13 @@ from tokstage.engine.codec import text_encoder
 from tokstage.errors import OptionError
 from tokstage.learn.pruning import Array
 from tokstage.models.adapter import Adapter, descend
+from tokstage.models.held_out import MEASURING_TIME
 from tokstage.models.loading import context_of, own_writing
 from tokstage.models.passages import read_passages
 from tokstage.models.rows import Additions, TrainedRows
 from tokstage.models.training_loop import Budget, Plan
 from tokstage.models.training_loss import DistilBatch, Runner, distil, teacher_targets
-from tokstage.models.training_rows import NewRows
+from tokstage.models.training_rows import Fitting, NewRows
 from tokstage.options import (
     DEFAULT_TRAIN_TOKENS,
     GPU_FACTOR,
@@ -32,6 +34,10 @@ _IDS_A_MINUTE = 1_000_000  # which the sample allows for on a GPU
 _RATE = 1e-3
 _REPLAY = 6  # one batch in so many is of text that the model wrote
 _WRITTEN_AT_ONCE = 32  # passages
+_FITTING_TIME, _WRITING_TIME = (
+    0.2,
+    0.05,
+)  # of --minutes: for the output rows, and for those passages
 
 Shape = tuple[int, int]
 """Passages, and the IDs in each."""
@@ -60,7 +66,8 @@ def plan_for_text(
         )
     budget = Budget(steps=most // (size * length))
     if training.minutes:
-        budget = Budget(minutes=training.minutes)
+        fitting = _FITTING_TIME if additions.parts and not training.tied else 0
+        budget = Budget(seconds=training.seconds_for(1 - fitting - MEASURING_TIME))
     uses = np.bincount(additions.rows[ids], minlength=len(additions.ids))
     step = TextStep(runner, adapter, additions, uses, training)
     batches = TextBatches(step, additions, ids, first, (size, length), training.seed)
@@ -78,7 +85,7 @@ class TextStep:
         uses: Array,
         training: RowTraining,
     ) -> None:
-        self.runner, self._uses, self._seed = runner, uses, training.seed
+        self.runner, self._uses, self.training = runner, uses, training
         self.as_it_was = adapter.disabled if adapter else nullcontext
         self._new = NewRows(runner, additions, training.tied) if additions.parts else None
         self._optimizer = adapter.optimizer(_RATE) if adapter else None
@@ -99,7 +106,9 @@ class TextStep:
     def rows(self) -> TrainedRows:
         if not self._new:
             return TrainedRows()
-        return self._new.finished(self._uses, self._seed, lowers_old=bool(self._optimizer))
+        end = time.monotonic() + self.training.seconds_for(_FITTING_TIME)
+        fitting = Fitting(self.training.seed, end)
+        return self._new.finished(self._uses, fitting, lowers_old=bool(self._optimizer))
 
 
 class TextBatches:
@@ -139,13 +148,10 @@ class TextBatches:
         return np.random.default_rng([self._seed, number]).permutation(np.resize(self._ids, shape))
 
     def _written(self, number: int, shape: Shape) -> Array:
-        additions, model, seed = (
-            self._additions,
-            self._step.runner.model,
-            (self._seed << 20) + number,
-        )
-        with self._step.as_it_was():
-            written = own_writing(model, self._first, (shape[0], self._length), seed).cpu().numpy()
+        additions, step, seed = self._additions, self._step, (self._seed << 20) + number
+        size, seconds = (shape[0], self._length), step.training.seconds_for(_WRITING_TIME)
+        with step.as_it_was():
+            written = own_writing(step.runner.model, self._first, size, seed, seconds).cpu().numpy()
         passages = (additions.known[rows[rows < len(additions.known)]] for rows in written)
         text = b"\n\n".join(map(additions.text_of, passages)).decode(errors="ignore")
         return np.resize(np.asarray(text_encoder(additions.vocabulary)(text), np.int64), shape)

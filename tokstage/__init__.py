@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tokstage.tokenizer import Tokenizer
     from tokstage.vocabulary import Token
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Shards",
     "Store",

@@ -63,6 +63,7 @@ def test_another_fingerprint_than_expected_writes_nothing(cli, recipe, command):
     ("content", "cause"),
     [
         (b"vocab-sise = 3", "no flag --vocab-sise"),
+        (b"joins = true\nno-joins = true", "gives --joins twice"),
         (b"config = 'a'", "no flag --config"),
         (b"free = 'no'", "free must be true or false"),
         (b"words = [1]", "words must be a string or a number"),
@@ -74,3 +75,12 @@ def test_another_fingerprint_than_expected_writes_nothing(cli, recipe, command):
 def test_a_bad_file_is_refused_with_the_cause(cli, content, cause):
     Path("a.toml").write_bytes(content)
     assert cause in cli("db", "build", "-", "--config=a.toml", code=2, input="ox").stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "joins"), [("no-joins = true", False), ("no_joins = false", True)]
+)
+def test_a_flag_is_also_known_by_its_negative(cli, line, joins):
+    Path("a.toml").write_text(line)
+    cli("db", "build", "-", "--profile=literal", "--config=a.toml", input=PLAYING)
+    assert Store.open("tokstage.db").info().rules["joins"] is joins

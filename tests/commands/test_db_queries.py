@@ -20,10 +20,10 @@ def grown():
 
 def test_lineage_draws_every_token_with_that_text(cli, grown):
     assert cli("lineage", "ox").stdout.splitlines()[:4] == [
-        "ox  (word 9, version 1, seen 2 times)",
+        "ox  (word 9, version 1, seen 2 times as a whole word)",
         "├─ o  (char 7, version 1, seen 3 times)",
         "└─ x  (char 8, version 1, seen 3 times)",
-        "ox  (piece 10, version 2, seen 1 time)",
+        "ox  (piece 10, version 2, seen 1 time as a whole word)",
     ]
     assert [tree["id"] for tree in json.loads(cli("lineage", "ox", "--at=1", "--json").stdout)] == [
         9

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -86,3 +87,15 @@ def test_threads_past_all_use_are_not_started(cli):
 def test_decoding_binary_ids_points_to_shards(cli, store, tmp_path, name):
     (tmp_path / name).write_bytes(b"\5\0\6\0")
     assert "Shards.open" in cli("decode", name, code=1).stderr
+
+
+def test_help_starts_with_the_few_flags_that_most_people_need(cli):
+    sections = re.split(r"(?m)^(\S.*):\n", cli("db", "build", "--help").stdout)
+    flags = {
+        heading: re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", text)
+        for heading, text in zip(sections[1::2], sections[2::2], strict=True)
+    }
+    assert list(flags)[:2] == ["Arguments", "Main options"]
+    assert flags["Main options"][:3] == ["--db", "--profile", "--vocab-size"]
+    assert len(flags["Main options"]) < 8
+    assert "--encoding" in flags["Reading the corpus"]

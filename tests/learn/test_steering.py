@@ -252,7 +252,7 @@ def test_a_bad_flag_is_refused_before_any_counting(cli, flags, message):
     ("table", "message"),
     [
         ("ox\t3\nyak\t-1", "line 2: '-1' is not a count"),
-        ("ox\t1,000", "line 1: '1,000' is not a count"),
+        ("ox\t1.000", "line 1: '1.000' is not a count"),
         ("ox\t3\nyak\tmany", "line 2: 'many' is not a count"),
         ("ox,3", "line 1: expected a word, a tab and a count"),
         ("word\tcount", "is empty"),

@@ -1,5 +1,6 @@
 """Chat templates, as transformers writes them, rendered in Jinja's sandbox."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokstage.errors import OptionError
+from tokstage.files import read_at_most
 from tokstage.vocabulary import Vocabulary, templates_by_name
 
 CHATML = r"""
@@ -245,9 +247,9 @@ class _Generation(Extension):
 
 def read_template(path: Path) -> str:
     try:
-        if path.stat().st_size > _LARGEST_TEMPLATE:
+        if (data := read_at_most(path, _LARGEST_TEMPLATE)) is None:
             raise OptionError(f"{path} is over 1 MiB, too large for a chat template.")
-        source = path.read_text(encoding="utf-8-sig")
+        source = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except OSError as error:
         raise OptionError(
             f"Cannot read the template {path}: {error.strerror}. Give chatml or a Jinja file."

@@ -19,7 +19,7 @@ from tokstage.commands.flags import (
     Quiet,
     with_options,
 )
-from tokstage.commands.terminal import progress_bar, say, say_if_slow
+from tokstage.commands.terminal import progress_bar, progress_lines, say, say_if_slow
 from tokstage.errors import OptionError
 from tokstage.formats.export import OWN_FORMAT
 from tokstage.operations.store_api import Store
@@ -73,7 +73,7 @@ def extend(
         list[str] | None,
         Argument(
             metavar="[CORPUS]...",
-            help=f"{CORPUS_HELP} With none, the stored frequencies serve.",
+            help=f"{CORPUS_HELP} With none, it learns from the stored counts.",
         ),
     ] = None,
     db: Db = DEFAULT_DB,
@@ -81,7 +81,9 @@ def extend(
     note: Note = None,
     keep: Annotated[
         list[str] | None,
-        Option(metavar="CORPUS", help="Add no token that changes its IDs; repeatable."),
+        Option(
+            metavar="CORPUS", help="Add no token that would change this corpus's IDs; repeatable."
+        ),
     ] = None,
     model: Annotated[
         str | None,
@@ -136,7 +138,9 @@ def adopt(
     quiet: Quiet = False,
 ) -> None:
     """Make a store whose version 1 is a pretrained model's tokenizer."""
-    report_change(Store.adopt(db, source, name=name, note=note), "Adopted into", as_json, quiet)
+    with progress_lines("Adopting", quiet):
+        store = Store.adopt(db, source, name=name, note=note)
+    report_change(store, "Adopted into", as_json, quiet)
 
 
 @with_options(Retiring, Reading)
@@ -193,7 +197,8 @@ def redact(
     quiet: Quiet = False,
 ) -> None:
     """Write a new store without the text of the retired tokens, or what --match finds."""
-    redacted = Store.open(db).redact(out=out, match=match or ())
+    with progress_lines("Redacting", quiet):
+        redacted = Store.open(db).redact(out=out, match=match or ())
     report_change(redacted, "Redacted into", as_json, quiet)
 
 
@@ -205,12 +210,15 @@ def export(
     ],
     db: Db = DEFAULT_DB,
     at: At = None,
-    format: Annotated[str, Option(metavar="|".join(_FORMATS), help="Whose format.")] = OWN_FORMAT,
+    format: Annotated[
+        str, Option(metavar="|".join(_FORMATS), help="The format to write.")
+    ] = OWN_FORMAT,
     quiet: Quiet = False,
     **options: Unpack[ExportKeywords],
 ) -> None:
     """Write the vocabulary as a file, for git or for another program."""
-    exported = Store.open(db).export(file, format=format, at=at, **options)
+    with progress_lines("Exporting", quiet):
+        exported = Store.open(db).export(file, format=format, at=at, **options)
     if not quiet:
         for line in (f"Wrote {file}", *exported.notes):
             say(line)
@@ -223,8 +231,10 @@ def import_(
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
-    """Create a store from a file, or fast-forward one."""
-    report_change(Store.import_file(db, file, at=at), "Imported into", as_json, quiet)
+    """Create a store from a file, or add the file's later versions to one."""
+    with progress_lines("Importing", quiet):
+        store = Store.import_file(db, file, at=at)
+    report_change(store, "Imported into", as_json, quiet)
 
 
 def rebase(
@@ -236,12 +246,15 @@ def rebase(
     quiet: Quiet = False,
 ) -> None:
     """Join two copies that grew apart: the file's IDs, then our own tokens."""
-    report_change(Store.open(db).rebase(file, out=out, remap=remap), "Rebased into", as_json, quiet)
+    with progress_lines("Rebasing", quiet):
+        store = Store.open(db).rebase(file, out=out, remap=remap)
+    report_change(store, "Rebased into", as_json, quiet)
 
 
 def upgrade(db: Db = DEFAULT_DB, quiet: Quiet = False) -> None:
     """Bring a store from an older release to the current format."""
-    before, after = Store.upgrade(db)
+    with progress_lines("Upgrading", quiet):
+        before, after = Store.upgrade(db)
     if not quiet:
         done = "already has" if before == after else f"went from format {before} to"
         say(f"{db} {done} the current format, {after}.")

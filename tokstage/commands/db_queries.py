@@ -16,6 +16,7 @@ from tokstage.commands.terminal import (
     print_json,
     print_objects,
     print_table,
+    progress_lines,
     put,
     quoted,
     say,
@@ -161,7 +162,8 @@ def _printable(cell: object) -> object:
 def verify(db: Db = DEFAULT_DB, at: At = None, as_json: AsJson = False) -> None:
     """Check a store or a vocabulary file, from its pages to its fingerprints."""
     store = Store.open(db)
-    faults, unchecked = store.verify(at=at), store.unchecked()
+    with progress_lines("Verifying", quiet=False):
+        faults, unchecked = store.verify(at=at), store.unchecked()
     if as_json:
         print_json({"ok": not faults, "faults": faults, "unchecked": unchecked})
     elif not faults:
@@ -193,6 +195,7 @@ def _draw(tree: Lineage, branch: str = "", trunk: str = "") -> None:
     facts = f"{tree.kind} {tree.id}, version {tree.version}"
     if tree.frequency is not None:
         facts += f", seen {counted(tree.frequency, 'time')}"
+        facts += " as a whole word" if tree.stage == 2 else ""
     put(f"{branch}{coloured(quoted(tree.text), tree.stage)}  ({facts})")
     for number, part in enumerate(tree.parts, 1):
         fork, below = ("└─ ", "   ") if number == len(tree.parts) else ("├─ ", "│  ")

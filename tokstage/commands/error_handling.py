@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn, ParamSpec
 
 import typer
-from typer.core import TyperCommand
 
+from tokstage.commands.help_groups import GroupedCommand
 from tokstage.commands.signals import interrupted_code
 from tokstage.commands.terminal import say
 from tokstage.errors import OptionError, TokstageError, UnknownCharacterWarning
@@ -48,7 +48,7 @@ def guarded(command: Callable[Parameters, None]) -> Callable[Parameters, None]:
 
 
 def add_commands(
-    group: typer.Typer, *commands: Callable[..., None], cls: type[TyperCommand] | None = None
+    group: typer.Typer, *commands: Callable[..., None], cls: type[GroupedCommand] = GroupedCommand
 ) -> None:
     for command in commands:
         group.command(command.__name__.strip("_").replace("_", "-"), cls=cls)(guarded(command))

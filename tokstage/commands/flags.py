@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from tokstage.commands.error_handling import guarded
 from tokstage.errors import OptionError
+from tokstage.files import read_at_most
 from tokstage.option_parsing import Options, flag_of
 from tokstage.options import CHAT_TEMPLATE_HELP, CHAT_TEMPLATES, THREADS_HELP
 
@@ -102,12 +103,19 @@ def _parameter(spec: "Field[Any]") -> inspect.Parameter:
 def read_config(file: Path, parameters: list[Any]) -> dict[str, Any]:
     """The values by each parameter's name in Python. Paths start from the file's folder."""
     known = {
-        flag.lstrip("-"): each for each in parameters for flag in each.opts if flag != "--config"
+        flag.lstrip("-"): each
+        for each in parameters
+        for flag in (*each.opts, *each.secondary_opts)
+        if flag != "--config"
     }
     values = {}
     for key, value in _table_in(file).items():
-        if (parameter := known.get(key.replace("_", "-"))) is None:
+        if (parameter := known.get(flag := key.replace("_", "-"))) is None:
             raise OptionError(f"{file}: this command has no flag --{key}. `--help` lists them.")
+        if parameter.name in values:
+            raise OptionError(f"{file} gives {parameter.opts[0]} twice. Keep one.")
+        if f"--{flag}" in parameter.secondary_opts and isinstance(value, bool):
+            value = not value
         if parameter.name == "weights" and isinstance(value, dict):
             value = [f"{glob}={number}" for glob, number in value.items()]
         is_many = parameter.multiple or parameter.nargs == -1
@@ -127,6 +135,8 @@ def read_config(file: Path, parameters: list[Any]) -> dict[str, Any]:
         if parameter.name in _PATHS:
             named = _NO_PATHS.get(parameter.name, ())
             items = [each if each in named else os.fspath(file.parent / each) for each in items]
+        if parameter.name == "model" and (file.parent / items[0]).exists():  # or else it is a name
+            items = [os.fspath(file.parent / items[0])]
         values[parameter.name] = items if is_many else items[0]
     return values
 
@@ -135,9 +145,7 @@ def _table_in(file: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        with file.open("rb") as opened:
-            data = opened.read(_LARGEST_FILE + 1)
-        if len(data) > _LARGEST_FILE:
+        if (data := read_at_most(file, _LARGEST_FILE)) is None:
             raise OptionError(f"{file} is over 16 MiB, too large for a config. Check the path.")
         return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Unpack
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from tokstage.commands.change_summary import report_skipped
 from tokstage.commands.flags import AsJson, Quiet, with_options
-from tokstage.commands.terminal import counted, print_table, put, say, visible
+from tokstage.commands.help_groups import GroupedCommand
+from tokstage.commands.terminal import counted, print_table, progress_lines, put, say, visible
 from tokstage.corpus.file_types import require_replaceable
 from tokstage.corpus.finding import find_corpus
 from tokstage.errors import OptionError
@@ -65,7 +65,8 @@ def freq(
     if stopwords:
         texts = read_whole(find_corpus(stopwords, Reading()))
         lines = [line for _, text in texts for line in text.splitlines()]
-    counts = count_words(files or "-", stopwords=lines, **options)
+    with progress_lines("Counting", quiet):
+        counts = count_words(files or "-", stopwords=lines, **options)
     if out:
         write_whole(out, json_bytes(counts.as_dict()))
     if as_json:
@@ -91,7 +92,7 @@ def _print_bars(counts: "WordCounts", top: int) -> None:
     )
 
 
-class StepCommand(TyperCommand):
+class StepCommand(GroupedCommand):
     """Even a command line that cannot be parsed gets exactly one status."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from tokstage.commands.change_summary import report_unread
 from tokstage.commands.flags import (
@@ -19,6 +18,7 @@ from tokstage.commands.flags import (
     Threads,
     with_options,
 )
+from tokstage.commands.help_groups import GroupedCommand
 from tokstage.commands.terminal import (
     counted,
     print_json,
@@ -34,6 +34,7 @@ from tokstage.errors import OptionError
 from tokstage.files import write_whole
 from tokstage.operations.store_api import Store
 from tokstage.option_keywords import ReadingKeywords
+from tokstage.option_parsing import flag_of
 from tokstage.options import Reading
 from tokstage.tokenizer import Tokenizer
 
@@ -47,7 +48,7 @@ Others = Annotated[
 ]
 
 
-class TakesOthers(TyperCommand):
+class TakesOthers(GroupedCommand):
     """Lets `--with` take every word up to the next flag."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -109,6 +110,7 @@ def audit(
 def compare(
     corpus: CorpusPaths,
     others: Others = None,
+    chat_template: ChatTemplate = None,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: AsJson = False,
@@ -127,6 +129,7 @@ def compare(
             corpus,
             others=others or (),
             name=str(db),
+            chat_template=chat_template,
             threads=threads,
             progress=progress,
             **options,
@@ -134,12 +137,11 @@ def compare(
     if as_json:
         print_json(found)
     else:
-        folders = [*found.folders, found.total] if len(found.folders) > 1 else [found.total]
         print_table(
             ["folder", "tokenizer", "size", "IDs", "bytes per ID", "IDs per word"],
             [
                 (each.folder, name, size, ids, *map(_rounded, ratios))
-                for each in folders
+                for each in found.listed()
                 for name, size, ids, _, *ratios in each.spending
             ],
             plain=("folder", "tokenizer"),
@@ -163,8 +165,8 @@ def report(
         list[str] | None,
         Option(
             metavar="CORPUS",
-            help="The training text, for the curve of sizes and the audit; repeatable. "
-            "By default the corpus.",
+            help="The training text or its shards, for the curve of sizes and the audit; "
+            "repeatable. By default the corpus.",
         ),
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="The page to write.")] = None,
@@ -172,6 +174,7 @@ def report(
     sizes: Annotated[
         bool, Option(help="Learn and measure six sizes on the corpus, which takes a while.")
     ] = True,
+    chat_template: ChatTemplate = None,
     db: Db = DEFAULT_DB,
     at: At = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures.")] = False,
@@ -187,17 +190,23 @@ def report(
     corpus = corpus or train
     if others and not corpus:
         raise OptionError("--with compares on a corpus. Name one.")
+    if not corpus and (unused := [*options, *(["chat_template"] if chat_template else [])]):
+        raise OptionError(f"{flag_of(unused[0])} says how to read a corpus. Name one.")
     if out:
         require_replaceable(out, "report")
     say_if_slow(quiet or not corpus)
-    measuring = Measuring(corpus, train, others or [], sizes, threads, options) if corpus else None
+    measuring = (
+        Measuring(corpus, train, others or [], sizes, chat_template, threads, options)
+        if corpus
+        else None
+    )
     with progress_bar("Measuring", quiet or not corpus) as progress:
         found = make_report(Store.open(db), at, measuring, progress)
     measured = found.figures.corpus
     report_unread(found.skipped, measured.dropped if measured else Dropped(), quiet)
-    if as_json:
-        print_json(found.figures)
     if out:
         write_whole(out, found.page())
         if not quiet:
             say(f"Wrote {out}")
+    if as_json:
+        print_json(found.figures)

@@ -58,7 +58,7 @@ def grow(
     quiet: Quiet = False,
     **options: Unpack[GrowKeywords],
 ) -> None:
-    """Copy a model with rows for the store's later IDs, train it, and measure it."""
+    """Copy a model, give it the store's new tokens, train it, and measure it."""
     tokenizer = Tokenizer.load(db, at)
     with progress_bar("Training", quiet, in_bytes=False) as progress:
         log = None if quiet else say

@@ -5,7 +5,9 @@ import csv
 import json
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from numbers import Number
@@ -13,10 +15,13 @@ from typing import Any
 
 import typer
 
+from tokstage.corpus.reader import Progress
 from tokstage.engine import current_engine
 from tokstage.operations.results import as_plain
 
 Cells = Sequence[Sequence[object]]
+
+FIRST_LINE_AFTER, _LONGEST_SILENCE = 20.0, 60.0  # seconds
 
 _STAGE_COLOURS = ("magenta", "yellow", "cyan", "green")
 _LISTED = 10
@@ -92,12 +97,11 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def progress_bar(
-    task: str, quiet: bool, in_bytes: bool = True
-) -> Iterator[Callable[[int, int | None], None] | None]:
-    """Yields a callback for the work done and its total, or None where no person is watching."""
+def progress_bar(task: str, quiet: bool, in_bytes: bool = True) -> Iterator[Progress | None]:
+    """Yields a callback for the work done and its total, or None if it is to be quiet."""
     if quiet or not sys.stderr.isatty():
-        yield None
+        with progress_lines(task, quiet, in_bytes) as report:
+            yield report
         return
     from rich import progress
     from rich.console import Console
@@ -120,6 +124,42 @@ def progress_bar(
         line = bar.add_task(task, total=None)
         # The total is never quite reached, so the clock runs on through the work after reading.
         yield lambda done, total: bar.update(line, completed=done, total=total and total + 1)
+
+
+@contextmanager
+def progress_lines(task: str, quiet: bool, in_bytes: bool = True) -> Iterator[Progress | None]:
+    """A line now and then, for a log. A thread writes them, since some work reports nothing."""
+    if quiet:
+        yield None
+        return
+    latest: list[tuple[int, int | None]] = [(0, None)]
+    started, ended = time.monotonic(), threading.Event()
+
+    def write_lines() -> None:
+        pause = FIRST_LINE_AFTER
+        while not ended.wait(pause):
+            minutes, seconds = divmod(round(time.monotonic() - started), 60)
+            say(f"{task}: {_work_done(*latest[0], in_bytes)}{minutes} min {seconds:02} s so far")
+            pause = min(2 * pause, _LONGEST_SILENCE)
+
+    def report(done: int, total: int | None) -> None:
+        latest[0] = done, total
+
+    writer = threading.Thread(target=write_lines, daemon=True)
+    writer.start()
+    try:
+        yield report
+    finally:
+        ended.set()
+        writer.join()
+
+
+def _work_done(done: int, total: int | None, in_bytes: bool) -> str:
+    from rich.filesize import decimal
+
+    if done and in_bytes:
+        return f"read {decimal(done)}{f' of {decimal(total)}' if total else ''}, "
+    return f"{done / total:.0%}, " if done and total else ""
 
 
 def print_table(columns: Sequence[str], rows: Cells, plain: Collection[str] = ()) -> None:

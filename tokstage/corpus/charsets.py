@@ -41,7 +41,7 @@ def utf8_excerpt(name: str, blocks: Iterator[bytes], offset: int, errors: str) -
 def choose_encoding(name: str, head: bytes, given: str | None) -> tuple[str, int]:
     if given:
         return given, 0
-    if why_not_text(name, head, None) == "binary":
+    if why_not_text(name, head, None, None) == "binary":
         raise CorpusError(
             f"{name} is binary, not text. Leave it out; if it is a corpus, name its --encoding."
         )

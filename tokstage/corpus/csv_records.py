@@ -26,6 +26,7 @@ _DELIMITERS = ",\t;|"
 _QUOTE_ADVICE = "Mend it, or pass --errors skip or --input-format tsv-unquoted."
 _EXCEL_HINT = re.compile(r"sep=.\s*$")
 _MOST_LINES_ABOVE = 20
+_UNITS = BadRecord("its text is empty, as in a row of units", way_out="")
 _TOO_LONG_LINE = "\ud800"  # stands for a line past the limit; no decoded line holds it
 
 
@@ -48,9 +49,14 @@ def csv_records(
     columns = {field: _column(f"{name}, line {line}", header, field) for field in fields}
     above = {n + 1: _cells(head[n], delimiter) for n in filled if n < top}
     yield from _not_titles(above, top + 1, len(header), fields[0])
-    for line, row in rows:
-        if isinstance(row, BadRecord) or "".join(row).strip() or len(row) * len(header) == 1:
-            yield Records([line], [_record(row, header, columns)])
+    filled_rows = (
+        (line, row)
+        for line, row in rows
+        if isinstance(row, BadRecord) or "".join(row).strip() or len(row) * len(header) == 1
+    )
+    for number, (line, row) in enumerate(filled_rows):
+        record = _record(row, header, columns)
+        yield Records([line], [_UNITS if not number and _is_units(row, record) else record])
 
 
 def is_header(head: bytes, field: str) -> bool:
@@ -87,6 +93,13 @@ def _record(row: Row, header: list[str], columns: dict[str, int]) -> dict[str, s
     if len(row) > 1 and [row[0].removeprefix("\ufeff"), *row[1:]] == header:  # joined files
         return BadRecord("it repeats the header", way_out="")
     return {field: row[column] for field, column in columns.items()}
+
+
+def _is_units(row: Row, record: dict[str, str] | BadRecord) -> bool:
+    """Of the row under the header: it has no text, and its other cells are no numbers."""
+    if isinstance(row, BadRecord) or isinstance(record, BadRecord) or len(row) == 1:
+        return False
+    return not any(record.values()) and not any(cell.strip()[:1].isdigit() for cell in row)
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:

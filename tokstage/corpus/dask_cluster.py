@@ -193,7 +193,7 @@ class FileDivider:
         self, source: Source, raw: Iterator[bytes], corpus: Corpus
     ) -> tuple[str, list[Extent]]:
         name, reading, head = source.name, corpus.reading, next(raw, b"")
-        table = table_format(name, head, source.format)
+        table = table_format(head, source.format)
         if is_compressed(name, head) or table == "arrow":
             return "", []
         if table:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tokstage.errors import CorpusError, OutputError
-from tokstage.files import is_blank
+from tokstage.files import is_blank, require_writable
 
 HEAD_SIZE = 4096
 OWN_OUTPUT = "an output of tokstage"
@@ -31,12 +31,13 @@ _OWN_STARTS = {
     # Other programs fix these formats, and leave no place for a marker.
     "counts file": rb'\{\s*"source_path": ".*",\s*"total_tokens": \d+,\s*"unique_words":',
     "mse-glm": rb'\{"vocab_size": \d+, "chars": \{"char_to_id"',
-    "huggingface": rb'\{"version":"1\.0",.{30,50}\[\{"id":0,"content":"<PAD>"',
+    "model": rb'\{\s*"base_model": .*,\s*"changes": \[\s*\{\s*"tokstage":',
 }
+_TOKENIZER = re.compile(rb'\{\s*"version":\s*"1\.0",\s*"(?:truncation|padding|added_tokens)":')
 _OWN_OUTPUT = re.compile(rb"(?:\xef\xbb\xbf)?(?:%b)" % b"|".join(_OWN_STARTS.values()))
 _TABLES = {
-    "parquet": (rb"PAR1\x15", (".parquet",)),
-    "arrow": (rb"ARROW1\0\0|\xff{4}[\0-\xff]{3}\0\x10\0\0\0\0\0\x0a\0", (".arrow", ".feather")),
+    "parquet": rb"PAR1\x15",
+    "arrow": rb"ARROW1\0\0|\xff{4}[\0-\xff]{3}\0\x10\0\0\0\0\0\x0a\0",
 }
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\s+(?:ext-.*\s+)*oid sha256:\w+\s+size \d+\s*\Z"
@@ -45,11 +46,13 @@ _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 _NO_PROSE = re.compile("[\0-\x06\x0e-\x1a\ue000-\uf7ff\ufffd]")
 
 
-def why_not_text(name: str, head: bytes, encoding: str | None) -> str | None:
+def why_not_text(name: str, head: bytes, format: str | None, encoding: str | None) -> str | None:
     """What the file is, if it is no part of a corpus."""
     if _OWN_OUTPUT.match(head):
         return OWN_OUTPUT
-    if table_format(name, head):
+    if _TOKENIZER.match(head):
+        return "a tokenizer"
+    if table_format(head, format):
         return None
     is_wide = (encoding or marked_encoding(head)[0] or "").startswith(("utf-16", "utf-32"))
     is_noise = len(head) >= 16 and _has_many_controls(head) and not (is_wide or is_utf_16(head))
@@ -79,14 +82,13 @@ def require_replaceable(path: Path, output: str) -> None:
     """An output takes the place only of an earlier one of its kind, or of an empty file."""
     if not (is_blank(path) or is_own(path, output)):
         raise OutputError(f"{path} exists and is no {output}. Choose another --out, or remove it.")
+    require_writable(path)
 
 
-def table_format(name: str, head: bytes, given: str | None = None) -> str | None:
-    """`parquet` or `arrow`, if it is one of them."""
-    for format, (start, suffixes) in _TABLES.items():
-        if given == format or re.match(start, head) or name.lower().endswith(suffixes):
-            return format
-    return None
+def table_format(head: bytes, named: str | None) -> str | None:
+    """`parquet` or `arrow`, by its content, or else by the format that it is said to have."""
+    by_content = (format for format, start in _TABLES.items() if re.match(start, head))
+    return next(by_content, named if named in _TABLES else None)
 
 
 def marked_encoding(head: bytes) -> tuple[str | None, int]:

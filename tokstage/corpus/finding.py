@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tokstage.corpus.compression import is_compressed, unpacked
-from tokstage.corpus.file_types import HEAD_SIZE, OWN_OUTPUT, why_not_text
+from tokstage.corpus.file_types import HEAD_SIZE, OWN_OUTPUT, is_own, why_not_text
 from tokstage.corpus.sources import (
     STDIN,
     Corpus,
@@ -41,6 +41,7 @@ _HELD_OUT = re.compile(
 _TRAIN = re.compile(r"(?:.*[-_/])?train(?:-\d+-of-\d+|/|\.).*")
 _SAVED = re.compile(r"data-\d+-of-\d+\.arrow")
 
+_MODEL_RECORD = "tokstage.json"
 # An export for transformers is known by the stamp in this file.
 _CONFIG = "tokenizer_config.json"
 _EXPORTED = re.compile(r"(tokenizer|(tokenizer_|generation_)?config)\.json|chat_template\.jinja")
@@ -151,7 +152,7 @@ class _Walk:
         source = Source.named(entry.path, status.st_size, self._reading)
         if is_compressed(entry.name, head):
             head = next(unpacked(entry.path, blocks_of(source)), b"")[:HEAD_SIZE]
-        reason = why_not_text(entry.name, head, self._reading.encoding)
+        reason = why_not_text(entry.name, head, source.format, self._reading.encoding)
         return Skipped(entry.path, reason) if reason else source
 
 
@@ -166,6 +167,8 @@ def _no_data_among(folder: str, names: list[str]) -> dict[str, str]:
     found |= dict.fromkeys(locks, "a cache's lock")
     if _CONFIG in names and _is_stamped(Path(folder, _CONFIG)):
         found |= dict.fromkeys(filter(_EXPORTED.fullmatch, names), OWN_OUTPUT)
+    if _MODEL_RECORD in names and is_own(Path(folder, _MODEL_RECORD), "model"):
+        found |= dict.fromkeys(names, OWN_OUTPUT)
     if "state.json" in names and (saved := set(filter(_SAVED.fullmatch, names))):
         stale = saved - _listed_in(Path(folder, "state.json"))
         found |= dict.fromkeys(stale, "left by an earlier save")

@@ -31,7 +31,7 @@ from tokstage.corpus.sources import (
     encoded_texts,
     name_of,
 )
-from tokstage.errors import CorpusError, warn
+from tokstage.errors import CorpusError, LimitError, warn
 from tokstage.option_keywords import ReadingKeywords
 from tokstage.option_parsing import flag_of
 from tokstage.options import DEFAULT_FIELD, Reading
@@ -47,6 +47,7 @@ Progress = Callable[[int, int | None], None]
 Hasher = Callable[[bytes], None]
 
 _HELD_IN_MEMORY = 8 << 20
+_LARGEST_LIST = 512 << 20
 _REASONS_KEPT = 5
 _WORTH_A_THREAD = 8 << 20
 
@@ -71,7 +72,12 @@ class DocumentFinder:
         name, fields, first = name_of(source), self._records.fields, next(raw, b"")
         is_packed, content = is_compressed(name, first), unpacked(name, chain([first], raw))
         require_fetched(name, first := next(content, b""))
-        if table := table_format(source.name, first, source.format):
+        if table := table_format(first, source.format):
+            if self._reading.input_format not in ("auto", table):
+                raise CorpusError(
+                    f"{name} is {table.title()}, and --input-format says "
+                    f"{self._reading.input_format}. Leave the flag out, or --exclude this file."
+                )
             if is_packed:
                 raise CorpusError(f"{name} is {table.title()} in an archive. Unpack it first.")
             if source.size is None:
@@ -269,7 +275,12 @@ def listed_texts(name: str, corpus: Reading, **options: Unpack[ReadingKeywords])
     reading = Reading.from_keywords({**shared, **options})
     if Path(name).is_dir():
         raise CorpusError(f"{name} is a folder. Name a file.")
-    documents = Reader(find_corpus(name, reading)).documents()
+
+    def refuse_past_the_limit(done: int, total: int | None) -> None:
+        if max(done, total or 0) > _LARGEST_LIST:
+            raise LimitError(f"{name} is over 512 MiB, too large for a list. Check the path.")
+
+    documents = Reader(find_corpus(name, reading), refuse_past_the_limit).documents()
     return [b"".join(blocks).decode() for blocks in documents]
 
 

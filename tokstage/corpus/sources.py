@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -69,6 +70,8 @@ class Source(NamedTuple):
     """What the options or its name say that it is. Otherwise its content decides."""
     texts: Texts | None = None
     extent: Extent | None = None
+    copy: str | None = None
+    """The file in which a stream is kept, so that it can be read again."""
 
     @classmethod
     def named(cls, name: str, size: int | None, reading: Reading) -> "Source":
@@ -186,7 +189,7 @@ def absolute(source: Source) -> Source:
 
 def blocks_of(source: Source) -> Iterator[bytes]:
     """The bytes of a file, of its extent, or of a stream."""
-    name, extent = source.name, source.extent
+    name, extent = source.copy or source.name, source.extent
     left = extent.stop - extent.start if extent else sys.maxsize
     try:
         with nullcontext(sys.stdin.buffer) if name == STDIN else open(name, "rb") as file:  # noqa: PTH123
@@ -197,6 +200,18 @@ def blocks_of(source: Source) -> Iterator[bytes]:
                 yield block
     except OSError as error:
         raise cannot_read(name, error) from error
+
+
+def with_streams_kept(corpus: Corpus, folder: str) -> Corpus:
+    """Reads standard input and any pipe now, into `folder`."""
+
+    def kept(source: Source) -> Source:
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.writelines(blocks_of(source))
+        return source._replace(copy=file.name)
+
+    sources = (kept(each) if each.size is None else each for each in corpus.sources)
+    return replace(corpus, sources=tuple(sources))
 
 
 def empty_corpus(corpus: Corpus, drops: Sequence[str], name: str = "The corpus") -> CorpusError:

@@ -10,6 +10,7 @@ import orjson
 
 from tokstage.errors import VocabularyError
 from tokstage.extras import optional_module
+from tokstage.files import read_at_most
 
 TOKENIZER = "tokenizer.json"
 LARGEST_FILE = 256 << 20
@@ -67,11 +68,15 @@ def download(model: str, name: str, extra: str) -> Path | None:
         ) from error
 
 
-def read_object(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > LARGEST_FILE:
+def read_tokenizer_file(path: Path) -> bytes:
+    if (data := read_at_most(path, LARGEST_FILE)) is None:
         raise VocabularyError(f"{path} is over 256 MiB, too large for a tokenizer. Check the path.")
+    return data
+
+
+def read_object(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_tokenizer_file(path))
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict):

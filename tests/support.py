@@ -1,6 +1,7 @@
 """Small vocabularies, texts and processes for the tests."""
 
 import json
+import re
 import sqlite3
 import sys
 from collections import Counter
@@ -68,6 +69,13 @@ texts = st.lists(st.sampled_from(FRAGMENTS), max_size=60).map("".join)
 byte_strings = st.lists(
     st.sampled_from([fragment.encode() for fragment in FRAGMENTS] + BROKEN), max_size=60
 ).map(b"".join)
+
+
+def in_the_manual(page, language, holding):
+    """The one block of code that holds these words."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    (block,) = (e for e in re.findall(rf"(?s)```{language}\n(.*?)```", text) if holding in e)
+    return block
 
 
 def case(name):

@@ -55,6 +55,11 @@ def run_sql(block):
     assert (done.returncode, done.stderr, bool(done.stdout)) == (0, b"", True), block
 
 
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
 def examples_in(page):
     text = page.read_text(encoding="utf-8")
     return re.findall(r"^```(console|pycon|sql)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
@@ -73,9 +78,13 @@ def test_examples_work_as_shown(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_their_headings(page):
+    def exists(file, anchor):
+        path = page.parent / file if file else page
+        return path.exists() and (not anchor or anchor in anchors_in(path))
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not exists(*link)] == []
 
 
 def test_the_architecture_names_every_package_and_only_files_that_exist():
@@ -88,10 +97,15 @@ def test_the_architecture_names_every_package_and_only_files_that_exist():
 
 
 def test_the_command_reference_is_what_the_help_gives():
-    generated = runpy.run_path(ROOT / "docs" / "make_commands.py")["page"]()
+    generated = runpy.run_path(ROOT / ".ci/make_commands.py")["page"]()
     assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == generated
 
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_manual_is_a_few_pages_and_a_picture():
+    assert {path.suffix for path in (ROOT / "docs").iterdir()} == {".md", ".png"}
+    assert len(PAGES[1:]) <= 18

@@ -1,6 +1,7 @@
 """What the page tells someone who has extended a vocabulary, and which rules its curve follows."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from playwright.sync_api import expect
 from tests.learn.test_steering import prose
 from tests.profiles.adopted.tiny import NEW_TEXT, saved, write_chats
 from tests.report.test_reading import adopt
-from tests.support import PLAYING, STORY
+from tests.support import PLAYING, ROOT, STORY, in_the_manual
+from tests.test_docs import run_console
 from tokstage import Store, Tokenizer, write_shards
 
 HELD_OUT = "The quokka of the quarry is in the sea.\n" * 5
@@ -151,3 +153,12 @@ def test_shards_are_the_training_text_as_they_are_for_audit(visit, cli, held_out
     findings = json.loads(cli("audit", "shards", "--json").stdout)["findings"]
     assert [each["total"] for each in figures["audit"]] == [len(e["tokens"]) for e in findings]
     expect(visit(*held_out, "--train=shards").locator("#sizes polyline")).to_be_visible()
+
+
+def test_the_manuals_example_draws_a_curve(browser):
+    shutil.copytree(ROOT / "docs", "docs")
+    run_console(in_the_manual("report.md", "console", "tokstage report"))
+    with browser.new_page() as page:
+        page.goto(Path("report.html").resolve().as_uri())
+        expect(page.locator("#sizes polyline")).to_be_visible()
+        expect(page.locator(".notice:visible")).to_have_count(0)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.stacks.programs import installed, llama_server, module, run
-from tests.support import ROOT, STORY
+from tests.support import ROOT, STORY, in_the_manual
 from tokstage import Shards, Store, Tokenizer, models
 from tokstage.interop.transformers import TokstageTokenizer
 
@@ -50,7 +50,7 @@ def folder(tmp_path_factory):
     """The manual's own script makes it."""
     module("torch")
     folder = tmp_path_factory.mktemp("chat")
-    (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/chats.md").read_text())
+    script = in_the_manual("training.md", "python", "chatml")
     assert len(script.strip().splitlines()) <= 10
     (folder / "data").mkdir()
     (folder / "data/story.txt").write_text(STORY * 3)
@@ -65,9 +65,10 @@ def test_the_guide_to_a_new_model_works_as_shown():
     module("torch")
     shutil.copytree(ROOT / "docs", "corpus")
     page, path = (ROOT / "docs/training.md").read_text(), str(Path(sys.executable).parent)
-    for language, block in re.findall(r"(?s)```(sh|python)\n(.*?)```", page):
-        program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        subprocess.run([*program, block], check=True, env=os.environ | {"PATH": f"{path}:/bin"})
+    steps = page[page.index("## 1.") : page.index("## What we measured")]
+    for command, script in re.findall(r"(?m)^\$ (.*)|```python\n([^`]*)```", steps):
+        program = ["bash", "-ec", command] if command else [sys.executable, "-c", script]
+        subprocess.run(program, check=True, env=os.environ | {"PATH": f"{path}:/bin"})
     assert models.check(Tokenizer.load("tokstage.db"), "model").faults == ()
 
 

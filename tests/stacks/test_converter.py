@@ -1,7 +1,6 @@
 """A grown model reaches llama.cpp through its converter, by the manual's route."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from tests.profiles.adopted.tiny import NEW_TEXT, saved
 from tests.stacks.architectures import TEXT, Architecture, save
 from tests.stacks.originals import SOURCES, as_converted_for_the_hub, folder_of
 from tests.stacks.programs import installed, llama_server, module, tiny_llama
-from tests.support import ROOT
+from tests.support import in_the_manual
 from tokstage import Store, Tokenizer, models
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokstage.errors.UnknownCharacterWarning")
@@ -64,8 +63,7 @@ def test_the_manuals_route_gives_a_model_that_predicts_as_in_transformers(family
     if family == "Llama":  # as many fine-tuned ones come
         Path("original/tokenizer.model").unlink()
 
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/model-folders.md").read_text())
-    (route,) = (each for each in blocks if "convert_hf_to_gguf.py" in each)
+    route = in_the_manual("model-folders.md", "sh", "convert_hf_to_gguf.py")
     Path("llama.cpp").symlink_to(source)
     script = f'PATH="{Path(sys.executable).parent}:$PATH"\n{route}'
     done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)

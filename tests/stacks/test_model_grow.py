@@ -2,7 +2,6 @@
 
 import errno
 import json
-import re
 import sys
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 
 from tests.profiles.adopted.tiny import NEW_TEXT, saved
 from tests.stacks.programs import installed, module, run, tiny_llama
-from tests.support import PLAYING, ROOT, STORY, files_here
+from tests.support import PLAYING, STORY, files_here, in_the_manual
 from tokstage import Store, Tokenizer, models
 from tokstage.errors import ModelError, OptionError
 
@@ -148,7 +147,7 @@ def test_the_manuals_adapter_trains_the_new_rows_and_outlasts_the_next_growth(ki
     torch, peft, store = module("torch"), module("peft"), prepared("llama-bpe", kind)
     tok = Tokenizer.load(store)
     models.grow(tok, "model", out="grown")
-    (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/adopting.md").read_text())
+    script = in_the_manual("model-folders.md", "python", "peft")
     exec(script, names := {})
     model, ids = names["model"], torch.tensor([tok.encode(NEW_TEXT)])
     model(ids, labels=ids).loss.backward()

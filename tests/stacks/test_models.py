@@ -2,8 +2,6 @@
 
 import json
 import random
-import re
-import runpy
 import subprocess
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.stacks.programs import auto_tokenizer, installed, llama_server, module, tiny_llama
-from tests.support import ROOT
+from tests.support import in_the_manual
 from tokstage import Store, Tokenizer, write_shards
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.models.prompt_healing import PromptHealing
@@ -223,7 +221,7 @@ def test_healing_completes_prompts_that_end_inside_a_token(trained, keywords):
 
 def test_the_manuals_healing_example_continues_its_prompts(trained):
     store, model, _ = trained
-    (script,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/stacks.md").read_text())
+    script = in_the_manual("stacks.md", "python", "PromptHealing")
     exec(script, names := {"tok": (tok := Tokenizer.load(store)), "model": model})
     row = names["rows"][0]
     assert tok.decode(row[row < tok.vocab_size]).startswith("The capital of Fra")
@@ -231,6 +229,7 @@ def test_the_manuals_healing_example_continues_its_prompts(trained):
 
 def test_the_manuals_script_picks_the_likelier_answer(trained):
     store, model, _ = trained
-    score = runpy.run_path(ROOT / "docs" / "score_choices.py")["log_likelihoods"]
+    exec(in_the_manual("stacks.md", "python", "encode_pair"), names := {})
+    score = names["log_likelihoods"]
     context, choices = "User: Where is the ox?\nThe ox is in", [" the yard", " 東京", " the café"]
     assert np.argmax(score(model, Tokenizer.load(store), context, choices)) == 1

@@ -63,7 +63,7 @@ def _explained() -> Iterator[None]:
             raise StoreError("A query can only read. Write one SELECT statement.") from None
         raise StoreError(
             f"The query failed: {str(error).rstrip('.')}. The views `vocabulary` and "
-            "`lineage` and the tables are listed in docs/store.md."
+            "`lineage` and the tables are listed in docs/formats.md."
         ) from None
 
 

@@ -2,9 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from tests.support import PLAYING, files_here
 from tokstage import Store
+from tokstage.commands.app import app
+from tokstage.commands.flags import read_config
 
 RECIPE = """
 corpus = ["texts"]
@@ -84,3 +87,10 @@ def test_a_flag_is_also_known_by_its_negative(cli, line, joins):
     Path("a.toml").write_text(line)
     cli("db", "build", "-", "--profile=literal", "--config=a.toml", input=PLAYING)
     assert Store.open("tokstage.db").info().rules["joins"] is joins
+
+
+@pytest.mark.parametrize(("model", "meant"), [("texts", "work/texts"), ("a/name", "a/name")])
+def test_a_model_is_a_folder_beside_the_file_or_else_a_name(recipe, model, meant):
+    Path("work/a.toml").write_text(f'model = "{model}"')
+    flags = get_command(app).commands["db"].commands["extend"].params
+    assert read_config(Path("work/a.toml"), flags) == {"model": meant}

@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.profiles.adopted.tiny import saved, write_chats
 from tests.support import PLAYING, STORY
 from tokstage import Store, Tokenizer
+from tokstage.tokenizer import vocabulary_of
 
 PROFILES = ["exact", "literal", "mse-glm", "adopted"]
 THRICE = "the quagga ran. " * 3
@@ -100,3 +102,22 @@ def test_the_saving_on_chats_counts_each_special_as_one_id(cli, source):
     true = pytest.approx(1 - after / before, abs=0.002)
     assert list(change["saved_shares"].values()) == [true]
     assert {size["added"]: size["saved_share"] for size in trial["sizes"]}[40] == true
+
+
+def test_phrases_for_answers_are_still_known_as_such_after_a_rebase():
+    ours, theirs = (Store.adopt(name, saved("llama-bpe")) for name in ("a.db", "theirs.db"))
+    added = ours.extend(write_chats(), add=30, chat_template="original", answers=True).added
+    theirs.extend(specials=["<theirs>"])
+    joined = Tokenizer.load(ours.rebase("theirs.db", out="joined.db", remap="map.npy"))
+    assert len(vocabulary_of(joined).answer_ids) == sum(added.values())
+
+
+def test_shards_know_their_map_by_what_it_holds(cli):
+    size = new_store("literal", "tokstage.db").info().vocab_size
+    cli("shard", "-", "--out=old", input=STORY)
+    again = "shard", "old", "--out=new", "--remap=map.npy"
+    np.save("map.npy", ids := np.arange(size, dtype="<u4"))
+    cli(*again)
+    ids[[230, 231]] = 231, 230
+    np.save("map.npy", ids)
+    assert "other settings" in cli(*again, code=1).stderr

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import BARE, PLAYING
@@ -69,3 +70,8 @@ def test_a_vocabulary_file_has_a_page_without_curves(visit, store):
     page = visit("--db=vocab.jsonl")
     expect(page.locator("#curves")).to_contain_text("no counts")
     expect(page.locator("#results .token")).to_have_count(6)
+
+
+@pytest.mark.parametrize("flag", ["--chat-template=chatml", "--field=body"])
+def test_a_flag_for_reading_needs_a_corpus(cli, store, flag):
+    assert "says how to read a corpus" in cli("report", "--json", flag, code=2).stderr

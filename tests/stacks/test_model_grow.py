@@ -2,6 +2,7 @@
 
 import errno
 import json
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -387,3 +388,10 @@ def test_minutes_cover_all_but_loading_and_saving(monkeypatch):
     grown = models.grow(tok, "model", texts=texts, out="grown", minutes=0.25)
     assert 13 < now[0] < 16
     assert grown.held_out.passages >= 8
+
+
+def test_a_command_that_loaded_triton_ends_with_no_list_of_leaks():
+    module("triton")
+    script = "import torch, triton, tokstage.commands; tokstage.commands.main()"
+    done = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

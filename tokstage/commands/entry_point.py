@@ -26,4 +26,5 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(interrupted_code())
     finally:
-        gc.freeze()
+        if "torch" not in sys.modules:  # its Triton would list all that is left, as leaks
+            gc.freeze()

@@ -153,6 +153,8 @@ def test_a_signal_waits_until_all_outputs_are_in_place(grown_apart, command, num
         expected = outputs_here()
     assert in_child(stopped) == -number
     assert outputs_here() == expected
+    SEVERAL_OUTPUTS[command]()
+    assert outputs_here() == expected
 
 
 @pytest.mark.parametrize("command", SEVERAL_OUTPUTS)

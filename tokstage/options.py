@@ -118,7 +118,7 @@ class Growth(Options):
     )
     joins: bool | None = option(
         None,
-        "Whether a token may join words with punctuation; by default it may.",
+        "Whether a token may run on from a word into punctuation; by default it may.",
         flag="--joins/--no-joins",
         topic="shape",
     )

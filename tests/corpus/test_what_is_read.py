@@ -67,6 +67,14 @@ def test_a_count_from_python_may_be_a_whole_float():
     assert Store.build("a.db", counts={"ox": 1900.0}).top(1)[0].frequency == 1900
 
 
+@pytest.mark.parametrize(
+    "count", [10**400, float("nan"), 0.5, None], ids=lambda count: str(count)[:4]
+)
+def test_a_count_from_python_that_is_no_count_is_refused(count):
+    with pytest.raises(CorpusError, match="is not a count"):
+        Store.build("a.db", counts={"ox": count})
+
+
 @pytest.mark.parametrize("count", ["1.900", "2.000", "0.5", "19,5", "1e999999999"])
 def test_a_count_that_is_a_fraction_or_may_be_one_is_refused(count):
     Path("a.tsv").write_text(f"ox\t{count}\n")

@@ -46,7 +46,7 @@ def test_groups_of_digits_get_only_the_flag_that_removes_them(cli):
 def test_too_little_of_the_training_text_gets_a_note_and_no_advice(cli):
     Store.build("tokstage.db", texts=[TEXT], words=200)
     result = cli("audit", "-", input=TEXT[:2000])
-    assert "Reduced by" not in result.stdout
+    assert "To get fewer" not in result.stdout
     assert "2,000 bytes, and the store learned from about" in result.stderr
     assert "learned from" not in cli("audit", "-", input=TEXT).stderr
 

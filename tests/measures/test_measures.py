@@ -49,7 +49,7 @@ def test_a_shadowed_composition_is_unreachable():
 def test_the_command_names_the_flag_and_escapes_the_tokens(cli):
     Store.build("tokstage.db", texts=["\x1b[2Jab" * 9], profile="literal")
     shown = cli("audit", "-", input="ox" * 30).stdout
-    assert "Reduced by --min-count 10 or a smaller --vocab-size and --digits 1." in shown
+    assert "To get fewer, use --min-count 10 or a smaller --vocab-size and --digits 1." in shown
     assert "\x1b" not in cli("audit", "-", "--top=999", input="ox").stdout
     assert (
         json.loads(cli("audit", "-", "--json", input="ox").stdout)["findings"][0]["kind"]

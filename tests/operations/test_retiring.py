@@ -116,7 +116,7 @@ def test_redacting_leaves_no_trace_and_takes_the_old_shards(cli, kind):
 def test_the_commands_show_a_retirement(cli):
     store = planted("literal")
     before = files_here()
-    assert "more IDs a use" in cli("db", "retire", "--match", NAME, "--dry-run").stdout
+    assert "extra IDs per use" in cli("db", "retire", "--match", NAME, "--dry-run").stdout
     assert files_here() == before
     ids = [
         each["id"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.profiles.adopted.tiny import saved, write_chats
-from tests.support import PLAYING, STORY
+from tests.support import PLAYING, STORY, rows
 from tokstage import Store, Tokenizer
 from tokstage.tokenizer import vocabulary_of
 
@@ -121,3 +121,25 @@ def test_shards_know_their_map_by_what_it_holds(cli):
     ids[[230, 231]] = 231, 230
     np.save("map.npy", ids)
     assert "other settings" in cli(*again, code=1).stderr
+
+
+@pytest.mark.parametrize("rewrite", ["rebase", "redact"])
+def test_a_rule_that_an_earlier_release_dropped_does_not_return(rewrite):
+    """That release recorded no option that had its default."""
+    store = new_store("exact", min_count=10)
+    store.extend(texts=[STORY], add=20, min_count=2)
+    rows("a.db", "UPDATE runs SET settings = '{}' WHERE id = 2")
+    rows("a.db", "DELETE FROM checksums")
+    if rewrite == "rebase":
+        new = store.rebase(store.export("v.jsonl").path, out="new.db", remap="map.npy")
+    else:
+        new = store.redact(out="new.db", match="play")
+    assert new.info().rules == store.info().rules == {}
+
+
+def test_each_version_of_a_file_has_the_rules_that_it_was_learned_under():
+    store = new_store("exact", min_count=10)
+    for least in (3, 2):
+        store.extend(specials=[f"<{least}>"], min_count=least)
+    file = Store.open(store.export("v.jsonl").path)
+    assert [file.info(at=at).rules.get("min_count") for at in (1, 2, 3)] == [10, 3, None]

@@ -162,3 +162,24 @@ def test_the_manuals_example_draws_a_curve(browser):
         page.goto(Path("report.html").resolve().as_uri())
         expect(page.locator("#sizes polyline")).to_be_visible()
         expect(page.locator(".notice:visible")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("db", "train"), [("tokstage.db", "other.txt"), ("v.jsonl", "a.txt")])
+def test_a_curve_that_cannot_follow_the_weights_says_so(cli, db, train):
+    for name in ("a.txt", "other.txt"):
+        Path(name).write_text(PLAYING)
+    Store.build("tokstage.db", "a.txt", weights={"a.txt": 5}).export("v.jsonl")
+    assert "weight" in " ".join(corpus_figures(cli, train, "--db", db)["notes"]["sizes"])
+    assert "weight" not in " ".join(corpus_figures(cli, "a.txt")["notes"]["sizes"])
+
+
+@pytest.mark.parametrize("at", [1, 2])
+def test_shards_of_chats_give_the_figures_of_their_chats(cli, at):
+    """This template ends each turn with the ID that also ends a document."""
+    chats = write_chats(), "--chat-template=original"
+    Store.adopt("tokstage.db", saved("llama-bpe"))
+    cli("db", "extend", *chats, "--add=20")
+    cli("shard", *chats, "--out=shards", f"--at={at}")
+    of_chats, of_shards = (corpus_figures(cli, *e, "--no-sizes") for e in (chats, ["shards"]))
+    for key in ("ids", "bytes", "savings"):
+        assert of_shards[key] == of_chats[key]

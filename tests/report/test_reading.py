@@ -164,7 +164,7 @@ def test_retired_tokens_are_counted_marked_and_not_offered(visit, make):
     (gone,) = store.retire(ids=[store.info().vocab_size - 1]).retired
     page = visit("a.txt", width=360)
     expect(page.locator("#totals > div").filter(has_text="Retired")).to_have_text("Retired1")
-    expect(page.locator("#versions tr").last).to_contain_text("−1")
+    expect(page.locator("#versions tr").last.locator("[data-column=Retired]")).to_have_text("1")
     expect(page.locator(f"#results [title*=' {gone.id}']")).to_have_count(0)
     page.fill("#search", f"#{gone.id}")
     expect(page.locator("#results .token").first).to_have_css(

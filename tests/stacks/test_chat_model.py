@@ -70,6 +70,8 @@ def test_the_guide_to_a_new_model_works_as_shown():
         program = ["bash", "-ec", command] if command else [sys.executable, "-c", script]
         subprocess.run(program, check=True, env=os.environ | {"PATH": f"{path}:/bin"})
     assert models.check(Tokenizer.load("tokstage.db"), "model").faults == ()
+    draft = in_the_manual("training.md", "sh", "draft")
+    subprocess.run(["bash", "-ec", draft], check=True, env=os.environ | {"PATH": f"{path}:/bin"})
 
 
 @pytest.mark.parametrize("version", "45")

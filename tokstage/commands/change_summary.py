@@ -89,7 +89,7 @@ def report_change(
             print_table(columns, sizes)
         if change.retired and lists_all:
             rows = [(t.id, t.kind, t.text, t.frequency, len(t.new_ids) - 1) for t in change.retired]
-            print_table(["id", "kind", "text", "seen as a whole word", "more IDs a use"], rows)
+            print_table(["id", "kind", "text", "seen as a whole word", "extra IDs per use"], rows)
     report_skipped(change.skipped)
     say_list("Counted by an earlier run, and not again:", change.already_counted)
     say_list("Edited since an earlier run; the old and the new text both count:", change.edited)

@@ -179,7 +179,7 @@ def retire(
             progress=progress,
             **options,
         )
-    verb = "Would retire in" if dry_run else "Retired in"
+    verb = "Would retire tokens in" if dry_run else "Retired tokens in"
     report_change(store, verb, as_json, quiet, lists_all=dry_run)
 
 

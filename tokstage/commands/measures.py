@@ -97,7 +97,7 @@ def audit(
     else:
         put(f"Read {counted(found.documents, 'document')}, {counted(found.bytes, 'byte')}.")
         for finding in found.findings:
-            advice = f" Reduced by {finding.prevented_by}." if finding.prevented_by else ""
+            advice = f" To get fewer, use {finding.prevented_by}." if finding.prevented_by else ""
             put(f"\n{finding.meaning}: {counted(len(finding.tokens), 'token')}.{advice}")
             if listed := auditing.worst_first(finding)[:top]:
                 print_table(["id", "text", "uses", "documents"], listed)

@@ -6,8 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 from tokstage.corpus.reader import listed_texts
@@ -55,8 +53,8 @@ def _whole_number(count: Any) -> int | None:
     """As programs and spreadsheets write one. `2.000` is none, since it may be two thousand."""
     if isinstance(count, str) and (found := _WRITTEN.fullmatch(count.strip())):
         count = float(found["float"]) if found["float"] else int(re.sub(r"\D", "", found["whole"]))
-    is_count = isinstance(count, Real | Decimal) and 0 <= float(count) <= _LARGEST_COUNT
-    return int(count) if is_count and count == int(count) else None
+    is_number = isinstance(count, float) or hasattr(count, "__index__")
+    return int(count) if is_number and 0 <= count <= _LARGEST_COUNT and not count % 1 else None
 
 
 def _may_be_a_total(word: str, words: Counter[str]) -> bool:

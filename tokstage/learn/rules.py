@@ -8,7 +8,7 @@ from typing import Any
 
 from tokstage.errors import OptionError, VocabularyError
 from tokstage.options import PRIVATE, PROFILE_OPTIONS, Growth
-from tokstage.vocabulary import Vocabulary
+from tokstage.vocabulary import Version, Vocabulary
 from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.vocabulary import FOR_ANSWERS
 
@@ -61,6 +61,18 @@ def rules_in_force(profile: Profile, runs: Iterable[tuple[str, Rules]]) -> dict[
         if rules or action == "extend":
             return {name: value for name, value in rules.items() if value != defaults[name]}
     return {}
+
+
+def with_rules_stated(profile: Profile, action: str, settings: Rules) -> dict[str, Any]:
+    """For a run that is copied under another action, which no longer shows that it set them."""
+    return {**(default_rules(profile) if action == "extend" else {}), **settings}
+
+
+def rules_of_version(profile: Profile, version: Version, earlier: Rules) -> dict[str, Any]:
+    """For one that came from elsewhere, with no run of its own. It holds those that travel."""
+    travelled, travelling = json.loads(version.rules), _usual_travelling(profile, {})
+    staying = {name: value for name, value in earlier.items() if name not in travelling}
+    return staying | {name: travelled[name] for name in travelling if name in travelled}
 
 
 def with_travelling_rules(vocabulary: Vocabulary, settings: Rules) -> Vocabulary:

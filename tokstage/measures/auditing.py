@@ -83,7 +83,7 @@ def audit(
     vocabulary, found = vocabulary_of(tokenizer), find_corpus(corpus, reading, texts)
     provenance = provenance_of(None if store is None else Path(store), vocabulary)
     (text,) = measured_texts(tokenizer, [found], chat_template)
-    done = audit_of(vocabulary, text.usage(vocabulary, threads, progress), provenance)
+    done = audit_of(vocabulary, text.usage_in_training(vocabulary, threads, progress), provenance)
     return with_notes_on_shards(replace(done, skipped=text.corpus.skipped), tokenizer, text.shards)
 
 
@@ -148,7 +148,7 @@ def _kinds(
     yield "unused", "Never used", unused
     yield "rare", f"Used fewer than {RARE} times", rare
     yield "one_document", "Used in one document only", in_one
-    yield "unreachable", "Not given even for their own text", _unreachable(vocabulary, unused)
+    yield "unreachable", "Never produced, even for their own text", _unreachable(vocabulary, unused)
     yield "personal", "Shaped like personal data or a key", personal
 
 

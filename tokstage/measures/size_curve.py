@@ -1,13 +1,14 @@
 """What a vocabulary would spend at other sizes, each learned afresh under the store's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 from tokstage.corpus.finding import find_corpus
 from tokstage.corpus.reader import Progress
-from tokstage.counts.counting import CountSpec, count_documents, count_weighted, scaled
+from tokstage.corpus.sources import Corpus
+from tokstage.counts.counting import CountSpec, count_documents, count_weighted, matches, scaled
 from tokstage.counts.counts import Counts, merge_counts
 from tokstage.counts.sample import sample_size_for, strata_of
 from tokstage.learn.learner import learn, learner_for, with_rules
@@ -17,6 +18,7 @@ from tokstage.measures.comparing import compare_on, own_peer
 from tokstage.measures.usage import MeasuredText
 from tokstage.operations.request import count_spec_for
 from tokstage.options import Growth, Reading, Resources
+from tokstage.store.queries import Info
 from tokstage.vocabulary import Vocabulary
 
 _HELD_OUT = 10  # one passage in so many
@@ -33,6 +35,7 @@ class SizePoint(NamedTuple):
 class SizeCurve(NamedTuple):
     points: list[SizePoint]
     sample_size: int
+    notes: Sequence[str] = ()
 
 
 def size_curve(
@@ -66,6 +69,14 @@ def size_curve(
     sizes = _at_other_sizes(base, len(vocabulary) - len(base), counts, growth, threads)
     spent = compare_on(held_out, [own_peer("", each, threads) for each in sizes], progress).total
     return SizeCurve([SizePoint(e.vocab_size, e.bytes_per_id or 0) for e in spent.spending], size)
+
+
+def rules_not_followed(info: Info, train: Corpus) -> Iterator[str]:
+    if not info.files and info.partial_counts:
+        yield "A vocabulary file holds no --weight, --deny or --token, so this curve has none."
+    for glob in Growth(weights=info.rules.get("weights", ())).weight_by_glob():
+        if not any(matches(glob, source) for source in train.sources):
+            yield f"--weight {glob} matches no file of the training text, so this curve lacks it."
 
 
 def _without_a_tenth(

@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +70,18 @@ class MeasuredText:
     def usage(
         self, vocabulary: Vocabulary, threads: int | None, progress: Progress | None
     ) -> Usage:
+        """Of the text as this version encodes it."""
+        usage = _usage_in_corpus(vocabulary, self.corpus, bool(self.shards), threads, progress)
+        documents = sum(each.manifest["splits"]["train"]["documents"] for each in self.shards)
+        return replace(usage, documents=documents or usage.documents)
+
+    def usage_in_training(
+        self, vocabulary: Vocabulary, threads: int | None, progress: Progress | None
+    ) -> Usage:
+        """A model meets shards as they were written, by whichever version."""
         if self.shards:
             return _usage_in_shards(vocabulary, self.shards)
-        return _usage_in_corpus(vocabulary, self.corpus, threads, progress)
+        return self.usage(vocabulary, threads, progress)
 
 
 def measured_texts(
@@ -106,17 +115,26 @@ class _Decoded:
     folders: Sequence[Shards]
 
     def __iter__(self) -> Iterator[str]:
-        documents = (ids for shards in self.folders for ids in shards.documents())
-        return (self.tokenizer.decode(ids, show_special=True) for ids in documents)
+        for shards in self.folders:
+            ends = -shards.manifest["splits"]["train"]["documents"]
+            for ids in shards.documents():
+                yield self.tokenizer.decode(ids, show_special=True)
+                ends += 1
+            if ends > 0:  # those that ended a chat's turns, and no document
+                yield self.tokenizer.token(vocabulary_of(self.tokenizer).role("eos")).text * ends
 
 
 def _usage_in_corpus(
-    vocabulary: Vocabulary, corpus: Corpus, threads: int | None, progress: Progress | None
+    vocabulary: Vocabulary,
+    corpus: Corpus,
+    spells_specials: bool,
+    threads: int | None,
+    progress: Progress | None,
 ) -> Usage:
     encoder = CorpusEncoder(vocabulary, corpus, progress)
     tally, size, is_opening = _Tally(len(vocabulary)), 0, True
     opening: list[int] = []
-    for block, document_size in encoder.encode(threads):
+    for block, document_size in encoder.encode(threads, allowed="all" if spells_specials else ()):
         tally.add(np.frombuffer(block, np.uint32))
         if is_opening:
             opening += block[: _OPENING_IDS - len(opening)]
@@ -132,10 +150,9 @@ def _usage_in_corpus(
 
 def _usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage:
     """Of their training splits, as they were written."""
-    tally, opening = _Tally(len(vocabulary)), list[int]()
+    tally = _Tally(len(vocabulary))
     for shards in folders:
         for ids in shards.documents():
-            opening = opening or ids[:_OPENING_IDS].tolist()
             try:
                 for at in range(0, len(ids), _TALLIED_AT_ONCE):
                     tally.add(ids[at : at + _TALLIED_AT_ONCE])
@@ -144,7 +161,7 @@ def _usage_in_shards(vocabulary: Vocabulary, folders: Sequence[Shards]) -> Usage
             tally.documents += 1
     splits = [shards.manifest["splits"]["train"] for shards in folders]
     documents, size = (sum(each.get(key, 0) for each in splits) for key in ("documents", "bytes"))
-    return Usage(tally.uses, tally.in_documents, documents, size, opening=opening)
+    return Usage(tally.uses, tally.in_documents, documents, size)
 
 
 @dataclass(frozen=True)

@@ -197,21 +197,28 @@ def rebase(path: Path, file: Path, out: Path, remap: Path) -> Change:
             has_answers = any(new_ids[id] >= len(theirs) for id in ours.answer_ids)
             new = with_travelling_rules(new, rules | {FOR_ANSWERS: has_answers})
         new = with_blanks_retired(new) if removal else new
-        runs = [_with_room_for(new, run)._replace(action="rebase") for run in source.runs]
+        runs = [_with_room_for(new, run).copied_by("rebase", new.profile) for run in source.runs]
         runs[-1] = runs[-1]._replace(settings=runs[-1].settings | rules)
         warnings = notes_on_taking(new, 0, source.rules)
         if ours != stored:
             runs, warnings = with_traces(runs, removal), [*warnings, *LIMITS]
         runs = list(map(removal.from_run, runs))
-        # The map comes first. If it alone outlasts a kill, the same command can run again.
         data = serialize_remap(new_ids)
-        is_left = remove_stale_drafts(out) and remap.is_file()
-        outputs.write(remap, data, replace=is_left and read_at_most(remap, len(data)) == data)
+        has_map = remap.is_file() and read_at_most(remap, len(data)) == data
+        if has_map and _holds(out, new):  # as after a signal that waited for both
+            return change_between(new, new, [f"{out} and {remap} hold this rebase already."])
+        # The map comes first. If it alone outlasts a kill, the same command can run again.
+        outputs.write(remap, data, replace=remove_stale_drafts(out) and has_map)
         with store_in(outputs.draft(out, replace=False), out) as connection:
             commit(connection, new, runs, removal.from_counts(source.counts))
     moved = sum(old != new for old, new in enumerate(new_ids))
     note = f"{moved:,} of our {len(ours):,} IDs moved; {remap} maps each old ID to its new one."
     return change_between(theirs, new, [note, *blanks, *warnings])
+
+
+def _holds(path: Path, vocabulary: Vocabulary) -> bool:
+    is_store = not is_blank(path) and is_database(path)
+    return is_store and load_vocabulary(path).versions == vocabulary.versions
 
 
 def _with_room_for(vocabulary: Vocabulary, run: Run) -> Run:

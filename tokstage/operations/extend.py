@@ -248,7 +248,7 @@ def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[st
         )
     elif len(new) < (run.target_size or 0):
         notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
-    if new.stages == 3 and not request.corpus.sources:
+    if new.stages == 3 and request.growth.has_size and not request.corpus.sources:
         notes.append(NO_STAGE_3)
     if state.has_partial_counts:
         notes.append("This store's counts are partial: imported tokens came without theirs.")

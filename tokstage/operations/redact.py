@@ -112,9 +112,8 @@ def _copy_without(
     """`new` begins with the versions of `source`, and they keep their notes."""
     entries = log(source.connection, new.version)
     notes = {entry.version: entry.note for entry in entries if not removal.is_in(entry.note)}
-    history = [
-        removal.from_run(run)._replace(action="redact") for run in with_traces(runs, removal)
-    ]
+    copies = [run.copied_by("redact", new.profile) for run in runs]
+    history = list(map(removal.from_run, with_traces(copies, removal)))
     commit(target, new, history, removal.from_counts(source.counts), notes)
 
 

@@ -63,7 +63,8 @@ def retire(path: Path, choice: Choice, name: str | None, note: str | None, dry_r
     if holders := len(new.retired - old.retired - ids):
         notes.append(f"{holders:,} of these retire because they are made of the others.")
     if not tokens:
-        notes.append("No token that could retire was found.")
+        kept = " An unused token stays if a used one is made of it." if choice.unused_in else ""
+        notes.append(f"No token that could retire was found.{kept}")
     if not tokens and choice.patterns:
         notes.append("To remove text that has no token, use `tokstage db redact --match`.")
     return replace(change_between(old, new, notes), retired=tokens, dropped=dropped)

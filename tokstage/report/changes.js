@@ -40,5 +40,5 @@ function showSavings(savings, notes) {
   showNotes("saved", notes);
   const rows = savings.map(({ folder, version, ids_then: then, ids_now: now, saved_share: share }) =>
     [visible(folder), `Version ${versionName(figures.versions[version - 1])}`, whole(then), whole(now), percent(share)]);
-  fillTable(byId("savings"), 2, ["Folder", "Beside", "IDs then", "IDs now", "Saved"], rows);
+  fillTable(byId("savings"), 2, ["Folder", "Compared with", "IDs then", "IDs now", "Saved"], rows);
 }

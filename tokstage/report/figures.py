@@ -112,7 +112,7 @@ def corpus_figures(
         comparison=comparison,
         too_little_text=audit.too_little_text,
         notes=Notes(
-            list(_on_sizes(vocabulary, curve, trained, provenance)),
+            [*_on_sizes(vocabulary, curve, trained, provenance), *(curve.notes if curve else ())],
             list(audit.notes),
             [*_on_comparing(usage, provenance), *comparison.notes] if comparison else [],
             [*_on_comparing(usage, provenance), *versions.notes] if versions else [],

@@ -4,7 +4,7 @@ const byId = id => document.getElementById(id);
 const STAGES = ["Specials", "Stage 1", "Stage 2", "Stage 3"], MOST_RESULTS = 60, MOST_UNKNOWN = 30;
 const countsAreLater = figures.counts_version > figures.version;
 const whole = number => number.toLocaleString("en");
-const percent = share => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`.replace("-", "−"));
+const percent = share => (share && Math.abs(share) < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`.replace("-", "−"));
 const versionName = ({ version, name }) => (name ? `${version} (${visible(name)})` : `${version}`);
 
 function facts(id) {
@@ -157,7 +157,7 @@ function showComparison({ folders, total }, notes) {
 }
 
 function showFinding({ kind, meaning, prevented_by: flag, total, examples, uses }) {
-  const advice = flag ? element("span", "note", " Reduced by ", element("code", "", flag), ".") : "";
+  const advice = flag ? element("span", "note", " To get fewer, use ", element("code", "", flag), ".") : "";
   const which = kind === "rare" ? `${examples.length} rarest` : `first ${examples.length}`;
   byId("audit").append(element("p", "", `${meaning}: ${whole(total)}${total > examples.length ? `, the ${which} shown` : ""}.`, advice));
   if (!total) return;
@@ -176,7 +176,7 @@ function showAudit({ audit, notes, too_little_text: tooLittle }) {
 function showCorpus(corpus) {
   const { documents, bytes, ids, sample } = corpus;
   byId("corpus").hidden = false;
-  byId("corpus-summary").textContent = `Documents: ${whole(documents)}. ${whole(bytes)} bytes became ${whole(ids)} IDs.`;
+  byId("corpus-summary").textContent = `${whole(documents)} document${documents === 1 ? "" : "s"} of ${whole(bytes)} bytes became ${whole(ids)} IDs.`;
   showShares(corpus);
   fillGroup(byId("sample"), inReadingOrder("", sample));
   showUnknown(corpus);
@@ -217,7 +217,7 @@ function showVersions() {
     versionName({ version, name }),
     whole(size),
     ...added.map(count => (count ? `+${whole(count)}` : "")),
-    ...(figures.retired ? [retired ? `−${whole(retired)}` : ""] : []),
+    ...(figures.retired ? [retired ? whole(retired) : ""] : []),
     bar(byStage(added), figures.vocab_size),
   ]);
   fillTable(byId("versions"), 1, ["Version", "IDs", ...STAGES, ...(figures.retired ? ["Retired"] : []), ""], rows);

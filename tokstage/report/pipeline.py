@@ -14,7 +14,7 @@ from tokstage.corpus.reader import Progress
 from tokstage.corpus.sources import Skipped, with_streams_kept
 from tokstage.measures.auditing import audit_of, with_notes_on_shards
 from tokstage.measures.comparing import Comparison, compare_on, own_peer, peers_of
-from tokstage.measures.size_curve import size_curve
+from tokstage.measures.size_curve import rules_not_followed, size_curve
 from tokstage.measures.usage import MeasuredText, measured_texts, provenance_of
 from tokstage.operations.diff import older_ids
 from tokstage.operations.results import as_plain
@@ -92,19 +92,21 @@ def _measure(
     texts = measured_texts(tokenizer, corpora, measuring.chat_template)
     held_out, train = texts[0], texts[-1]
     peers = peers_of(store.path.name, vocabulary, measuring.others, threads)
-    usages = [each.usage(vocabulary, threads, progress) for each in texts]
+    trained = usage = held_out.usage(vocabulary, threads, progress)
+    if is_apart or train.shards:
+        trained = train.usage_in_training(vocabulary, threads, progress)
     curve = None
     with warnings.catch_warnings(action="ignore"):  # they were given at the first reading
         comparison = compare_on(held_out, peers, progress) if measuring.others else None
         versions = _beside_earlier_versions(vocabulary, held_out, threads, progress)
         if measuring.sizes and not vocabulary.is_for_answers:
-            rules = store.info(at=vocabulary.version.number).rules
-            apart = held_out if is_apart else None
-            curve = size_curve(vocabulary, rules, train, apart, threads, progress)
+            info, apart = store.info(at=vocabulary.version.number), held_out if is_apart else None
+            curve = size_curve(vocabulary, info.rules, train, apart, threads, progress)
+            curve = curve._replace(notes=list(rules_not_followed(info, train.corpus)))
     provenance = provenance_of(database_of(store), vocabulary)
-    audit = audit_of(vocabulary, usages[-1], provenance, NAME_IT)
+    audit = audit_of(vocabulary, trained, provenance, NAME_IT)
     audit = with_notes_on_shards(audit, tokenizer, train.shards)
-    measured = Measured(usages[0], usages[-1], audit, curve, comparison, versions)
+    measured = Measured(usage, trained, audit, curve, comparison, versions)
     skipped = tuple(each for text in texts for each in text.corpus.skipped)
     return corpus_figures(vocabulary, provenance, measured), skipped
 

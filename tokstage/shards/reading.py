@@ -2,8 +2,9 @@
 
 import operator
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
@@ -33,6 +34,7 @@ from tokstage.vocabulary.ancestry import ancestor
 IGNORED = -100
 """The label that torch's and transformers' losses pass over."""
 _SCANNED_AT_ONCE = 1 << 22
+_OPEN_FILES = 16
 
 
 class MappedFiles(Sequence[NDArray[Any]]):
@@ -67,6 +69,15 @@ class Windows:
                 f"{split}, not {length!r}."
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Each process maps the files for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_mapped"}
+
+    @cached_property
+    def _mapped(self) -> Callable[[Sequence[NDArray[Any]], int], NDArray[Any]]:
+        """To map a file takes ten times as long as to read a window, so a few stay open."""
+        return lru_cache(_OPEN_FILES)(lambda files, number: files[number])
+
     def __len__(self) -> int:
         return self._starts[-1] // self._length
 
@@ -79,8 +90,10 @@ class Windows:
     def _read(self, arrays: Sequence[NDArray[Any]], start: int) -> NDArray[Any]:
         stop, starts = start + self._length, self._starts
         files = range(bisect(starts, start) - 1, bisect(starts, stop - 1))
-        parts = (arrays[n][max(start - starts[n], 0) : stop - starts[n]] for n in files)
-        return np.concatenate(list(map(np.array, parts)))  # copies, so that each file closes
+        parts = (
+            self._mapped(arrays, n)[max(start - starts[n], 0) : stop - starts[n]] for n in files
+        )
+        return np.concatenate(list(map(np.array, parts)))  # copies, so that each file can close
 
 
 @dataclass(frozen=True)

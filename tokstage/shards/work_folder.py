@@ -92,7 +92,8 @@ def publish(staged: Path, out: Path, manifest: dict[str, Any]) -> None:
 def other_vocabulary(out: Path, fingerprint: str) -> OutputError:
     return OutputError(
         f"{out} has shards of another vocabulary, {fingerprint[:12]}. "
-        f"Choose another folder, remove that one, or pass --at {fingerprint[:12]}."
+        "Choose another folder, or remove that one. If it is an older version of this store, "
+        f"--at {fingerprint[:12]} also works."
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, StaticPool, create_engine, exists, func, inspect, select
 
-from tokstage.learn.rules import rules_in_force
+from tokstage.learn.rules import rules_in_force, rules_of_version
 from tokstage.profiles.registry import profile_named
 from tokstage.store import schema
 from tokstage.store.connection import damaged, snapshot
@@ -115,7 +115,10 @@ def stored_rules(connection: Connection, version: Version | None = None) -> dict
     if version:
         query = query.where(runs.version <= version.number)
     found = ((action, json.loads(text)) for action, text in connection.execute(query).all())
-    return rules_in_force(_profile_of(connection), found)
+    rules = rules_in_force(profile := _profile_of(connection), found)
+    if version and not connection.scalar(select(exists().where(runs.version == version.number))):
+        return rules_of_version(profile, version, rules)
+    return rules
 
 
 def info(connection: Connection, version: Version) -> Info:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tokstage.corpus.reader import Receipt
 from tokstage.counts.counts import Counts, columns_of
 from tokstage.errors import StoreError, VocabularyError
+from tokstage.learn.rules import with_rules_stated
 from tokstage.store.checksums import seal
 from tokstage.store.connection import can_retire
 from tokstage.vocabulary import STAGE_OF, UNK, Version, Vocabulary
+from tokstage.vocabulary.profile import Profile
 from tokstage.vocabulary.validation import fault_since
 
 if TYPE_CHECKING:  # it imports SQLAlchemy
@@ -32,6 +34,11 @@ class Run(NamedTuple):
     target_words: int | None = None
     receipts: Sequence[Receipt] = ()
     """What it counted."""
+
+    def copied_by(self, action: str, profile: Profile) -> "Run":
+        """Into a new store."""
+        settings = with_rules_stated(profile, self.action, self.settings)
+        return self._replace(action=action, settings=settings)
 
 
 def commit(

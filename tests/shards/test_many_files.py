@@ -1,6 +1,5 @@
 """No command holds a file open for each shard."""
 
-import os
 import resource
 from pathlib import Path
 
@@ -19,7 +18,7 @@ def tok():
     tok = Tokenizer.load(Store.build("a.db", chats, specials=specials, chat_template="chatml"))
     write_shards(tok, chats, out="many", shard_tokens=10, chat_template="chatml", loss_mask=True)
     usual = resource.getrlimit(resource.RLIMIT_NOFILE)
-    most = max(map(int, os.listdir("/dev/fd"))) + 40  # noqa: PTH208
+    most = len(list(Path("/dev/fd").iterdir())) + 40
     assert len(list(Path("many").glob("*.npy"))) > most
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, usual[1]))
     yield tok

@@ -363,6 +363,7 @@ def test_grow_embeddings_takes_the_map_of_a_rebase():
 
 def test_minutes_cover_all_but_loading_and_saving(monkeypatch):
     """On a clock that moves only as the model runs, a tenth of a second each time."""
+    module("torch")
     from tokstage.models import loading, training_rows
 
     now = [0.0]

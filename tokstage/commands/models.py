@@ -60,7 +60,7 @@ def grow(
 ) -> None:
     """Copy a model, give it the store's new tokens, train it, and measure it."""
     tokenizer = Tokenizer.load(db, at)
-    with progress_bar("Training", quiet, in_bytes=False) as progress:
+    with progress_bar("Growing", quiet, in_bytes=False) as progress:
         log = None if quiet else say
         grown = models.grow(
             tokenizer, model, corpus, out=out, progress=progress, log=log, **options
@@ -72,11 +72,12 @@ def grow(
         return
     if not as_json:
         put(visible(f"Grew {model} into {out}: {counted(grown.vocab_size, 'ID')}"))
-        unseen = f"training met no use of {grown.unseen_rows:,}"
-        rows = [("New rows", f"{grown.new_rows:,}; {unseen}" if grown.new_rows else "none")]
+        unseen = f"{grown.unseen_rows:,} never" if grown.unseen_rows else "all"
+        new = f"{grown.new_rows:,}, of which {unseen} came up in training"
+        rows = [("New rows", new if grown.new_rows else "none")]
         if grown.trained_tokens:
-            ids = counted(grown.trained_tokens, "ID")
-            rows.append(("Trained on", f"{ids}, in {grown.seconds:,.0f} s on {grown.device}"))
+            rows.append(("Trained on", f"{counted(grown.trained_tokens, 'ID')}, on {grown.device}"))
+            rows.append(("Took", f"{grown.seconds:,.0f} s, with loading and saving"))
         if grown.held_out:
             rows.append(("Held out", grown.held_out.summary()))
         print_fields([*rows, *_left_out(grown.left_out), ("Fingerprint", grown.fingerprint)])
@@ -120,7 +121,7 @@ def _fields_of(trimmed: "Trimmed") -> Iterator[tuple[str, str]]:
     share = trimmed.changed_share
     yield "This text", f"{share:.2%} {respelled}" if share else "has the same tokens as before"
     if trimmed.expected_share is not None:
-        yield "More like it", f"about {trimmed.expected_share:.2%} {respelled}"
+        yield "Similar text", f"about {trimmed.expected_share:.2%} {respelled}"
     yield from _left_out(trimmed.left_out)
 
 

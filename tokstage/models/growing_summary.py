@@ -102,8 +102,8 @@ def card_lines(change: Json, scores: FolderScores | None) -> Iterator[str]:
     if scores:
         what = "A LoRA, which is merged, and any" if change["adapter"] else "Only the"
         yield (
-            f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. Training met no "
-            f"use of {change['unseen_rows']:,}. {LOG} has its loss."
+            f"{what} new rows were trained, on {change['trained_tokens']:,} IDs. New tokens "
+            f"that never came up: {change['unseen_rows']:,}. {LOG} has the loss."
         )
         if change["lowered_rows"]:
             yield (

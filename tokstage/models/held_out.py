@@ -25,6 +25,8 @@ MEASURED_PASSAGE = 1024  # bytes
 MEASURING_TIME = 0.15  # of --minutes
 _MEASURED = 48 * MEASURED_PASSAGE
 
+Encode = Callable[[bytes], Sequence[int]]
+
 
 def held_out_documents(passages: Iterable[tuple[int, int]]) -> set[int]:
     """For each passage, its document's hash and its bytes. None, if much of the text is in
@@ -82,7 +84,8 @@ def measure(
     """Of the source, which has that `version`, and of the copy as it was written."""
     examples = shuffled(examples) if training.minutes else examples  # the first may have to do
     after = [Example(additions.ids[rows], is_counted) for rows, is_counted in examples]
-    before = [_as_before(each, additions, version) for each in after]
+    encode = text_encoder(version.without_prefix()) if version else None
+    before = [_as_before(each, additions, encode) for each in after]
     name, seconds = str(folders[0].path), training.seconds_for(MEASURING_TIME / 2)
     old = _bits_in(folders[0], before, name, training, seconds)
     results = old, _bits_in(folders[1], after[: len(old)], name, training, math.inf)
@@ -110,11 +113,10 @@ def _bits_in(
     return found
 
 
-def _as_before(example: Example, additions: Additions, version: Vocabulary | None) -> Example:
+def _as_before(example: Example, additions: Additions, encode: Encode | None) -> Example:
     """From IDs to the rows that the source reads. A version that has phrases of its own would use
     them in the text of a new one, so the text is encoded again."""
     vocabulary, rows, is_counted = additions.vocabulary, list[int](), list[bool]()
-    encode = text_encoder(version.without_prefix()) if version else None
     pairs = zip(example.rows.tolist(), example.is_counted.tolist(), strict=True)
     for (counts, is_text), group in groupby(
         pairs, lambda pair: (pair[1], vocabulary.kinds[pair[0]] != "special")

@@ -64,7 +64,8 @@ def build(path: Path, profile: Profile, request: Request) -> Change:
     if vocabulary.stages == 3 and not request.corpus.sources:
         notes.append(NO_STAGE_3)
     if len(vocabulary) < (growth.vocab_size or 0):
-        notes.append(f"The corpus filled {len(vocabulary):,} of {growth.vocab_size:,} IDs.")
+        filled = f"{len(vocabulary):,} of {growth.vocab_size:,}"
+        notes.append(f"The corpus filled {filled} IDs. More text fills more.")
     change = with_corpus(change_between(empty, vocabulary, notes), request, counts, learned)
     return replace(change, notes=(*change.notes, profile.advice)) if profile.advice else change
 
@@ -128,7 +129,7 @@ def adopt_into(path: Path, source: str, name: str | None, note: str | None) -> C
     ours = load_vocabulary(path)
     if not vocabulary.is_start_of(ours):
         raise StoreError(
-            f"{path} already exists, and did not adopt {source}. A store is never replaced: "
-            "name a new one with --db."
+            f"{path} already exists, and its tokenizer is not that of {source}. A store is never "
+            "replaced: name a new one with --db."
         )
     return change_between(ours, ours, [f"{path} has adopted {source} already."])

@@ -247,7 +247,8 @@ def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[st
             "the last size left. To grow further, pass --add or --vocab-size."
         )
     elif len(new) < (run.target_size or 0):
-        notes.append(f"The counts filled {len(new):,} of {run.target_size:,} IDs.")
+        added, allowed = (size - len(state.vocabulary) for size in (len(new), run.target_size or 0))
+        notes.append(f"The text gave only {added:,} of the {allowed:,} new IDs that you allowed.")
     if new.stages == 3 and request.growth.has_size and not request.corpus.sources:
         notes.append(NO_STAGE_3)
     if state.has_partial_counts:

@@ -16,7 +16,10 @@ from tokstage.profiles.adopted.pipeline import SPACE
 from tokstage.profiles.adopted.vocabulary import AdoptedVocabulary, as_adopted
 from tokstage.vocabulary import Vocabulary
 
-_NOTE = "llama.cpp splits a prompt by its own rules, so the model reads merges but no phrases."
+_NOTE = (
+    "llama.cpp splits a prompt by its own rules, so the model reads no phrases there. It can "
+    "still write them, which is where the time goes."
+)
 _TOKENS, _TYPES, _MERGES, _SCORES = (
     f"tokenizer.ggml.{key}" for key in ("tokens", "token_type", "merges", "scores")
 )

@@ -88,12 +88,12 @@ def test_transformers_stops_with_no_arguments(folder, version):
     )
     assert re.fullmatch(r"The \w+\.<\|im_end\|>", plain[0])
     assert models.check(
-        Tokenizer.load(folder / "vocab.db"), folder / "model", shards=folder / "shards"
+        Tokenizer.load(folder / "tokstage.db"), folder / "model", shards=folder / "shards"
     ).ok
 
 
 def test_llama_server_stops_and_renders_tools_alike(folder):
-    Store.open(folder / "vocab.db").export("a.gguf", format="gguf", model=folder / "model")
+    Store.open(folder / "tokstage.db").export("a.gguf", format="gguf", model=folder / "model")
     theirs = module("transformers").AutoTokenizer.from_pretrained(folder / "model")
     with llama_server("a.gguf") as post:
         (choice,) = post(
@@ -120,7 +120,7 @@ def test_gguf_names_an_end_of_turn_that_llama_cpp_does_not_know():
 
 
 def test_a_data_loader_takes_windows_on_several_workers(folder):
-    windows = Shards.open(folder / "shards", Tokenizer.load(folder / "vocab.db")).windows(64)
+    windows = Shards.open(folder / "shards", Tokenizer.load(folder / "tokstage.db")).windows(64)
     loader = module("torch").utils.data.DataLoader(
         windows, 32, num_workers=2, multiprocessing_context="spawn"
     )

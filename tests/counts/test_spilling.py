@@ -23,6 +23,7 @@ def count(**resources):
     )
 
 
+@pytest.mark.slow
 def test_counts_stay_exact_through_tiers_of_spills(engine, monkeypatch):
     monkeypatch.setattr(counting, "_MERGED_AT_ONCE", 3)
     counts = count(memory="1MB", threads=3)

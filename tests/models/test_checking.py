@@ -110,6 +110,7 @@ def test_check_names_each_cause(cli, store, damage, cause):
     assert cause in cli("model", "check", "model", code=1).stderr
 
 
+@pytest.mark.slow
 def test_check_takes_shards_of_the_models_version_or_an_earlier_one_and_imports_no_torch(
     cli, store
 ):

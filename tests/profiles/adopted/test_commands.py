@@ -128,6 +128,7 @@ def test_steering(kind):
             store.extend(**options)
 
 
+@pytest.mark.slow
 def test_a_weight_moves_the_ids_and_threads_do_not(adopted):
     corpus()
 

@@ -246,8 +246,9 @@ def _notes(state: State, request: Request, run: Run, new: Vocabulary) -> list[st
             "No size was given, so this adds only what must have an ID, and fills any room that "
             "the last size left. To grow further, pass --add or --vocab-size."
         )
-    elif len(new) < (run.target_size or 0):
-        added, allowed = (size - len(state.vocabulary) for size in (len(new), run.target_size or 0))
+    elif run.target_size and len(new) < run.target_size:
+        added = len(new) - len(state.vocabulary)
+        allowed = run.target_size - len(state.vocabulary)
         notes.append(f"The text gave only {added:,} of the {allowed:,} new IDs that you allowed.")
     if new.stages == 3 and request.growth.has_size and not request.corpus.sources:
         notes.append(NO_STAGE_3)
